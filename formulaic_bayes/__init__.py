@@ -1,0 +1,1 @@
+"""Bayesian models from R-style formulas."""

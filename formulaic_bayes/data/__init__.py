@@ -1,0 +1,1 @@
+"""Tables to arrays: reading, levels, design matrices and memberships."""

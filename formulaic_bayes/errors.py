@@ -1,0 +1,115 @@
+"""Every mistake that a user can make, with its place, cause and remedy."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_CONTEXT_WIDTH = 60
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of formula text."""
+
+    source: str = field(repr=False)
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+    def through(self, other: Span) -> Span:
+        return Span(self.source, self.start, other.end)
+
+    def excerpt(self) -> str:
+        """The span's line, with carets beneath the span."""
+        line_start = self.source.rfind("\n", 0, self.start) + 1
+        before = self.source[line_start : self.start].replace("\t", " ")
+        rest = self.source[self.start :].partition("\n")[0].rstrip("\r").replace("\t", " ")
+        if len(before) > _CONTEXT_WIDTH:
+            before = "..." + before[-_CONTEXT_WIDTH:]
+        if len(rest) > 2 * _CONTEXT_WIDTH:
+            rest = rest[: 2 * _CONTEXT_WIDTH] + "..."
+        if "\n" in self.source.strip():
+            before = f"line {self.source.count('\n', 0, self.start) + 1}: {before}"
+        carets = "^" * max(1, _width(rest[: self.end - self.start]))
+        return f"  {before}{rest}\n  {' ' * _width(before)}{carets}"
+
+
+class Error(Exception):
+    """The root of every mistake of the user's."""
+
+    def __init__(self, cause: str, span: Span | None = None, remedy: str = "") -> None:
+        super().__init__(cause, span, remedy)
+        self.cause, self.span, self.remedy = cause, span, remedy
+
+    def __str__(self) -> str:
+        lines = (self.cause, self.span.excerpt() if self.span else "", self.remedy)
+        return "\n".join(line for line in lines if line)
+
+
+class FormulaError(Error):
+    """The formula cannot be read, or asks for something that has no meaning."""
+
+
+class DataError(Error):
+    """The table cannot be read, or does not suit the formula."""
+
+
+class PriorError(FormulaError):
+    """A prior is missing, ambiguous or impossible."""
+
+
+class LimitError(Error):
+    """The input is past a stated limit."""
+
+
+class UsageError(Error):
+    """A function or method was given an argument that it cannot use."""
+
+
+class SamplingError(Error):
+    """The sampler cannot explore this model's posterior."""
+
+
+class DataWarning(UserWarning):
+    """Something about the table that the user should know, such as dropped rows."""
+
+
+class FitWarning(UserWarning):
+    """A result that should not be trusted as it stands."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however deep in the package the cause lies."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """A remedy for an unknown name: the nearest known one, or else a list of them."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
+        return f"Did you mean `{by_lowercase[nearest[0]]}`?"
+    return f"The {plural} are: {listing(by_lowercase.values())}." if by_lowercase else ""
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    shown = [str(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _width(text: str) -> int:
+    """Terminal cells: East Asian letters take two, and combining marks none."""
+    visible = (letter for letter in text if unicodedata.category(letter) != "Mn")
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in visible)

@@ -1,0 +1,18 @@
+"""Sizes past which input is refused at once. docs/limits.md lists them for users."""
+
+from formulaic_bayes.errors import LimitError, Span
+
+FORMULA_CHARACTERS = 100_000
+NESTING = 50
+TERMS = 2_000
+DESIGN_COLUMNS = 2_000
+DESIGN_CELLS = 250_000_000
+EFFECTS_PER_LEVEL = 30
+STEPS = 100_000
+VAR_ORDER = 24
+RESULT_CELLS = 1_000_000_000
+
+
+def enforce(size: int, limit: int, what: str, remedy: str, span: Span | None = None) -> None:
+    if size > limit:
+        raise LimitError(f"Too many {what}: {size:,}, and the limit is {limit:,}.", span, remedy)

@@ -1,0 +1,1 @@
+"""Formula text to syntax nodes, and the algebra of terms."""
