@@ -1,0 +1,112 @@
+"""Excel, Parquet, SPSS, Stata and R files, each through its own library."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from contextlib import closing
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.data.cells import decimal_mark, typed
+from formulaic_bayes.data.sheets import SAMPLE_ROWS, find_header, is_blank, named
+from formulaic_bayes.errors import DataError, listing
+
+
+def from_arrow(table: Any) -> pd.DataFrame:
+    arrow = _library("pyarrow", "parquet", "Parquet, Arrow and Polars tables")
+    # As floats, large IDs in a column with gaps would merge.
+    return arrow.table(table).to_pandas(integer_object_nulls=True, date_as_object=False)
+
+
+def _parquet(path: Path) -> tuple[pd.DataFrame, None]:
+    parquet = _library("pyarrow.parquet", "parquet", "Parquet files")
+    with path.open("rb") as file:
+        frame = from_arrow(parquet.read_table(file))
+    kept = [name for name in frame.index.names if name and name not in frame]
+    return frame.reset_index(kept).reset_index(drop=True), None
+
+
+def _excel(path: Path) -> tuple[pd.DataFrame, np.ndarray | None]:
+    openpyxl = _library("openpyxl", "excel", "Excel files")
+    sheets = {}
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some programs record the wrong size.
+            rows = (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
+            if filled := {line: row for line, row in enumerate(rows, 1) if not is_blank(row)}:
+                columns = zip_longest(*filled.values(), fillvalue="")
+                cells = pd.DataFrame(dict(enumerate(columns)), index=list(filled))
+                sheets[sheet.title] = cells.loc[:, (cells != "").any()]
+    cells = _only_table(sheets, path, "Save the sheet that you want as a file of its own.")
+    if cells.empty:
+        return cells, None
+    sample = cells.head(SAMPLE_ROWS).to_numpy().tolist()
+    header, decimal = find_header(sample), decimal_mark(sample)
+    lines, body = cells.index.to_numpy()[header + 1 :], cells[header + 1 :].reset_index(drop=True)
+    return named(
+        sample[header], [typed(body[place], decimal) for place in body], lines, path
+    ), lines
+
+
+def _spss(path: Path) -> tuple[pd.DataFrame, None]:
+    pyreadstat = _library("pyreadstat", "spss", "SPSS files")
+    frame, details = pyreadstat.read_sav(path, dates_as_pandas_datetime=True)
+    for name, labels in details.variable_value_labels.items():
+        # A scale with labels on only some values, such as its ends, is still numbers.
+        if frame[name].dropna().isin([*labels, ""]).all():
+            levels = dict.fromkeys(labels[code] for code in sorted(labels))
+            frame[name] = pd.Categorical(frame[name].map(labels), list(levels))
+    return frame, None
+
+
+def _stata(path: Path) -> tuple[pd.DataFrame, None]:
+    with path.open("rb") as file:
+        frame = pd.read_stata(file, order_categoricals=False)
+    factors = frame.select_dtypes("category")
+    if partly := [name for name in factors if frame[name].cat.categories.inferred_type != "string"]:
+        with path.open("rb") as file:
+            frame[partly] = pd.read_stata(file, columns=partly, convert_categoricals=False)
+    return frame, None
+
+
+def _r(path: Path) -> tuple[pd.DataFrame, None]:
+    objects = _library("pyreadr", "r", "R files").read_r(path)
+    frames = {name: each for name, each in objects.items() if isinstance(each, pd.DataFrame)}
+    frame = _only_table(frames, path, "In R, save the one that you want with `saveRDS()`.")
+    for name in frame:
+        if pd.api.types.infer_dtype(frame[name]) == "date":
+            frame[name] = pd.to_datetime(frame[name])
+    counts_rows = frame.index.astype(str).str.isdigit().all()
+    return frame.reset_index(drop=counts_rows or frame.index.name in frame), None
+
+
+def _only_table(found: dict[str, pd.DataFrame], path: Path, remedy: str) -> pd.DataFrame:
+    """Notes and vectors beside a table are passed over."""
+    tables = {name: frame for name, frame in found.items() if min(frame.shape) > 1} or found
+    if len(tables) > 1:
+        raise DataError(f"`{path}` holds several tables: {listing(tables)}.", remedy=remedy)
+    return next(iter(tables.values()), pd.DataFrame())
+
+
+def _library(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        remedy = f'In your clone of formulaic_bayes, run `pip install ".[{extra}]"`.'
+        raise DataError(f"Reading {purpose} needs the `{extra}` extra.", remedy=remedy) from None
+
+
+READERS: dict[str, Callable[[Path], tuple[pd.DataFrame, np.ndarray | None]]] = {
+    ".xlsx": _excel,
+    ".parquet": _parquet,
+    ".sav": _spss,
+    ".dta": _stata,
+    ".rds": _r,
+    ".rdata": _r,
+    ".rda": _r,
+}
