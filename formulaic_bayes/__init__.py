@@ -1,1 +1,52 @@
 """Bayesian models from R-style formulas."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from formulaic_bayes.errors import (
+    DataError,
+    DataWarning,
+    Error,
+    FitWarning,
+    FormulaError,
+    LimitError,
+    PriorError,
+    SamplingError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from formulaic_bayes.model import Model, fit
+    from formulaic_bayes.results.fit import Fit
+
+# These load on first use, so that a syntax error does not wait for pandas.
+_HOMES = {
+    "Fit": "results.fit",
+    "Model": "model",
+    "fit": "model",
+}
+
+__all__ = [
+    "DataError",
+    "DataWarning",
+    "Error",
+    "Fit",
+    "FitWarning",
+    "FormulaError",
+    "LimitError",
+    "Model",
+    "PriorError",
+    "SamplingError",
+    "UsageError",
+    "fit",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The planned graph to NumPyro source, and running that source."""

@@ -1,0 +1,145 @@
+"""A graph to the source of a NumPyro model. That source is what runs.
+
+The source is built as a syntax tree, so users' text can enter it only as a quoted literal or a
+sanitised identifier. This module does not import JAX.
+"""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import pkgutil
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import formulaic_bayes.kernels
+from formulaic_bayes.backend.layout import lay_out
+from formulaic_bayes.backend.parameters import prior_of
+from formulaic_bayes.graph.expressions import (
+    Attribute,
+    Call,
+    Data,
+    Expression,
+    Operation,
+    Ref,
+    Structured,
+    call,
+)
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Node, Parameter, Predictor
+
+_LIBRARIES = {
+    "jnp": "import jax.numpy as jnp",
+    "numpyro": "import numpyro",
+    "dist": "import numpyro.distributions as dist",
+}
+_OPERATORS = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "@": ast.MatMult}
+_HEADER = '''"""A NumPyro model. With `data` from `Model.arguments()`:
+
+    numpyro.enable_x64()
+    mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000)
+    mcmc.run(jax.random.key(0), data)
+"""
+'''
+
+
+@dataclass(frozen=True)
+class Emitted:
+    source: str
+    data: Mapping[str, np.ndarray]
+
+    def load(self) -> Callable[[Mapping[str, Any]], None]:
+        namespace: dict[str, Any] = {}
+        exec(compile(self.source, "<formulaic_bayes model>", "exec"), namespace)
+        return namespace["model"]
+
+
+def emit(graph: Graph) -> Emitted:
+    writer = _Writer()
+    body = [writer.statement(node) for node in graph.in_dependency_order()]
+    libraries = [line for module, line in _LIBRARIES.items() if module in writer.modules]
+    kernels = ", ".join(sorted(writer.modules - _LIBRARIES.keys()))
+    imports = "\n".join([*libraries, "", f"from formulaic_bayes.kernels import {kernels}"])
+    source = f"{_HEADER}\n{imports}\n\n\ndef model(data):\n" + "\n".join(map(lay_out, body)) + "\n"
+    return Emitted(source, writer.data)
+
+
+def _definition(node: Node) -> Expression:
+    match node:
+        case Parameter() if len(node.free):
+            return call("numpyro.sample", node.name, prior_of(node))
+        case Parameter():
+            values = np.reshape([prior.arguments[0] for prior in node.priors], node.labels.shape)
+            return call("numpyro.deterministic", node.name, Data(f"{node.name}.fixed", values))
+        case Latent(coordinates=None):
+            return call("numpyro.sample", node.name, node.distribution)
+        case Latent():
+            return node.coordinates
+        case Likelihood():
+            return call("numpyro.sample", node.name, node.distribution, obs=node.observed)
+        case _ if node.report or isinstance(node, Predictor):
+            return call("numpyro.deterministic", node.name, node.definition)
+    return node.definition
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.data: dict[str, np.ndarray] = {}
+        self.modules: set[str] = set()
+        self._variables: dict[str, str] = {}
+        kernels = (module.name for module in pkgutil.iter_modules(formulaic_bayes.kernels.__path__))
+        self._taken = {"data", "model", "range", *_LIBRARIES, *kernels}
+
+    def statement(self, node: Node) -> ast.stmt:
+        value = self._write(_definition(node))
+        if isinstance(node, Likelihood):
+            return ast.Expr(value)
+        return ast.Assign([ast.Name(self._new_variable(node.name))], value, lineno=0)
+
+    def _new_variable(self, name: str) -> str:
+        variable = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+        if not variable[:1].isalpha():
+            variable = f"v_{variable}"
+        while keyword.iskeyword(variable) or variable in self._taken:
+            variable += "_"
+        self._taken.add(variable)
+        self._variables[name] = variable
+        return variable
+
+    def _write(self, expression: Expression) -> ast.expr:
+        match expression:
+            case Ref(name):
+                return ast.Name(self._variables[name])
+            case Data(name, value):
+                self.data[name] = value
+                return ast.Subscript(ast.Name("data"), ast.Constant(name))
+            case Structured():
+                return self._write(expression.expression)
+            case Attribute(inner, name):
+                return ast.Attribute(self._write(inner), name)
+            case Call(function, arguments, keywords):
+                module, name = function.split(".")
+                self.modules.add(module)
+                return ast.Call(
+                    ast.Attribute(ast.Name(module), name),
+                    [self._write(each) for each in arguments],
+                    [ast.keyword(key, self._write(each)) for key, each in keywords],
+                )
+            case Operation(operator, (first, *rest)):
+                total = self._write(first)
+                for operand in rest:
+                    total = ast.BinOp(total, _OPERATORS[operator](), self._write(operand))
+                return total
+            case tuple():
+                return ast.Tuple([self._write(each) for each in expression])
+            case range():
+                bounds: list[ast.expr] = [
+                    ast.Constant(expression.start),
+                    ast.Constant(expression.stop),
+                ]
+                return ast.Call(ast.Name("range"), bounds, [])
+        assert expression is None or isinstance(expression, int | float | str)
+        return ast.Constant(expression)

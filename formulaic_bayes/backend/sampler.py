@@ -1,0 +1,240 @@
+"""The course of a fit: warm-up in windows, then draws, and a more careful try after a divergence.
+
+The chains meet at the end of each window and pool what they have learned about the posterior's
+shape; their positions stay their own. Every random number is keyed by chain and iteration, so the
+draws depend on the seed alone and not on cores or timing.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import partial, reduce
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from formulaic_bayes.backend.compiling import precision
+from formulaic_bayes.backend.draws import Attempt, Draws, Settings
+from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.transitions import (
+    DEEPEST_TREE,
+    STATISTICS,
+    Chain,
+    Programs,
+    Run,
+    Trace,
+    longest_run,
+)
+from formulaic_bayes.backend.workers import Workers
+from formulaic_bayes.errors import SamplingError
+from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.plan.evidence import Probe
+
+_ADAPT = -1.0
+_CAREFUL_TARGETS = (0.95, 0.99)
+_SECONDS_A_CALL = 0.2
+_DRAWS_A_ROUND = 100
+_PROBES_A_CHAIN = 5
+_MOST_STARTS = 30
+
+
+class _Window(NamedTuple):
+    """A share of warm-up, its deepest tree, and whether the whitening is refitted after it."""
+
+    share: float
+    depth: int
+    refits: bool
+
+
+_WINDOWS = (
+    _Window(0.025, 4, True),
+    _Window(0.025, 5, True),
+    _Window(0.04, 5, True),
+    _Window(0.06, 6, True),
+    _Window(0.10, 7, True),
+    _Window(0.20, 8, False),
+    _Window(0.35, DEEPEST_TREE, False),
+)
+_STEP_SIZE_SHARE = 0.2
+_SHORTEST_WINDOW = 5
+
+
+def sample(
+    graph: Graph, emitted: Emitted, settings: Settings, cores: int | None, progress: bool | None
+) -> Draws:
+    with precision(), Workers(settings.chains, cores, progress) as workers:
+        return _Sampler(Programs(graph, emitted), emitted, settings, workers).run()
+
+
+class _Sampler:
+    def __init__(
+        self, programs: Programs, emitted: Emitted, settings: Settings, workers: Workers
+    ) -> None:
+        self.settings, self.workers, self.whitened = settings, workers, programs.whitened
+        advance, probe, self.report = map(
+            workers.in_background, (programs.advance, programs.probe, programs.report)
+        )
+        workers.in_background(partial(import_module, "arviz_stats.base"))
+        self.data = jax.device_put(dict(emitted.data))
+        self.advance, self.metric = workers.result(advance)
+        self.probe = workers.result(probe)
+        self.dimension = len(self.metric.scale)
+        self.step_size = min(1.0, self.dimension**-0.25)
+        self.run_length = 1
+
+    def run(self) -> Draws:
+        settings = self.settings
+        targets = [
+            settings.target_accept,
+            *(t for t in _CAREFUL_TARGETS if t > settings.target_accept),
+        ]
+        chains = self.workers.each_chain(
+            self._start, np.random.SeedSequence(settings.seed).spawn(settings.chains)
+        )
+        attempts: list[Attempt] = []
+        for target in targets:
+            windows = _WINDOWS[-3:] if attempts else _WINDOWS
+            lengths = [
+                self._length(share) for share in (*(w.share for w in windows), _STEP_SIZE_SHARE)
+            ]
+            self.workers.begin(
+                "retrying" if attempts else "sampling",
+                settings.chains * (sum(lengths) + settings.draws),
+            )
+            for window, length in zip(windows, lengths, strict=False):
+                chains = self._adapt(chains, window, Run(length, _ADAPT, target, window.depth))
+            chains, _ = self._warm(chains, Run(lengths[-1], _ADAPT, target, DEEPEST_TREE))
+            chains, values, statistics = self._draw(
+                chains, give_up_on_divergence=target != targets[-1]
+            )
+            diverging = statistics["diverging"]
+            attempts.append(Attempt(target, int(diverging.sum()), diverging.size))
+            if not diverging.any():
+                break
+        return Draws(values, statistics, settings, tuple(attempts))
+
+    def _length(self, share: float) -> int:
+        return max(_SHORTEST_WINDOW, round(share * self.settings.warmup))
+
+    def _start(self, seed: np.random.SeedSequence) -> Chain:
+        generator = np.random.default_rng(seed)
+        key = generator.integers(2**32, size=2, dtype=np.uint32)
+        for attempt in range(_MOST_STARTS):
+            x = generator.uniform(-2, 2, self.dimension) * 0.8**attempt
+            chain = self._evaluated(Chain.at(x, self.step_size, key, 0))
+            if chain.is_finite:
+                return chain
+        raise SamplingError(
+            "The data are impossible, or the density overflows, at every starting point tried.",
+            remedy="Check that the link keeps the mean in range, and that the priors and any "
+            "offset are on the link's scale.",
+        )
+
+    def _evaluated(self, chain: Chain) -> Chain:
+        return jax.device_get(self.advance(self.data, self.metric, chain, Run.evaluate())[0])
+
+    def _transitions(self, chain: Chain, run: Run) -> Iterator[tuple[Chain, Trace, int]]:
+        """Calls short enough to keep the progress bar moving and to stop promptly."""
+        left = run.transitions
+        while left and not self.workers.stopped.is_set():
+            count, began = min(left, self.run_length), time.perf_counter()
+            chain, trace = jax.device_get(
+                self.advance(self.data, self.metric, chain, run._replace(transitions=count))
+            )
+            affordable = count * _SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6)
+            self.run_length = int(np.clip(affordable, 1, longest_run(self.dimension)))
+            self.workers.count(count)
+            left -= count
+            yield chain, trace, count
+
+    def _warm(self, chains: list[Chain], run: Run) -> tuple[list[Chain], Trace]:
+        def one(chain: Chain) -> tuple[Chain, Trace]:
+            traces = []
+            for chain, trace, count in self._transitions(chain, run):  # noqa: B020
+                traces.append(Trace(*(rows[:count].copy() for rows in trace)))
+            return chain, Trace(*map(np.concatenate, zip(*traces, strict=True)))
+
+        chains, traces = map(list, zip(*self.workers.each_chain(one, chains), strict=True))
+        self.step_size = float(
+            np.exp(np.median(np.log([chain.adapted_step_size for chain in chains])))
+        )
+        return chains, Trace(*map(np.stack, zip(*traces, strict=True)))
+
+    def _adapt(self, chains: list[Chain], window: _Window, run: Run) -> list[Chain]:
+        chains, trace = self._warm(chains, run)
+        self.metric = self.metric.adapted(trace.positions, trace.gradients)
+        if window.depth < 7:
+            # An early metric changes so much that the last step size says nothing about the next.
+            self.step_size = min(1.0, self.dimension**-0.25)
+        restarts = [
+            Chain.at(x, self.step_size, chain.key, chain.iteration)
+            for x, chain in zip(
+                self.metric.coordinates(trace.positions[:, -1]), chains, strict=True
+            )
+        ]
+        chains = self.workers.each_chain(self._evaluated, restarts)
+        if window.refits and self.probe:
+            return self._refit_whitening(trace.positions, restarts, chains)
+        return chains
+
+    def _refit_whitening(
+        self, positions: np.ndarray, restarts: list[Chain], chains: list[Chain]
+    ) -> list[Chain]:
+        """Keep the refit unless it lands the chains somewhere far worse, as a Newton step can."""
+        later = np.linspace(
+            positions.shape[1] // 2, positions.shape[1] - 1, _PROBES_A_CHAIN
+        ).astype(int)
+
+        def total(chain: np.ndarray) -> Any:
+            probes = (jax.device_get(self.probe(self.data, position)) for position in chain[later])
+            return reduce(partial(jax.tree.map, np.add), probes)
+
+        totals = self.workers.each_chain(total, positions)
+        probe = Probe(*jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
+            return chains
+        before = self.data
+        for block in self.whitened:
+            self.data = self.data | jax.device_put(block.refit(probe))
+        moved = self.workers.each_chain(self._evaluated, restarts)
+        rise = np.mean(
+            [new.potential - old.potential for new, old in zip(moved, chains, strict=True)]
+        )
+        if all(chain.is_finite for chain in moved) and rise < 5 * self.dimension:
+            return moved
+        self.data = before
+        return chains
+
+    def _draw(
+        self, chains: list[Chain], give_up_on_divergence: bool
+    ) -> tuple[list[Chain], dict[str, np.ndarray], dict[str, np.ndarray]]:
+        report, total = self.workers.result(self.report), self.settings.draws
+        sample = jax.device_get(
+            report(self.data, np.zeros((longest_run(self.dimension), self.dimension)))
+        )
+        values = {
+            name: np.empty((len(chains), total, *each.shape[1:])) for name, each in sample.items()
+        }
+        statistics = np.empty((len(chains), total, len(STATISTICS)))
+
+        def one(start: int, stop: int, number: int) -> Chain:
+            run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
+            chain = chains[number]
+            for chain, trace, count in self._transitions(chains[number], run):  # noqa: B007
+                for name, rows in jax.device_get(report(self.data, trace.positions)).items():
+                    values[name][number, start : start + count] = rows[:count]
+                statistics[number, start : start + count] = trace.statistics[:count]
+                start += count
+            return chain
+
+        for start in range(0, total, _DRAWS_A_ROUND):
+            stop = min(start + _DRAWS_A_ROUND, total)
+            chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
+            if give_up_on_divergence and statistics[:, start:stop, -1].any():
+                break
+        by_name = dict(zip(STATISTICS, np.moveaxis(statistics[:, :stop], -1, 0), strict=True))
+        by_name |= {name: by_name[name].astype(int) for name in ("tree_depth", "n_steps")}
+        return chains, values, by_name | {"diverging": by_name["diverging"].astype(bool)}

@@ -1,0 +1,67 @@
+"""A syntax tree and a table to a model graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.predictors import add_predictors
+from formulaic_bayes.binding.priors import apply_priors
+from formulaic_bayes.binding.responses import ResponseBinder
+from formulaic_bayes.binding.rows import complete_rows
+from formulaic_bayes.binding.statements import classify
+from formulaic_bayes.components.builder import Builder
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import FormulaError, counted
+from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.syntax.nodes import PriorStatement, Program, Relation, Rule
+
+
+def bind(program: Program, table: Table) -> Bound:
+    statements = classify(_formulas(program), table)
+    binders = [ResponseBinder(each, table, len(statements) > 1) for each in statements]
+    required = [column for binder in binders for column in binder.required(table)]
+    rows, dropped = complete_rows(table, (name for name, _ in required))
+
+    builder = Builder(table.take(rows), table)
+    builder.notes.append(f"{counted(len(rows), 'row')} used{'; ' if dropped else ''}{dropped}.")
+    parts = [part for binder in binders for part in binder.open_parts(builder)]
+    predictors = dict(
+        zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True)
+    )
+    responses = [binder.close(builder, predictors) for binder in binders]
+
+    graph = Graph(tuple(builder.nodes))
+    _refuse_repeated_labels(graph)
+    return Bound(
+        apply_priors(graph, program.of_kind(PriorStatement)),
+        table,
+        builder.table,
+        rows,
+        tuple(responses),
+        tuple(required),
+        tuple(builder.encoders),
+        tuple(builder.grids),
+        tuple(dict.fromkeys(builder.notes)),
+    )
+
+
+def _formulas(program: Program) -> list[Relation]:
+    formulas = program.of_kind(Relation)
+    for statement in (*program.of_kind(Rule), *(each for each in formulas if each.operator != "~")):
+        raise FormulaError("This kind of statement cannot be fitted.", statement.span, "Remove it.")
+    if not formulas:
+        raise FormulaError(
+            "The formula has no response.", remedy="Add a statement such as `y ~ x`."
+        )
+    return formulas
+
+
+def _refuse_repeated_labels(graph: Graph) -> None:
+    counts = Counter(entry.label for entry in graph.population_labels.entries)
+    for label in (label for label, count in counts.items() if count > 1):
+        raise FormulaError(
+            f"Two terms would both be reported as `{label}`.",
+            remedy="Remove one. A second slope on a group is written `(0 + x | g)`, and a second "
+            "process on it needs a copy of the column.",
+        )

@@ -1,0 +1,100 @@
+"""Linear predictors: each part's terms, sorted by kind and bound across the parts that share them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.components.coefficients import add_coefficients
+from formulaic_bayes.components.families.base import FAMILIES
+from formulaic_bayes.components.groups.options import GROUPING_CALLS
+from formulaic_bayes.components.groups.term import GroupTerm
+from formulaic_bayes.components.offset import add_offset, is_offset
+from formulaic_bayes.components.special import SPECIAL_CALLS, Special
+from formulaic_bayes.data.arithmetic import FUNCTIONS
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.data.variables import variable_columns
+from formulaic_bayes.errors import FormulaError, suggest
+from formulaic_bayes.graph.expressions import Ref
+from formulaic_bayes.graph.nodes import Predictor
+from formulaic_bayes.syntax.nodes import Call, Name, Node, Number
+from formulaic_bayes.syntax.terms import Group, Term
+
+
+@dataclass
+class Terms:
+    """One part's terms by kind. Special terms under the same key are bound together."""
+
+    plain: list[Term] = field(default_factory=list)
+    offsets: list[Node] = field(default_factory=list)
+    special: list[tuple[Hashable, Special]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, terms: Sequence[tuple[Term, Hashable]], table: Table) -> Terms:
+        """Each term comes with the statement that it is from."""
+        found = cls()
+        for term, statement in terms:
+            specials = [_special(node, table) for node in term]
+            unusual = [
+                node for node, each in zip(term, specials, strict=True) if each or is_offset(node)
+            ]
+            if unusual and len(term) > 1:
+                remedy = "For slopes that vary by group, write `(x | g)` or `(x | mm(...))`."
+                raise FormulaError(
+                    f"`{unusual[0]}` cannot be in an interaction.", unusual[0].span, remedy
+                )
+            if not unusual:
+                found.plain.append(term)
+            elif special := specials[0]:
+                found.special.append((special.tie or (statement, term), special))
+            else:
+                found.offsets.append(term[0])
+        return found
+
+    def required(self, table: Table) -> list[tuple[Name, Need]]:
+        nodes = [*(node for term in self.plain for node in term), *self.offsets]
+        plain = [(name, Need.ALWAYS) for node in nodes for name in variable_columns(node, table)]
+        return plain + [each for _, special in self.special for each in special.required(table)]
+
+
+def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> list[Ref]:
+    sharing_a_design: dict[tuple[Term, ...], list[Part]] = {}
+    together: dict[Hashable, list[tuple[Special, Part]]] = {}
+    for part, terms in parts:
+        for node in terms.offsets:
+            add_offset(builder, part, node)
+        if terms.plain:
+            sharing_a_design.setdefault(tuple(terms.plain), []).append(part)
+        for key, special in terms.special:
+            together.setdefault(key, []).append((special, part))
+    for plain, sharers in sharing_a_design.items():
+        add_coefficients(builder, sharers, list(plain))
+    for uses in together.values():
+        uses[0][0].bind(builder, uses)
+    return [_add_predictor(builder, part) for part, _ in parts]
+
+
+def _add_predictor(builder: Builder, part: Part) -> Ref:
+    if not part.terms:
+        part.add(builder.rows("zeros", lambda table: np.zeros(len(table))), "0")
+    equation = f"{part.link.of(part.name)} = {' + '.join(dict.fromkeys(part.written))}"
+    name = f"{part.name}.predictor"
+    return builder.add(Predictor, name, tuple(part.terms), *part.typical, equation=equation)
+
+
+def _special(node: Node, table: Table) -> Special | None:
+    if isinstance(node, Group):
+        return GroupTerm(node, table)
+    if not isinstance(node, Call) or node.name in (*FUNCTIONS, *table.functions):
+        return None
+    if node.name in GROUPING_CALLS:
+        intercept = Number(1.0, span=node.span)
+        return GroupTerm(Group(intercept, None, (node,), True, span=node.span), table)
+    if node.name in SPECIAL_CALLS:
+        return SPECIAL_CALLS[node.name](node, table)
+    known = [*FUNCTIONS, *GROUPING_CALLS, *SPECIAL_CALLS, *FAMILIES, *table.functions]
+    cause = f"There is no function or family `{node.name}`."
+    raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))

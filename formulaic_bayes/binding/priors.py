@@ -1,0 +1,135 @@
+"""`prior` statements, matched to parameters: the most specific statement wins."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from formulaic_bayes.errors import PriorError, listing, suggest
+from formulaic_bayes.graph.labels import Entry, Labels
+from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.graph.priors import ELEMENTWISE, JOINT, Prior
+from formulaic_bayes.syntax.arguments import Arguments, number
+from formulaic_bayes.syntax.nodes import Call, Name, PriorStatement
+
+_LABEL, _QUANTITY, _PATTERN, _PART_COEF, _COEF = range(5)
+
+
+def apply_priors(graph: Graph, statements: list[PriorStatement]) -> Graph:
+    settable = Labels(entry for node in graph.of_kind(Parameter) for entry in _targets(node))
+    claims: dict[Entry, list[tuple[int, PriorStatement]]] = {}
+    for statement in statements:
+        read_prior(statement)
+        rank, entries = _match(statement, settable, graph)
+        for entry in entries:
+            claims.setdefault(entry, []).append((rank, statement))
+    chosen: dict[str, dict[int, PriorStatement]] = {}
+    for entry, rivals in claims.items():
+        best = min(rank for rank, _ in rivals)
+        winner, *tied = (statement for rank, statement in rivals if rank == best)
+        if tied:
+            cause = f"`{winner}` and `{tied[0]}` both set `{entry.label}`, and neither is more specific."
+            raise PriorError(
+                cause, tied[0].span, f"Remove one, or add `prior {entry.label} ~ ...`."
+            )
+        chosen.setdefault(entry.node, {})[entry.index] = winner
+    return graph.with_nodes(
+        _set(node, chosen.get(node.name, {})) for node in graph.of_kind(Parameter)
+    )
+
+
+def read_prior(statement: PriorStatement) -> Prior:
+    node = statement.value
+    if statement.operator == "=":
+        if isinstance(node, Call) or not math.isfinite(value := number(node)):
+            remedy = "Use `=` for a finite number, and `~` for a distribution."
+            raise PriorError(f"`{node}` is not a value to fix.", node.span, remedy)
+        return Prior("fixed", (value,), default=False)
+    forms = ELEMENTWISE | JOINT
+    if isinstance(node, Name):
+        node = Call(node.name, (), span=node.span)
+    if not isinstance(node, Call):
+        remedy = f"To fix the value, write `prior {statement.target.value} = {node}`."
+        raise PriorError(f"`{node}` is not a distribution.", node.span, remedy)
+    if node.name not in forms:
+        remedy = suggest(node.name, forms, "distributions")
+        raise PriorError(f"There is no distribution `{node.name}`.", node.name_span, remedy)
+    form = forms[node.name]
+    arguments = Arguments(node, form.arguments)
+    values = {name: number(arguments[name]) for name in form.arguments}
+    for name, value in values.items():
+        if not math.isfinite(value) or (name in form.positive and value <= 0):
+            must = "positive and finite" if name in form.positive else "finite"
+            remedy = f"Write `{node.name}({', '.join(form.arguments)})`."
+            raise PriorError(f"The {name} must be {must}.", arguments[name].span, remedy)
+    return Prior(node.name, tuple(values.values()), default=False)
+
+
+def _targets(node: Parameter) -> list[Entry]:
+    if node.joint:
+        return [Entry(node.name, 0, node.labels.quantity, node.labels.quantity)]
+    return node.labels.entries(node.name)
+
+
+def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[int, list[Entry]]:
+    target = statement.target.value
+    slopes = [
+        entry
+        for node in graph.of_kind(Parameter)
+        if node.labels.own_names and target in ("coef", "*.coef", node.labels.quantity)
+        for entry in _targets(node)
+        if entry.label != node.labels.quantity.removesuffix("coef") + "Intercept"
+    ]
+    # `sigma` is the parameter even beside a column labelled with backticks, and so is `coef`.
+    matches = {
+        _COEF if target in ("coef", "*.coef") else _PART_COEF: slopes,
+        _LABEL: settable.named(target),
+        _QUANTITY: settable.of_quantity(target),
+        _PATTERN: settable.matching(target),
+    }
+    for rank, entries in matches.items():
+        if entries:
+            return rank, entries
+    can_set = (
+        f"These can be set: {listing(dict.fromkeys(e.quantity for e in settable.entries), 40)}."
+    )
+    if graph.all_labels.find(target):
+        cause = f"`{target}` follows from other parameters, so it cannot have a prior of its own."
+        raise PriorError(cause, statement.target.span, can_set)
+    hint = suggest(target, settable.names(), "labels")
+    if settable.matching(f"*.{target}"):
+        hint = f"Did you mean `*.{target}`?"
+    remedy = f"{hint} {can_set}" if hint.endswith("?") else can_set
+    raise PriorError(f"No parameter matches `{target}`.", statement.target.span, remedy)
+
+
+def _set(node: Parameter, statements: dict[int, PriorStatement]) -> Parameter:
+    if node.joint and statements:
+        prior = read_prior(statements[0])
+        try:
+            return replace(
+                node, priors=node.joint.spell_out(prior), joint=replace(node.joint, prior=prior)
+            )
+        except ValueError as reason:
+            cause = f"`{node.labels.quantity}` cannot have this prior."
+            raise PriorError(cause, statements[0].value.span, str(reason)) from None
+    priors = list(node.priors)
+    for at, statement in statements.items():
+        priors[at] = _checked(read_prior(statement), node, statement)
+    for at, error in node.needs_prior.items():
+        if priors[at].default or priors[at].name == "flat":
+            raise error
+    # A prior that the user gives the intercept is for the intercept as reported.
+    return replace(node, priors=tuple(priors), centre=None if 0 in statements else node.centre)
+
+
+def _checked(prior: Prior, node: Parameter, statement: PriorStatement) -> Prior:
+    target, span = statement.target.value, statement.value.span
+    if prior.name in JOINT:
+        remedy = f"Use one of: {listing(ELEMENTWISE)}."
+        raise PriorError(f"`{prior.name}` is for a matrix, which `{target}` is not.", span, remedy)
+    lower, upper = prior.cut_to(*node.bounds)
+    if not (lower < prior.arguments[0] < upper if prior.name == "fixed" else lower < upper):
+        remedy = f"It lies strictly between {node.bounds[0]:g} and {node.bounds[1]:g}."
+        raise PriorError(f"This prior allows no value that `{target}` can take.", span, remedy)
+    return prior

@@ -1,0 +1,158 @@
+"""Which `left ~ right` statements are responses, and which adjust a response's parameter."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from formulaic_bayes.components.families.base import FAMILIES, Family, read_family
+from formulaic_bayes.components.offset import is_offset
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, FormulaError, suggest
+from formulaic_bayes.syntax.nodes import Call, Name, Node, Relation, operands
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
+
+_OTHER_PACKAGES = {
+    "hu": ("any", "`hu` is P(zero); `any` is P(not zero), so its signs are the opposite."),
+    "zi": ("zero", "Both are P(structural zero), so the signs are the same."),
+}
+_PSI = {
+    "any": "Both are P(not zero), so the signs are the same.",
+    "zero": "`psi` is P(not a structural zero), so the signs of `zero` are the opposite.",
+}
+_OTHER_SPELLINGS = {
+    "normal": "gaussian",
+    "Gamma": "gamma",
+    "negativebinomial": "negbinomial",
+    "negative_binomial": "negbinomial",
+    "nbinom2": "negbinomial",
+}
+
+
+@dataclass
+class ResponseStatement:
+    """`main` holds the main formula's terms, and `terms` those of each modelled parameter."""
+
+    outcome: Node
+    additions: tuple[Node, ...]
+    family: Family
+    main: list[Term]
+    terms: dict[str, list[Term]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.outcome.name if isinstance(self.outcome, Name) else str(self.outcome)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*self.family.parts, *self.family.auxiliary_names)
+
+
+def classify(relations: list[Relation], table: Table) -> list[ResponseStatement]:
+    """The responses, each with its part statements applied in written order."""
+    found: dict[int, ResponseStatement] = {}
+    # Statements that can only be responses go first, since they say which names are parameters.
+    for certain in (True, False):
+        for at, relation in enumerate(relations):
+            left = relation.left
+            if not isinstance(left, Name) or _names_a_family(relation.right):
+                is_response = certain
+            else:
+                is_response = not certain and left.name in table and not _owners(left, found)
+            if is_response:
+                found[at] = _response(relation, table)
+    for at, relation in enumerate(relations):
+        if at not in found:
+            _apply_part_statement(relation, found, table)
+    responses = [found[at] for at in sorted(found)]
+    for at, response in enumerate(responses):
+        if response.name in (earlier.name for earlier in responses[:at]):
+            cause = f"`{response.name}` is the response of two statements."
+            raise FormulaError(cause, response.outcome.span, "Join their terms in one.")
+    return responses
+
+
+def _names_a_family(right: Node) -> bool:
+    return any(map(_is_family, operands(right, "+", "-")))
+
+
+def _is_family(node: Node) -> bool:
+    return isinstance(node, Call) and node.name in FAMILIES
+
+
+def _response(relation: Relation, table: Table) -> ResponseStatement:
+    outcome, *additions = operands(relation.left, "|")
+    terms = expand(relation.right, table.columns_in)
+    families = [term for term in terms if any(map(_is_family, term))]
+    for term in terms:
+        _refuse_misspelt_family(term, table)
+    if len(families) > 1 or (families and len(families[0]) > 1):
+        cause = "A response has one family, written as a term of its own."
+        raise FormulaError(cause, families[-1][-1].span, "Write `y ~ family() + terms`.")
+    family = read_family(families[0][0]) if families else FAMILIES["gaussian"]()
+    main = [term for term in terms if term not in families]
+    listed = tuple(each for addition in additions for each in operands(addition, "+"))
+    response = ResponseStatement(outcome, listed, family, main)
+    for part in family.parts:
+        offsets_too = part in family.offset_parts
+        response.terms[part] = [t for t in main if offsets_too or not any(map(is_offset, t))]
+    return response
+
+
+def _refuse_misspelt_family(term: Term, table: Table) -> None:
+    for node in term:
+        if isinstance(node, Name) and node.name in FAMILIES and node.name not in table:
+            cause = f"`{node}` is a family, not a column."
+            raise FormulaError(cause, node.span, f"Write `{node}()`.")
+        if isinstance(node, Call) and node.name not in (*FAMILIES, *table.functions):
+            ours = f"{_OTHER_SPELLINGS[node.name]}()" if node.name in _OTHER_SPELLINGS else None
+            wrapper, _, inner = node.name.rpartition("_")
+            if wrapper in FAMILIES and inner in FAMILIES:
+                ours = f"{wrapper}(logit, {inner})"
+            if ours:
+                cause = f"There is no family `{node.name}`."
+                raise FormulaError(cause, node.name_span, f"Write `{ours}`.")
+
+
+def _owners(
+    left: Name, responses: dict[int, ResponseStatement]
+) -> list[tuple[ResponseStatement, str]]:
+    return [
+        (response, parameter)
+        for response in responses.values()
+        for parameter in response.parameters
+        if left.name in (parameter, f"{response.name}.{parameter}")
+    ]
+
+
+def _apply_part_statement(
+    relation: Relation, responses: dict[int, ResponseStatement], table: Table
+) -> None:
+    left = relation.left
+    assert isinstance(left, Name)
+    owners = _owners(left, responses)
+    if not owners:
+        raise _unknown_left_side(left, list(responses.values()), table)
+    spellings = " or ".join(f"`{response.name}.{part} ~ ...`" for response, part in owners)
+    if left.name in table:
+        raise FormulaError(
+            f"`{left}` is both a parameter and a column.",
+            left.span,
+            f"For the parameter write {spellings}; for a second response, name its family: "
+            f"`{left} ~ gaussian() + ...`.",
+        )
+    if len(owners) > 1:
+        raise FormulaError(f"Several responses have a `{left}`.", left.span, f"Write {spellings}.")
+    response, part = owners[0]
+    existing = response.terms.get(part, [INTERCEPT])
+    response.terms[part] = expand(relation.right, table.columns_in, existing)
+
+
+def _unknown_left_side(left: Name, responses: list[ResponseStatement], table: Table) -> Exception:
+    parameters = [parameter for response in responses for parameter in response.parameters]
+    translations = [("psi", pair) for pair in _PSI.items()] + list(_OTHER_PACKAGES.items())
+    for theirs, (ours, direction) in translations:
+        if left.name == theirs and ours in parameters:
+            cause = f"The part that other packages call `{theirs}` is `{ours}` here."
+            return FormulaError(cause, left.span, f"Write `{ours} ~ ...`. {direction}")
+    cause = f"There is no column {'or parameter ' if parameters else ''}`{left.name}`."
+    return DataError(cause, left.span, suggest(left.name, [*parameters, *table.frame], "names"))

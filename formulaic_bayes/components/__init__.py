@@ -1,0 +1,1 @@
+"""What each piece of the language adds to the model graph."""

@@ -1,0 +1,125 @@
+"""The graph under construction, and the recipes that turn a table into its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from formulaic_bayes.components.groups.grid import Grid
+from formulaic_bayes.components.links import Link, Typical
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.graph.expressions import Data, Expression, Ref
+from formulaic_bayes.graph.labels import Report
+from formulaic_bayes.graph.nodes import Node, Parameter
+from formulaic_bayes.graph.priors import Prior
+
+
+class Need(Enum):
+    """Which questions about new data need a column."""
+
+    ALWAYS = "always"
+    GROUPS = "group effects"
+    NOISE = "simulating or scoring responses"
+    OUTCOME = "scoring responses"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A recipe for some of the graph's data, run alike on the fitted table and on new ones."""
+
+    recipe: Callable[[Table], Mapping[str, np.ndarray]]
+    data: Mapping[str, Data]
+    need: Need
+
+
+@dataclass
+class Part:
+    """A family's parameter whose linear predictor is being assembled.
+
+    `prefix` starts its coefficients' labels; `reserved` are names that a column's must not mimic.
+    """
+
+    name: str
+    prefix: str
+    link: Link
+    typical: Typical
+    reserved: Collection[str]
+    terms: list[Expression] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+
+    def add(self, term: Expression, written: str) -> None:
+        self.terms.append(term)
+        self.written.append(written)
+
+
+@dataclass
+class Builder:
+    """`table` has the complete rows; `whole_table` has the dropped ones too."""
+
+    table: Table
+    whole_table: Table
+    nodes: list[Node] = field(default_factory=list)
+    encoders: list[Encoder] = field(default_factory=list)
+    grids: list[Grid] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _names: set[str] = field(default_factory=set)
+
+    def fresh(self, name: str) -> str:
+        """A name that no node or data has yet."""
+        unique, copies = name, 1
+        while unique in self._names:
+            copies += 1
+            unique = f"{name}#{copies}"
+        self._names.add(unique)
+        return unique
+
+    def add(self, kind: Callable[..., Node], name: str, /, *fields: Any, **named: Any) -> Ref:
+        self.nodes.append(kind(self.fresh(name), *fields, **named))
+        return Ref(self.nodes[-1].name)
+
+    def parameter(
+        self,
+        labels: Report,
+        priors: Prior | Sequence[Prior],
+        near: Any,
+        spread: Any = 0.5,
+        name: str | None = None,
+        reported: bool = True,
+        **fields: Any,
+    ) -> Ref:
+        """A parameter; one prior, `near` or `spread` serves every element."""
+        each = (priors,) * labels.size if isinstance(priors, Prior) else tuple(priors)
+        near, spread = (
+            np.broadcast_to(x, labels.shape).astype(float).ravel() for x in (near, spread)
+        )
+        report = labels if reported else None
+        name = name or labels.quantity
+        return self.add(Parameter, name, labels, each, near, spread, report=report, **fields)
+
+    def constant(self, name: str, value: Any) -> Data:
+        return Data(self.fresh(name), np.asarray(value))
+
+    def rows(
+        self, name: str, recipe: Callable[[Table], np.ndarray], need: Need = Need.ALWAYS
+    ) -> Data:
+        """One array with a row for each row of the table."""
+        return self.arrays(name, lambda table: {"": recipe(table)}, [""], need)[""]
+
+    def arrays(
+        self,
+        name: str,
+        recipe: Callable[[Table], Mapping[str, np.ndarray]],
+        by_row: Collection[str],
+        need: Need,
+    ) -> dict[str, Data]:
+        """Several arrays from one recipe, of which those in `by_row` follow the table's rows."""
+        data = {
+            key: Data(self.fresh(f"{name}.{key}" if key else name), value, key in by_row)
+            for key, value in recipe(self.table).items()
+        }
+        self.encoders.append(Encoder(recipe, data, need))
+        return data

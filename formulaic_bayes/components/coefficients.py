@@ -1,0 +1,82 @@
+"""Population-level terms: a design matrix, its coefficients, and their default priors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from formulaic_bayes.components.builder import Builder, Part
+from formulaic_bayes.components.scales import ColumnScales
+from formulaic_bayes.data.design import Design
+from formulaic_bayes.errors import DataError, Error, listing
+from formulaic_bayes.graph.labels import Plate, Report
+from formulaic_bayes.graph.nodes import Fixed
+from formulaic_bayes.graph.priors import default
+from formulaic_bayes.syntax.terms import Term, written
+
+PRIOR_WIDTH = 2.5
+
+
+def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> None:
+    """Give each of the parts, which share these terms, coefficients of its own."""
+    design = Design.learn(terms, builder.table)
+    matrix = builder.rows(f"{parts[0].prefix if len(parts) == 1 else ''}design", design)
+    scales = ColumnScales.of(matrix.value, design.has_intercept)
+    for part in parts:
+        names = [
+            (part.prefix + term, part.prefix + label) for term, label in design.names(part.reserved)
+        ]
+        labels = tuple(label for _, label in names)
+        location, unit = part.typical
+        if design.has_intercept:
+            near = np.append(location, np.zeros(len(names) - 1))
+            spread = np.append(unit, unit / scales.own[1:])
+        else:
+            near, unit = _without_intercept(matrix.value, scales, location, unit)
+            spread = unit / scales.own
+        priors = [default("normal", *pair) for pair in zip(near, PRIOR_WIDTH * spread, strict=True)]
+        if design.has_intercept:
+            priors[0] = default("student_t", 3, location, PRIOR_WIDTH * unit)
+        centred = design.has_intercept and len(names) > 1
+        coefficients = builder.parameter(
+            Report(f"{part.prefix}coef", (Plate("term", labels),), own_names=tuple(names)),
+            priors,
+            near,
+            spread,
+            centre=matrix.value[:, 1:].mean(axis=0) if centred else None,
+            needs_prior={
+                int(at): _unidentified(design, matrix.value, scales, labels, at)
+                for at in np.flatnonzero(scales.aliased)
+            },
+        )
+        shown = " + ".join(written(term) if term else "Intercept" for term in terms)
+        part.add(Fixed(matrix, coefficients, scales.root), shown)
+
+
+def _without_intercept(
+    matrix: np.ndarray, scales: ColumnScales, location: float, unit: float
+) -> tuple[np.ndarray, float]:
+    """Cell means lie near the outcome's level; slopes through the origin must span that level."""
+    norms = np.maximum(np.linalg.norm(scales.root, axis=0), np.finfo(float).tiny)
+    level = np.linalg.lstsq(matrix / norms, np.ones(len(matrix)))[0] / norms
+    if np.allclose(matrix @ level, 1):
+        return location * np.round(level, 12), unit
+    return np.zeros_like(level), float(np.hypot(location, unit))
+
+
+def _unidentified(
+    design: Design, matrix: np.ndarray, scales: ColumnScales, labels: tuple[str, ...], at: int
+) -> Error:
+    label, column = labels[at], matrix[:, at]
+    remedy = f"Remove the term, or give the coefficient a prior, such as `prior {label} = 0`."
+    if not column.any():
+        cause = f"`{label}` is zero in every row used"
+    elif np.ptp(column) == 0:
+        cause = f"`{label}` is {column[0]:g} in every row used"
+    else:
+        earlier = np.flatnonzero(~scales.aliased[:at])
+        basis = scales.root[:, earlier] / np.linalg.norm(scales.root[:, earlier], axis=0)
+        shares = np.abs(np.linalg.lstsq(basis, scales.root[:, at])[0])
+        partners = [f"`{labels[each]}`" for each in earlier[shares > 1e-6 * shares.max()]]
+        cause = f"`{label}` is an exact combination of {listing(partners)} in the rows used"
+    span = design.columns[at].term[0].span
+    return DataError(f"{cause}, so the data cannot estimate its coefficient.", span, remedy)

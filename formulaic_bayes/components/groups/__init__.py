@@ -1,0 +1,1 @@
+"""Group effects: `(terms | g)`, `gr()` and `mm()`."""

@@ -1,0 +1,26 @@
+"""`offset(x)`: a term whose coefficient is 1."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from formulaic_bayes.components.builder import Builder, Part
+from formulaic_bayes.components.links import Typical
+from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.syntax.arguments import Arguments
+from formulaic_bayes.syntax.nodes import Call, Node
+
+
+def is_offset(node: Node) -> bool:
+    return isinstance(node, Call) and node.name == "offset"
+
+
+def add_offset(builder: Builder, part: Part, node: Node) -> None:
+    """The offset takes its share of the outcome's level, so default priors move to match."""
+    assert isinstance(node, Call)
+    values = builder.rows("offset", Expression(Arguments(node, ["x"])["x"]))
+    location, unit = part.typical
+    if part.link.unit is None:
+        unit = max(unit, float(np.std(values.value)))
+    part.typical = Typical(location - float(np.mean(values.value)), unit)
+    part.add(values, str(node))

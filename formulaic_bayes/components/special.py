@@ -1,0 +1,33 @@
+"""Terms that are more than columns of a design matrix, such as group effects."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Self
+
+from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.syntax.nodes import Name, Node
+
+
+class Special(ABC):
+    """A term of its own kind.
+
+    The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
+    """
+
+    tie: Hashable | None = None
+
+    @abstractmethod
+    def required(self, table: Table) -> list[tuple[Name, Need]]:
+        """The columns in which a gap makes a row unusable."""
+
+    @classmethod
+    @abstractmethod
+    def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
+        """Add this term's nodes to the graph, and its contribution to each part."""
+
+
+SPECIAL_CALLS: dict[str, Callable[[Node, Table], Special]] = {}
+"""How to read each special term that is written as a call, by the call's name."""

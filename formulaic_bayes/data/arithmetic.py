@@ -1,0 +1,163 @@
+"""Expressions over columns, evaluated from the syntax tree and never as Python."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.data.levels import NUMBER, Coded
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, FormulaError, suggest
+from formulaic_bayes.syntax.arguments import FLAGS, Arguments
+from formulaic_bayes.syntax.nodes import (
+    Call,
+    Chain,
+    Keyword,
+    Name,
+    Node,
+    Number,
+    Parenthesised,
+    Text,
+    Unary,
+)
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
+    "^": operator.pow, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+ELEMENTWISE: dict[str, Callable[[Any], Any]] = {
+    "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp,
+    "sqrt": np.sqrt, "abs": np.abs, "I": np.positive,
+}  # fmt: skip
+_STANDARDISING = ("scale", "center")
+_WHOLE_TERMS = ("poly", "bs", "C", "factor", "as.factor", "offset")
+FUNCTIONS = (*ELEMENTWISE, *_STANDARDISING, *_WHOLE_TERMS)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Arithmetic on columns. `scale` and `center` learn from the first table and reuse that."""
+
+    node: Node
+    _learned: dict[Node, tuple[float, float]] = field(default_factory=dict, compare=False)
+    _levels_seen: set[Node] = field(default_factory=set, compare=False)
+
+    def __call__(self, table: Table, gaps: bool = False) -> np.ndarray:
+        """One finite number a row; with `gaps`, NaN where a value is missing."""
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(self._evaluate(self.node, table), len(table)).astype(float)
+        bad = ~np.isfinite(values)
+        if gaps:
+            for name in columns_of(self.node, table):
+                bad &= table.column(name).notna().to_numpy()
+        cause = f"`{self.node}` must be a finite number"
+        table.refuse(bad, values, cause, self.node.span, "Correct such rows, or leave them out.")
+        return values
+
+    def _evaluate(self, node: Node, table: Table) -> Any:
+        match node:
+            case Number(value):
+                return np.float64(value)
+            case Name(name) if name in FLAGS and name not in table:
+                return np.float64(FLAGS[name])
+            case Name():
+                return numbers(node, table)
+            case Parenthesised(inner):
+                return self._evaluate(inner, table)
+            case Unary(sign, operand):
+                return OPERATORS[sign](0.0, self._evaluate(operand, table))
+            case Chain(("==" | "!=" as test,), (Name() as name, Text() as level)) | Chain(
+                ("==" | "!=" as test,), (Text() as level, Name() as name)
+            ):
+                return self._is_level(name, level, node, table) == (test == "==")
+            case Chain(operators, (first, *_)) if operators[0] in OPERATORS:
+                total = self._evaluate(first, table)
+                for symbol, operand in node.steps:
+                    right = self._evaluate(operand, table)
+                    result = OPERATORS[symbol](total * 1.0, right * 1.0)
+                    # A comparison with NaN is false, which would hide an impossible value.
+                    total = np.where(np.isnan(total) | np.isnan(right), np.nan, result)
+                return total
+            case Call():
+                return self._call(node, table)
+        raise FormulaError(f"`{node}` is not arithmetic.", node.span, "Use columns and numbers.")
+
+    def _is_level(self, name: Name, level: Text, test: Node, table: Table) -> np.ndarray:
+        coded = Coded.of(table.column(name), name.span, keep_unused=True)
+        if test not in self._levels_seen and level.value not in coded.labels:
+            remedy = suggest(level.value, coded.labels, "levels")
+            raise DataError(f"`{name}` has no level {level}.", level.span, remedy)
+        self._levels_seen.add(test)
+        return coded.values() == level.value
+
+    def _call(self, call: Call, table: Table) -> Any:
+        if call.name in table.functions:
+            return self._call_users(call, table)
+        if call.name in _WHOLE_TERMS:
+            cause = f"`{call.name}()` cannot be used inside an expression."
+            raise FormulaError(cause, call.name_span, "Make it a term of its own.")
+        if call.name not in FUNCTIONS:
+            remedy = suggest(call.name, [*FUNCTIONS, *table.functions], "functions")
+            raise FormulaError(f"There is no function `{call.name}`.", call.name_span, remedy)
+        values = self._evaluate(Arguments(call, ["x"])["x"], table) * 1.0
+        if call.name in ELEMENTWISE:
+            return ELEMENTWISE[call.name](values)
+        if call not in self._learned:
+            # The sample sd, as in R.
+            spread = pd.Series(values).std() if call.name == "scale" else 1.0
+            if not spread > 0:
+                raise DataError(f"`{call}` has nothing that varies.", call.span, "Remove it.")
+            self._learned[call] = (pd.Series(values).mean(), spread)
+        centre, spread = self._learned[call]
+        return (values - centre) / spread
+
+    def _call_users(self, call: Call, table: Table) -> np.ndarray:
+        def argument(node: Node) -> Any:
+            if isinstance(node, Text):
+                return node.value
+            if isinstance(node, Name) and node.name in table and not is_numeric(table.column(node)):
+                return table.column(node)
+            return self._evaluate(node, table)
+
+        keywords = [each for each in call.arguments if isinstance(each, Keyword)]
+        named = {each.name: argument(each.value) for each in keywords}
+        unnamed = [argument(each) for each in call.arguments if not isinstance(each, Keyword)]
+        try:
+            result = np.asarray(table.functions[call.name](*unnamed, **named), dtype=float)
+            return np.broadcast_to(result, len(table))
+        except Exception as failure:
+            remedy = "It must take arrays and return one number for each row."
+            raise DataError(f"`{call}` failed: {failure}", call.span, remedy) from failure
+
+
+def columns_of(node: Node, table: Table) -> Iterator[Name]:
+    """The columns that an expression reads."""
+    for each in node.walk():
+        if isinstance(each, Name) and (each.name in table or each.name not in FLAGS):
+            yield each
+
+
+def is_numeric(values: pd.Series) -> bool:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+    return pd.api.types.infer_dtype(values) in kinds or bool(values.isna().all())
+
+
+def numbers(name: Name, table: Table) -> np.ndarray:
+    """A column as floats, with NaN for missing values."""
+    values = table.column(name)
+    if is_numeric(values):
+        return values.astype("Float64").to_numpy(dtype=float, na_value=np.nan)
+    coded = Coded.of(values, name.span)
+    parsed = [float(each) if NUMBER.fullmatch(each) else np.inf for each in coded.labels]
+    converted = np.array([*parsed, np.nan])[coded.codes]
+    remedy = "Correct the cell, or empty it if the value is missing."
+    table.refuse(np.isinf(converted), values, f"`{name}` must hold numbers", name.span, remedy)
+    return converted

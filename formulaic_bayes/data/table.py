@@ -1,0 +1,119 @@
+"""The user's table, seen through the formula: columns by name, and rows by their place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.data.reading import read
+from formulaic_bayes.errors import DataError, FormulaError, Span, counted, suggest
+from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node
+
+if TYPE_CHECKING:
+    from formulaic_bayes.data.memberships import Members
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame, with the side tables and functions that the formula may name.
+
+    `members` replaces the frame's own memberships, by grouping, in a scenario.
+    """
+
+    frame: pd.DataFrame
+    lines: np.ndarray | None = None
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    title: str = "the table"
+    members: Mapping[str, Members] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        data: Any,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        title: str = "the table",
+    ) -> Table:
+        source = read(data)
+        beside = {
+            name: cls.read(table, functions=functions, title=f"the table `{name}`")
+            for name, table in (tables or {}).items()
+        }
+        # Under pandas' copy-on-write, a shallow copy is a free snapshot.
+        return cls(source.frame.copy(deep=False), source.lines, beside, functions or {}, title)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.frame.columns
+
+    def column(self, name: Name) -> pd.Series:
+        """A column, with spaces round text removed and blank text as missing."""
+        if name.name not in self:
+            remedy = suggest(name.name, self.frame.columns, "columns")
+            raise DataError(f"There is no column `{name.name}` in {self.title}.", name.span, remedy)
+        values = self.frame[name.name]
+        if isinstance(values, pd.DataFrame):
+            cause = f"{values.shape[1]} columns of {self.title} are named `{name.name}`."
+            raise DataError(cause, name.span, "Rename all but one.")
+        values = values.infer_objects()
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return values
+        if pd.api.types.infer_dtype(values) == "string":
+            text = values.astype("str").str.strip()
+            return text.mask(text == "")
+        return values
+
+    def side_table(self, name: Name) -> Table:
+        if name.name not in self.tables:
+            remedy = f'Pass it as `tables={{"{name.name}": frame}}`, or `--table {name.name}=FILE`.'
+            raise DataError(f"There is no table `{name.name}`.", name.span, remedy)
+        return self.tables[name.name]
+
+    def columns_in(self, columns: ColumnRange) -> list[Name]:
+        names = list(self.frame.columns)
+        for end in (columns.first, columns.last):
+            self.column(end)
+        first, last = names.index(columns.first.name), names.index(columns.last.name)
+        if first > last:
+            cause = f"`{columns.first}` comes after `{columns.last}` in {self.title}."
+            raise FormulaError(cause, columns.span, f"Write `{columns.last}..{columns.first}`.")
+        return [Name(name, span=columns.span) for name in names[first : last + 1]]
+
+    def spelled_out(self, nodes: Iterable[Node]) -> list[Node]:
+        """The nodes, with each range replaced by its columns."""
+        return [
+            each
+            for node in nodes
+            for each in (self.columns_in(node) if isinstance(node, ColumnRange) else [node])
+        ]
+
+    def take(self, rows: np.ndarray) -> Table:
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, frame=self.frame.iloc[rows], lines=lines)
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Table:
+        frame = self.frame.copy(deep=False)
+        for name, values in columns.items():
+            frame[name] = values
+        return replace(self, frame=frame)
+
+    def place(self, row: int) -> str:
+        return f"row {self.frame.index[row]}" if self.lines is None else f"line {self.lines[row]}"
+
+    def refuse(self, bad: Any, values: Any, cause: str, span: Span | None, remedy: str) -> None:
+        """If any row is bad, raise an error that shows the first one's value and counts them."""
+        rows = np.flatnonzero(np.asarray(bad))
+        if len(rows):
+            value = pd.Series(values).iloc[rows[0]]
+            shown = f"{value:g}" if isinstance(value, float) else f"`{value}`"
+            shown = "no value" if np.ndim(value) == 0 and pd.isna(value) else shown
+            others = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
+            where = f"{self.place(rows[0])} of {self.title} has {shown}{others}"
+            raise DataError(f"{cause}, but {where}.", span, remedy)

@@ -1,0 +1,169 @@
+"""The factors of a term. Each learns from the fitted table, and then encodes any table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes import limits
+from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
+from formulaic_bayes.data.levels import Coded, label, lookalikes
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
+from formulaic_bayes.syntax.arguments import Arguments, items, number
+from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
+
+_FACTOR_CALLS = ("C", "factor", "as.factor")
+_LOOKS_NUMERIC = re.compile(r"[+-]?[\d.,' ]*\d([eE][+-]?\d+)? ?%?")
+_MOST_NUMBERED_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """One column of numbers, or a basis of several."""
+
+    node: Node
+    values: Expression
+    basis: Callable[[np.ndarray], np.ndarray] | None = None
+    width: int = 1
+
+    def suffixes(self) -> list[str]:
+        return [f"[{column + 1}]" for column in range(self.width)] if self.basis else [""]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        values = self.values(table)
+        return self.basis(values) if self.basis else values[:, None]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Categories, the first of which is the reference."""
+
+    node: Node
+    levels: tuple[str, ...]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        values = raw_values(self.node, table)
+        codes = Coded.of(values, self.node.span).in_terms_of(self.levels).codes
+        cause = f"`{self.node}` must be one of its fitted levels"
+        table.refuse(codes < 0, values, cause, self.node.span, f"They are: {listing(self.levels)}.")
+        return codes
+
+
+def is_factor_call(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.name in _FACTOR_CALLS
+
+
+def variable_columns(node: Node, table: Table) -> list[Name]:
+    """The columns that a term's factor reads; a bare word after `ref=` is not one."""
+    if is_factor_call(node):
+        node = _factor_arguments(node)["x"]
+    return list(columns_of(node, table))
+
+
+def learn(node: Node, table: Table) -> Numeric | Factor:
+    if isinstance(node, Call) and node.name not in table.functions:
+        if node.name in _FACTOR_CALLS:
+            arguments = _factor_arguments(node)
+            return _factor(arguments["x"], table, arguments.get("ref"))
+        if node.name in ("poly", "bs"):
+            return _basis(node, table)
+    if isinstance(node, Name) and not is_numeric(table.column(node)):
+        _refuse_accidental_factor(node, table)
+        return _factor(node, table, None)
+    return Numeric(node, Expression(node))
+
+
+def raw_values(node: Node, table: Table) -> pd.Series:
+    """A column as it is, or an expression's numbers."""
+    if is_factor_call(node):
+        return raw_values(_factor_arguments(node)["x"], table)
+    if isinstance(node, Name):
+        return table.column(node)
+    return pd.Series(Expression(node)(table, gaps=True))
+
+
+def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
+    """A column's categories, refusing two spellings of what is probably one."""
+    values = raw_values(node, table)
+    coded = Coded.of(values, node.span, keep_unused)
+    if not isinstance(values.dtype, pd.CategoricalDtype) and (pair := lookalikes(coded.labels)):
+        raise DataError(
+            f"`{node}` holds both `{pair[0]}` and `{pair[1]}`, which differ only in case or spaces.",
+            node.span,
+            "Spell them alike or, if they are different levels, make it a pandas categorical.",
+        )
+    return coded
+
+
+def _factor_arguments(call: Call) -> Arguments:
+    return Arguments(call, ["x"], ["ref"])
+
+
+def _factor(node: Node, table: Table, reference: Node | None) -> Factor:
+    levels = categories(node, table).labels
+    if len(levels) < 2:
+        cause = f"`{node}` has only the level `{levels[0]}` in the rows used, so it has no effect."
+        raise DataError(cause, node.span, "Remove it from the formula.")
+    if reference is None:
+        return Factor(node, levels)
+    first = label(reference.value) if isinstance(reference, Text) else str(reference).strip("`")
+    if first not in levels:
+        remedy = suggest(first, levels, "levels")
+        raise DataError(f"`{node}` has no level `{first}`.", reference.span, remedy)
+    return Factor(node, (first, *(level for level in levels if level != first)))
+
+
+def _refuse_accidental_factor(name: Name, table: Table) -> None:
+    """Numbers with a stray word among them, and dates, are not meant as categories."""
+    values = table.column(name)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return
+    as_categories = f"For categories, write `C({name})`."
+    if pd.api.types.infer_dtype(values).startswith(("date", "time")):
+        remedy = f"Convert it to a number, such as days since the start. {as_categories}"
+        raise DataError(f"`{name}` holds dates or times.", name.span, remedy)
+    coded = Coded.of(values, name.span)
+    numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(level)) for level in coded.labels])
+    many_numbers = numeric.sum() > _MOST_NUMBERED_LEVELS and numeric.mean() > 0.5
+    # A level such as `3+` or `65-74` belongs among numbered levels; `unknown` does not.
+    words = np.array([not re.search(r"\d", level) for level in coded.labels])
+    stray = ~numeric if many_numbers else words & (numeric[coded.codes].mean() > 0.75)
+    remedy = f"Correct the cell, or empty it if the value is missing. {as_categories}"
+    table.refuse(stray[coded.codes], values, f"`{name}` is mostly numbers", name.span, remedy)
+    if many_numbers:
+        cause = f"`{name}` holds numbers written as text, such as `{coded.labels[-1]}`."
+        remedy = f"Write plain numbers with a decimal point. {as_categories}"
+        raise DataError(cause, name.span, remedy)
+
+
+def _basis(call: Call, table: Table) -> Numeric:
+    from formulae.transforms import BSpline, Polynomial
+
+    settings: dict[str, Any]
+    if call.name == "poly":
+        arguments = Arguments(call, ["x", "degree"], ["raw"])
+        width = arguments.whole("degree", 1, least=1)
+        transform, settings = Polynomial(), {"degree": width, "raw": arguments.flag("raw", False)}
+    else:
+        arguments = Arguments(call, ["x", "df"], ["knots", "degree"])
+        degree = arguments.whole("degree", 3, least=1)
+        knots = [number(knot) for knot in items(arguments["knots"])] if "knots" in arguments else []
+        width = arguments.whole("df", degree + len(knots), least=degree)
+        transform, settings = BSpline(), {"df": width, "degree": degree, "knots": knots or None}
+    limits.enforce(width, limits.DESIGN_COLUMNS, "basis columns", "Use fewer.", call.span)
+    expression = Expression(arguments["x"])
+    values = expression(table)
+    if len(np.unique(values)) <= width:
+        cause = f"`{call}` needs more than {width} distinct values of `{arguments['x']}`."
+        raise DataError(cause, call.span, "Ask for fewer columns.")
+    try:
+        transform(values, **settings)
+    except ValueError as failure:
+        raise FormulaError(f"`{call}` cannot be built: {failure}.", call.span) from None
+    return Numeric(call, expression, transform.eval, width)

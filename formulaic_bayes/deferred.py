@@ -1,0 +1,29 @@
+"""JAX modules that load on first use.
+
+A family keeps its declaration and its density in one module, yet checking a model must not pay
+for importing JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["jnp", "nn", "random", "special"]
+
+
+class _Deferred:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self._module), name)
+
+
+if TYPE_CHECKING:
+    import jax.numpy as jnp
+    from jax import nn, random
+    from jax.scipy import special
+else:
+    jnp = _Deferred("jax.numpy")
+    nn = _Deferred("jax.nn")
+    random = _Deferred("jax.random")
+    special = _Deferred("jax.scipy.special")

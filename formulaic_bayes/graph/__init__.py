@@ -1,0 +1,1 @@
+"""The model graph: plain, immutable data that knows neither JAX nor pandas."""

@@ -1,0 +1,108 @@
+"""The expressions that connect a graph's nodes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Ref:
+    """The value of another node."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """An array that reaches the model as an argument, so that one compilation fits many tables.
+
+    With `by_row`, its first axis runs over the table's rows.
+    """
+
+    name: str
+    value: np.ndarray
+    by_row: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Call:
+    """`module.function(...)`, where the module is `jnp`, `dist` or one of the kernels."""
+
+    function: str
+    arguments: tuple[Expression, ...] = ()
+    keywords: tuple[tuple[str, Expression], ...] = ()
+
+    def __str__(self) -> str:
+        shown = [*map(_show, self.arguments), *(f"{k}={_show(v)}" for k, v in self.keywords)]
+        return f"{self.function.rpartition('.')[2]}({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    of: Expression
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.of}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Operands joined, left to right, by one of Python's binary operators."""
+
+    operator: str
+    operands: tuple[Expression, ...]
+
+    def __str__(self) -> str:
+        return f" {self.operator} ".join(map(_show, self.operands))
+
+
+class Structured(ABC):
+    """An expression that keeps its parts by name, for the planner to read."""
+
+    @property
+    @abstractmethod
+    def expression(self) -> Expression: ...
+
+    def __str__(self) -> str:
+        return str(self.expression)
+
+
+type Literal = int | float | str | range | None
+type Expression = (
+    Ref | Data | Call | Attribute | Operation | Structured | Literal | tuple[Expression, ...]
+)
+
+
+def call(function: str, /, *arguments: Expression, **keywords: Expression) -> Call:
+    """A call, leaving out the keywords whose value is None."""
+    return Call(function, arguments, tuple((k, v) for k, v in keywords.items() if v is not None))
+
+
+def leaves(expression: Expression) -> Iterator[Ref | Data]:
+    match expression:
+        case Ref() | Data():
+            yield expression
+        case Call(_, arguments, keywords):
+            yield from leaves((*arguments, *(value for _, value in keywords)))
+        case Attribute(inner) | Operation(_, inner) | Structured(expression=inner):
+            yield from leaves(inner)
+        case tuple():
+            for item in expression:
+                yield from leaves(item)
+
+
+def _show(expression: Expression) -> str:
+    if isinstance(expression, tuple):
+        return f"({', '.join(map(_show, expression))})"
+    return repr(expression) if isinstance(expression, str) else str(expression)

@@ -1,0 +1,249 @@
+"""The kinds of node, and the graph that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from formulaic_bayes.errors import Error
+from formulaic_bayes.graph.expressions import (
+    Data,
+    Expression,
+    Operation,
+    Ref,
+    Structured,
+    call,
+    leaves,
+)
+from formulaic_bayes.graph.labels import Labels, Report
+from formulaic_bayes.graph.priors import INF, Joint, Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`equation` is the node's line in the printed model, if it has one."""
+
+    name: str
+    report: Report | None = field(default=None, kw_only=True)
+    equation: str = field(default="", kw_only=True)
+
+    @property
+    def definition(self) -> Expression:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter(Node):
+    """Unknowns with a prior each, within bounds.
+
+    `labels` names the elements for `prior` statements, whether or not results report them.
+    `near` is a plausible value and `spread` a plausible distance from it, in unconstrained
+    coordinates; the planner may replace `spread` by a matrix. Neither changes the posterior.
+    With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
+    `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
+    """
+
+    labels: Report
+    priors: tuple[Prior, ...]
+    near: np.ndarray
+    spread: np.ndarray
+    bounds: tuple[float, float] = (-INF, INF)
+    centre: np.ndarray | None = None
+    joint: Joint | None = None
+    needs_prior: Mapping[int, Error] = field(default_factory=dict)
+
+    @property
+    def free(self) -> np.ndarray:
+        return np.flatnonzero([prior.name != "fixed" for prior in self.priors])
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Node):
+    """A function of other nodes.
+
+    `invert` lets `simulate` set it: given the values that the user set, by node and with NaN for
+    the rest, it returns values for the parameters beneath.
+    """
+
+    value: Expression
+    invert: Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]] | None = None
+
+    @property
+    def definition(self) -> Expression:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Latent(Node):
+    """Effects, levels by terms, whose distribution depends on parameters.
+
+    `fitted` gives each level's place among the fitted levels, or -1 for a new one. `memory` is
+    how many earlier levels an effect depends on, and `may_explode` says that the process need not
+    be stationary. `coordinates`, set by the planner, draws the effects in an easier form.
+    """
+
+    distribution: Expression
+    fitted: Data
+    memory: int = 0
+    may_explode: bool = False
+    coordinates: Structured | None = None
+
+    @property
+    def definition(self) -> Expression:
+        return self.coordinates or self.distribution
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Structured):
+    """A design matrix times coefficients. `root` is R in the matrix's QR decomposition."""
+
+    matrix: Data
+    coefficients: Ref
+    root: np.ndarray
+
+    @property
+    def expression(self) -> Expression:
+        return Operation("@", (self.matrix, self.coefficients))
+
+
+@dataclass(frozen=True, eq=False)
+class Varying(Structured):
+    """Some terms of a latent block, from `first` on, carried to the rows that are members."""
+
+    effects: Ref
+    index: Data
+    weights: Data | None
+    columns: Data | None
+    first: int
+
+    @property
+    def width(self) -> int:
+        return 1 if self.columns is None else self.columns.value.shape[1]
+
+    @property
+    def loading(self) -> Expression:
+        return call(
+            "effects.Loading",
+            self.index,
+            weights=self.weights,
+            columns=self.columns,
+            first=self.first or None,
+        )
+
+    @property
+    def expression(self) -> Expression:
+        return call("effects.to_rows", self.effects, self.loading)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(Node):
+    """A sum of terms, one value a row. `location` and `unit` say what values are plausible."""
+
+    terms: tuple[Expression, ...]
+    location: float
+    unit: float
+
+    @property
+    def definition(self) -> Expression:
+        return Operation("+", self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Node):
+    distribution: Expression
+    observed: Data
+
+    @property
+    def definition(self) -> Expression:
+        return (self.distribution, self.observed)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in the order in which results report them, and the planner's remarks."""
+
+    nodes: tuple[Node, ...]
+    remarks: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Node:
+        return self._by_name[name]
+
+    def of_kind[Kind](self, kind: type[Kind]) -> list[Kind]:
+        return [node for node in self.nodes if isinstance(node, kind)]
+
+    def with_nodes(self, nodes: Iterable[Node], *remarks: str) -> Graph:
+        """A graph in which these nodes replace their namesakes, or else are added."""
+        merged = self._by_name | {node.name: node for node in nodes}
+        return replace(self, nodes=tuple(merged.values()), remarks=(*self.remarks, *remarks))
+
+    def in_dependency_order(self) -> list[Node]:
+        done: dict[str, Node] = {}
+
+        def visit(node: Node) -> None:
+            if node.name not in done:
+                for parent in self.parents(node):
+                    visit(parent)
+                done[node.name] = node
+
+        for node in (*self.of_kind(Parameter), *self.nodes):
+            visit(node)
+        return list(done.values())
+
+    def parents(self, node: Node) -> Iterator[Node]:
+        return (self[leaf.name] for leaf in leaves(node.definition) if isinstance(leaf, Ref))
+
+    @cached_property
+    def data(self) -> dict[str, Data]:
+        found = leaves(tuple(node.definition for node in self.nodes))
+        fitted = [node.fitted for node in self.of_kind(Latent)]
+        return {leaf.name: leaf for leaf in (*found, *fitted) if isinstance(leaf, Data)}
+
+    @cached_property
+    def population_labels(self) -> Labels:
+        return self._labels(per_unit=False)
+
+    @cached_property
+    def all_labels(self) -> Labels:
+        return Labels([*self.population_labels.entries, *self._labels(per_unit=True).entries])
+
+    def _labels(self, per_unit: bool) -> Labels:
+        return Labels(
+            entry
+            for node in self.nodes
+            if node.report and node.report.per_unit == per_unit
+            for entry in node.report.entries(node.name)
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    def __str__(self) -> str:
+        lines = [
+            ("data", _sized(data.name, data.value.shape), "by row" if data.by_row else "")
+            for data in self.data.values()
+        ]
+        for node in self.in_dependency_order():
+            report = node.labels if isinstance(node, Parameter) else node.report
+            plates = [f"{plate.name}={len(plate)}" for plate in report.plates] if report else []
+            lines.append((type(node).__name__.lower(), _sized(node.name, plates), _relation(node)))
+        return "\n".join(f"{kind:<11}{name} {rest}".rstrip() for kind, name, rest in lines)
+
+    __repr__ = __str__
+
+
+def _sized(name: str, sizes: Iterable[object]) -> str:
+    shown = ", ".join(map(str, sizes))
+    return f"{name}[{shown}]" if shown else name
+
+
+def _relation(node: Node) -> str:
+    match node:
+        case Parameter():
+            return f"~ {', '.join(dict.fromkeys(prior.name for prior in node.priors))}"
+        case Latent() | Likelihood():
+            return f"~ {node.distribution}"
+    return f"= {node.definition}"

@@ -1,0 +1,84 @@
+"""The distributions that a prior may name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+INF = math.inf
+
+
+@dataclass(frozen=True)
+class Form:
+    """A distribution's arguments in order, those that must be positive, its support and kernel."""
+
+    arguments: tuple[str, ...]
+    positive: tuple[str, ...]
+    kernel: str | None
+    support: tuple[float, float] = (-INF, INF)
+
+
+_LOCATED = ("location", "scale")
+_SHAPED = ("shape", "rate")
+ELEMENTWISE = {
+    "flat": Form((), (), None),
+    "normal": Form(_LOCATED, ("scale",), "dist.Normal"),
+    "student_t": Form(("df", *_LOCATED), ("df", "scale"), "dist.StudentT"),
+    "cauchy": Form(_LOCATED, ("scale",), "dist.Cauchy"),
+    "logistic": Form(_LOCATED, ("scale",), "dist.Logistic"),
+    "lognormal": Form(("meanlog", "sdlog"), ("sdlog",), "dist.LogNormal", (0, INF)),
+    "exponential": Form(("rate",), ("rate",), "dist.Exponential", (0, INF)),
+    "gamma": Form(_SHAPED, _SHAPED, "dist.Gamma", (0, INF)),
+    "inv_gamma": Form(("shape", "scale"), ("shape", "scale"), "dist.InverseGamma", (0, INF)),
+    "beta": Form(("a", "b"), ("a", "b"), "dist.Beta", (0, 1)),
+    "uniform": Form(("lower", "upper"), (), "dist.Uniform"),
+}
+JOINT = {
+    "lkj": Form(("eta",), ("eta",), None),
+    "inv_wishart": Form(("df",), ("df",), None),
+}
+_INTERNAL = {
+    "fixed": Form(("value",), (), None),
+    "partial_correlation": Form(("shape",), ("shape",), "priors.symmetric_beta", (-1, 1)),
+}
+FORMS = ELEMENTWISE | JOINT | _INTERNAL
+
+
+@dataclass(frozen=True)
+class Prior:
+    name: str
+    arguments: tuple[float, ...] = ()
+    default: bool = True
+
+    @property
+    def by_name(self) -> dict[str, float]:
+        return dict(zip(FORMS[self.name].arguments, self.arguments, strict=True))
+
+    def cut_to(self, lower: float, upper: float) -> tuple[float, float]:
+        """The part of a range on which this prior has mass."""
+        own = self.arguments if self.name == "uniform" else FORMS[self.name].support
+        return max(lower, own[0]), min(upper, own[1])
+
+    def __str__(self) -> str:
+        shown = ", ".join(
+            f"{value:.3g}" if self.default else f"{value:g}" for value in self.arguments
+        )
+        if self.name == "fixed":
+            return f"= {shown}"
+        return f"~ {self.name}({shown})" if shown else f"~ {self.name}"
+
+
+def default(name: str, *arguments: float) -> Prior:
+    return Prior(name, tuple(map(float, arguments)))
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A prior on a whole matrix, met by independent priors on the elements that build it.
+
+    `spell_out` gives those, or raises ValueError to say why this prior cannot be used.
+    """
+
+    prior: Prior
+    spell_out: Callable[[Prior], tuple[Prior, ...]]

@@ -1,0 +1,52 @@
+"""The model as a reader wants it: equations, then priors."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+import numpy as np
+
+from formulaic_bayes.errors import listing
+from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor
+
+
+def equations(graph: Graph) -> list[str]:
+    """From the likelihoods inwards."""
+    nodes = sorted(
+        graph.nodes,
+        key=lambda node: (not isinstance(node, Likelihood), not isinstance(node, Predictor)),
+    )
+    return [node.equation for node in nodes if node.equation]
+
+
+def priors(graph: Graph) -> list[str]:
+    lines = [line for node in graph.of_kind(Parameter) for line in _priors_of(node)]
+    width = min(max((len(name) for name, _ in lines), default=0), 40)
+    return [f"{name:<{width}} {prior}" for name, prior in lines]
+
+
+def _priors_of(node: Parameter) -> list[tuple[str, str]]:
+    if node.joint:
+        return [(node.labels.quantity, str(node.joint.prior))]
+    described = [_described(node, at) for at in range(len(node.priors))]
+    if len(set(described)) == 1 and not node.labels.own_names:
+        return [(node.labels.quantity, described[0])]
+    lines = []
+    for prior, alike in groupby(
+        node.labels.entries(node.name), lambda entry: described[entry.index]
+    ):
+        labels = [entry.label for entry in alike]
+        brief = len(labels) > 3 and not node.labels.own_names
+        lines += [(listing(labels, 1), prior)] if brief else [(label, prior) for label in labels]
+    return lines
+
+
+def _described(node: Parameter, at: int) -> str:
+    prior = node.priors[at]
+    if prior.name == "fixed":
+        return str(prior)
+    (lower, upper), own = prior.cut_to(*node.bounds), prior.cut_to(-np.inf, np.inf)
+    remarks = [f"above {lower:g}"] * (lower > own[0]) + [f"below {upper:g}"] * (upper < own[1])
+    if at == 0 and node.centre is not None:
+        remarks.append("at the predictors' means")
+    return ", ".join([str(prior), *remarks])

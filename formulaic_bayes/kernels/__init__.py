@@ -1,0 +1,1 @@
+"""The JAX building blocks that emitted source calls."""

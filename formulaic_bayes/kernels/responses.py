@@ -1,0 +1,50 @@
+"""A family as a NumPyro distribution: the one object that fits, scores, predicts and simulates."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from formulaic_bayes.components.families.base import FAMILIES, Family
+from formulaic_bayes.components.links import Linked
+
+__all__ = ["Linked", "Response", "family"]
+
+
+def family(name: str, *settings: object) -> Family:
+    """A registered family. Its links arrive with its parameters."""
+    return FAMILIES[name](*settings)  # type: ignore[arg-type]
+
+
+class Response(dist.Distribution):
+    """One value a row. A parameter is a `Linked` predictor, or a plain value."""
+
+    support = dist.constraints.real
+
+    def __init__(self, family: Family, **parameters: Linked | Array) -> None:
+        self.family = family
+        self.parameters = {
+            name: value if isinstance(value, Linked) else Linked("identity", value)
+            for name, value in parameters.items()
+        }
+        shapes = (jnp.shape(each.eta) for each in self.parameters.values())
+        super().__init__(batch_shape=jnp.broadcast_shapes(*shapes))
+
+    def log_prob(self, value: Array) -> Array:
+        return self.family.log_density(value, **self.parameters)
+
+    @property
+    def mean(self) -> Array:
+        return jnp.broadcast_to(self.family.mean(**self.parameters), self.batch_shape)
+
+    def part(self, name: str) -> Array:
+        return jnp.broadcast_to(self.family.part_value(name, **self.parameters), self.batch_shape)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        shape = sample_shape + self.batch_shape
+        spread_out = {
+            name: Linked(each.link.name, jnp.broadcast_to(each.eta, shape))
+            for name, each in self.parameters.items()
+        }
+        return self.family.sample(key, **spread_out)

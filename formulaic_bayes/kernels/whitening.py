@@ -1,0 +1,134 @@
+"""Effects drawn through coordinates in which their conditional posterior is nearly standard normal.
+
+Given the other unknowns, the effects u have prior precision P, and the log likelihood is roughly
+bᵀu − uᵀHu/2. With RRᵀ = P + H, the sampler moves z, where
+
+    u = R⁻ᵀ(R⁻¹b + z),
+
+and the density gains the Jacobian −log det R. That is an exact change of variables for any H and
+b: the approximation only decides how easy z is to sample. H = 0 gives the non-centred form, and a
+large H the centred one, level by level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array, lax
+
+from formulaic_bayes.kernels import small
+from formulaic_bayes.kernels.effects import Effects, Independent, Loading, Markov, to_rows
+
+
+class Evidence(NamedTuple):
+    """The likelihood's approximation: H is `curvature`, and b is `anchor` − ZᵀWη.
+
+    η holds the predictors `so_far`, without this block; W is `weights`, predictors by predictors
+    by rows; and Z is given by the `loadings` of each predictor.
+    """
+
+    curvature: Array
+    anchor: Array
+    weights: Array
+    so_far: Sequence[Array]
+    loadings: Sequence[Sequence[Loading]]
+
+    def pull(self) -> Array:
+        def spread(effects: Array) -> list[Array]:
+            return [sum(to_rows(effects, loading) for loading in each) for each in self.loadings]
+
+        weighted = [
+            sum(w * eta for w, eta in zip(row, self.so_far, strict=True)) for row in self.weights
+        ]
+        return self.anchor - jax.linear_transpose(spread, self.anchor)(weighted)[0]
+
+
+def noncentred(name: str, prior: Effects) -> Array:
+    """The sampler moves the innovations."""
+    innovations = _coordinates(name, prior.event_shape[::-1])
+    return _record(name, prior.colour(innovations), prior.innovation_log_prob(innovations))
+
+
+def by_level(name: str, prior: Independent, evidence: Evidence) -> Array:
+    """For independent levels, with H as terms by terms by levels.
+
+    Working with the innovations L⁻¹u keeps this stable as an sd approaches zero.
+    """
+    scale, across = prior.scale, small.transpose(prior.scale)
+    curvature = small.product(across, small.product(evidence.curvature, scale))
+    root = small.cholesky(small.identity(len(scale)) + curvature)
+    middle = small.solve(root, small.times(across, evidence.pull().T))
+    innovations = small.solve_transposed(root, middle + _coordinates(name, middle.shape))
+    log_density = prior.innovation_log_prob(innovations) - jnp.log(small.diagonal(root)).sum()
+    return _record(name, prior.colour(innovations), log_density)
+
+
+def by_band(name: str, prior: Markov, evidence: Evidence) -> Array:
+    """For a process, at a cost linear in its steps. Row j of H's band holds H[j, j], H[j + 1, j], …"""
+    band = evidence.curvature + _precision_band(prior, evidence.curvature.shape[1])
+    root, middle = _factor_and_solve(band, evidence.pull().ravel())
+    solved = _solve_transposed(root, middle + _coordinates(name, middle.shape))
+    effects = solved.reshape(prior.event_shape)
+    return _record(name, effects, prior.log_prob(effects) - jnp.log(root[:, 0]).sum())
+
+
+def _coordinates(name: str, shape: tuple[int, ...]) -> Array:
+    return numpyro.sample(f"{name}.z", dist.ImproperUniform(dist.constraints.real, (), shape))
+
+
+def _record(name: str, effects: Array, log_density: Array) -> Array:
+    numpyro.factor(f"{name}.density", log_density)
+    return numpyro.deterministic(name, effects)
+
+
+def _precision_band(prior: Markov, width: int) -> Array:
+    """P is the sum over steps of GᵀG, where G takes the last p + 1 steps to an innovation."""
+    steps, size = prior.event_shape
+    order = prior.order
+    oldest_first = prior.lags.reshape(size, order, size, steps)[:, ::-1].reshape(size, -1, steps)
+    current = jnp.broadcast_to(small.identity(size), (size, size, steps))
+    innovate = small.solve(prior.scale, jnp.concatenate([-oldest_first, current], axis=1))
+    window = small.product(small.transpose(innovate), innovate)
+    reach = len(window)
+    # Skewing the rows puts window[j, j + d] at [j, d].
+    skewed = jnp.pad(window, ((0, 1), (0, reach), (0, order))).reshape(-1, steps + order)
+    skewed = skewed[: reach * (2 * reach + 1)].reshape(reach, 2 * reach + 1, -1)[:, :reach]
+    band = sum(
+        skewed[at * size : (at + 1) * size, :, order - at : order - at + steps]
+        for at in range(order + 1)
+    )
+    return jnp.pad(
+        jnp.moveaxis(band, -1, 0).reshape(steps * size, reach), ((0, 0), (0, width - reach))
+    )
+
+
+def _factor_and_solve(band: Array, right: Array) -> tuple[Array, Array]:
+    """The band of the Cholesky factor R, and R⁻¹b."""
+
+    def eliminate(
+        owed: tuple[Array, Array], row: tuple[Array, Array]
+    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        matrix, vector = owed
+        column = row[0] - matrix[0]
+        column = column * lax.rsqrt(column[0])
+        solved = (row[1] - vector[0]) / column[0]
+        matrix = jnp.pad(matrix[1:, 1:] + column[1:, None] * column[1:], (0, 1))
+        return (matrix, jnp.pad(vector[1:] + column[1:] * solved, (0, 1))), (column, solved)
+
+    width = band.shape[1]
+    return lax.scan(eliminate, (np.zeros((width, width)), np.zeros(width)), (band, right))[1]
+
+
+def _solve_transposed(root: Array, right: Array) -> Array:
+    def substitute(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        column, value = row
+        solved = (value - (column[1:] * later).sum()) / column[0]
+        return jnp.concatenate([solved[None], later[:-1]]), solved
+
+    return lax.scan(substitute, np.zeros(root.shape[1] - 1), (root, right), reverse=True)[1]

@@ -1,0 +1,142 @@
+"""The whole pipeline: text → syntax tree → graph → planned graph → NumPyro source → fit."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes import limits
+from formulaic_bayes import plan as planner
+from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
+from formulaic_bayes.backend.emit import Emitted, emit
+from formulaic_bayes.binding import bind
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import FitWarning, PriorError, warn
+from formulaic_bayes.graph import text
+from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.syntax.parser import parse
+
+if TYPE_CHECKING:
+    from formulaic_bayes.results.fit import Fit
+
+
+class Model:
+    """A formula bound to data. Building one checks and compiles the formula, and samples nothing.
+
+    `data` is a table or the path of one. `tables` holds the further tables that `mm(table=)` and
+    `levels=` name, and `functions` the functions of your own that the formula may call.
+    `plan=False` keeps the sampler in the model's own coordinates.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        plan: bool = True,
+    ) -> None:
+        self.formula, self.plan = formula, plan
+        self.program = parse(formula)
+        self.bound = bind(self.program, Table.read(data, tables, functions))
+        self.graph = self.bound.graph
+        self.planned = planner.plan(self.graph) if plan else self.graph
+
+    @cached_property
+    def emitted(self) -> Emitted:
+        """The source that the sampler runs."""
+        return emit(self.planned)
+
+    @cached_property
+    def forward(self) -> Emitted:
+        """The source that predicts, scores and simulates."""
+        return emit(self.graph)
+
+    def code(self) -> str:
+        """The source of a NumPyro function `model(data)`; `arguments()` gives its data."""
+        return self.emitted.source
+
+    def arguments(self) -> dict[str, np.ndarray]:
+        return {name: value.copy() for name, value in self.emitted.data.items()}
+
+    def fit(
+        self,
+        *,
+        seed: int | None = None,
+        chains: int = Settings.chains,
+        draws: int = Settings.draws,
+        warmup: int = Settings.warmup,
+        target_accept: float = Settings.target_accept,
+        cores: int | None = None,
+        progress: bool | None = None,
+        quiet: bool = False,
+    ) -> Fit:
+        """Sample the posterior with NUTS.
+
+        The progress bar shows in a terminal or notebook unless `progress` says otherwise. `quiet`
+        silences it and a healthy verdict; an unhealthy verdict is always a `FitWarning`.
+        """
+        settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept)
+        check_whole("cores", 1 if cores is None else cores, 1)
+        if not self.graph.of_kind(Latent) and not any(
+            len(node.free) for node in self.graph.of_kind(Parameter)
+        ):
+            raise PriorError(
+                "The model has no unknowns to estimate.", remedy="Add a term, or unfix one."
+            )
+        size = sum(node.report.size for node in self.graph.nodes if node.report)
+        limits.enforce(
+            size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
+        )
+
+        from formulaic_bayes.backend.sampler import sample
+        from formulaic_bayes.results.fit import Fit
+
+        shows_progress = False if quiet and progress is None else progress
+        fitted = Fit(self, sample(self.planned, self.emitted, settings, cores, shows_progress))
+        if not fitted.verdict.healthy:
+            warn(str(fitted.verdict), FitWarning)
+        elif not quiet:
+            print(fitted.verdict, file=sys.stderr)
+        return fitted
+
+    def simulate(
+        self, values: Mapping[str, Any] | None = None, *, seed: int | None = None
+    ) -> pd.DataFrame:
+        """The rows used, with new responses. `values` sets labels; the rest come from the prior.
+
+        The table's `attrs["parameters"]` holds every population-level value used.
+        """
+        from formulaic_bayes.results.simulation import simulate
+
+        return simulate(self, {} if values is None else values, chosen_seed(seed))
+
+    def __str__(self) -> str:
+        sections = {
+            "Model": text.equations(self.graph),
+            "Priors": text.priors(self.graph),
+            "Data": [*self.bound.notes, "The likelihood's unit is a row, given its group effects."],
+            "Sampling": self.planned.remarks or ["In the model's own coordinates."],
+        }
+        return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
+
+    __repr__ = __str__
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    tables: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    plan: bool = True,
+    **sampling: Any,
+) -> Fit:
+    """Build a `Model` and fit it; `sampling` goes to `Model.fit`."""
+    return Model(formula, data, tables=tables, functions=functions, plan=plan).fit(**sampling)

@@ -1,0 +1,96 @@
+"""Choose coordinates for each block of effects; `kernels.whitening` has the mathematics."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call
+from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
+from formulaic_bayes.plan.evidence import Reach, Whitened, first_guess
+
+# With less than this many rows' worth of information a step, the prior outweighs the data.
+_WEAK_EVIDENCE = 1.0
+_WIDEST_BAND = 24
+
+
+class _Noncentred(Structured):
+    def __init__(self, block: Latent) -> None:
+        self.block = block
+
+    @property
+    def expression(self) -> Expression:
+        return call("whitening.noncentred", self.block.name, self.block.distribution)
+
+
+def choose_centring(graph: Graph) -> Graph:
+    """Each block is whitened given the coefficients and the blocks that have fewer levels."""
+    blocks = sorted(graph.of_kind(Latent), key=lambda block: len(block.fitted.value))
+    blocks = [block for block in blocks if _uses(graph, block)]
+    weak = [block for block in blocks if _is_weakly_informed(graph, block)]
+    for block in weak:
+        remark = f"{block.name} is non-centred, as each step has little data."
+        graph = graph.with_nodes([replace(block, coordinates=_Noncentred(block))], remark)
+    pending = [block for block in blocks if block not in weak]
+    while pending:
+        graph = _whiten(graph, pending[0], {block.name for block in pending})
+        pending = pending[1:]
+    return graph
+
+
+def _uses(graph: Graph, block: Latent) -> dict[str, list[Varying]]:
+    uses = {
+        predictor.name: [term for term in predictor.terms if _block_of(term) == block.name]
+        for predictor in graph.of_kind(Predictor)
+    }
+    return {name: terms for name, terms in uses.items() if terms}  # type: ignore[misc]
+
+
+def _block_of(term: Expression) -> str | None:
+    return term.effects.name if isinstance(term, Varying) else None
+
+
+def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
+    """Whitening a process costs several gradients, which weak data do not repay."""
+    if not block.memory or block.may_explode:
+        return False
+    term = next(iter(_uses(graph, block).values()))[0]
+    if term.weights is None:
+        return False
+    weights = term.weights.value
+    totals = np.abs(weights).sum(axis=1, keepdims=True)
+    shares = weights / np.where(totals > 0, totals, 1)
+    return bool((shares**2).sum() < _WEAK_EVIDENCE * len(block.fitted.value))
+
+
+def _whiten(graph: Graph, block: Latent, pending: set[str]) -> Graph:
+    """Split each predictor into what is known before this block, and the rest."""
+    split, reaches = [], []
+    for name, terms in _uses(graph, block).items():
+        predictor = graph[name]
+        assert isinstance(predictor, Predictor)
+        known = tuple(term for term in predictor.terms if _block_of(term) not in pending)
+        rest = tuple(term for term in predictor.terms if _block_of(term) in pending)
+        before = Predictor(f"{name}.before.{block.name}", known, predictor.location, predictor.unit)
+        if known:
+            split += [before, replace(predictor, terms=(Ref(before.name), *rest))]
+        reaches.append(Reach(name, before.name if known else None, tuple(terms)))
+    coordinates = Whitened(block, tuple(reaches), _bandwidth(block, reaches[0].terms[0]))
+    how = "as a banded whole" if block.memory else "level by level"
+    return graph.with_nodes(
+        [*split, replace(block, coordinates=first_guess(coordinates, graph))],
+        f"{block.name} is whitened by its conditional posterior, {how}.",
+    )
+
+
+def _bandwidth(block: Latent, term: Varying) -> int:
+    """How many steps apart two effects may be and still be treated jointly."""
+    if not block.memory or term.weights is None:
+        return block.memory
+    assert block.report is not None
+    index, member = term.index.value, term.weights.value != 0
+    spans = np.where(member, index, 0).max(axis=1) - np.where(member, index, index.max()).min(
+        axis=1
+    )
+    return max(block.memory, min(int(spans.max()), _WIDEST_BAND // block.report.shape[1] - 1))

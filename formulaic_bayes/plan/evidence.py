@@ -1,0 +1,190 @@
+"""The quadratic approximation to the likelihood that whitens a block of effects.
+
+It starts as a rough guess, and the sampler refits it during warm-up. It enters the model as data,
+so refitting it compiles nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call
+from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
+
+
+class Reach(NamedTuple):
+    """A predictor that a block feeds, the node that sums its earlier terms, and the block's terms."""
+
+    predictor: str
+    before: str | None
+    terms: tuple[Varying, ...]
+
+
+class Probe(NamedTuple):
+    """Averages over some draws: nodes' values, and the log likelihood's derivatives by row.
+
+    `score` is by predictor, and `curvature`, the negative second derivative, by pair of them.
+    """
+
+    values: Mapping[str, np.ndarray]
+    score: Mapping[str, np.ndarray]
+    curvature: Mapping[tuple[str, str], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened(Structured):
+    block: Latent
+    reaches: tuple[Reach, ...]
+    bandwidth: int
+    guess: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def expression(self) -> Expression:
+        rows = len(self.reaches[0].terms[0].index.value)
+        evidence = call(
+            "whitening.Evidence",
+            *(Data(name, value) for name, value in self.guess.items()),
+            so_far=tuple(
+                Ref(each.before) if each.before else Data(f"{each.predictor}.zeros", np.zeros(rows))
+                for each in self.reaches
+            ),
+            loadings=tuple(tuple(term.loading for term in each.terms) for each in self.reaches),
+        )
+        kernel = "whitening.by_band" if self.block.memory else "whitening.by_level"
+        return call(kernel, self.block.name, self.block.distribution, evidence)
+
+    def refit(self, probe: Probe) -> dict[str, np.ndarray]:
+        """The data that centre the approximation on the probed draws.
+
+        At the effects' conditional mode, Pu = Zᵀs for the score s. So (P + H)u = Zᵀs + Hu, which
+        is b at the probed predictors.
+        """
+        names = [each.predictor for each in self.reaches]
+        weights = _positive_part(np.array([[probe.curvature[a, b] for b in names] for a in names]))
+        zeros = np.zeros(weights.shape[-1])
+        before = np.array(
+            [probe.values[each.before] if each.before else zeros for each in self.reaches]
+        )
+        target = np.array([probe.score[name] for name in names]) + (weights * before).sum(axis=1)
+        effects = probe.values[self.block.name]
+        levels, size = effects.shape
+        members = _members(self.reaches[0].terms[0], levels)
+        inflation, is_wide = _taper_inflation(members, self.bandwidth)
+        columns = self._columns()
+        anchor = np.column_stack([members.T @ (column * target[at]) for at, column in columns])
+        blocks = np.zeros((levels, size, self.bandwidth + 1, size))
+        for a, (part_a, column_a) in enumerate(columns):
+            for b, (part_b, column_b) in enumerate(columns):
+                by_row = weights[part_a, part_b] * column_a * column_b
+                blocks[:, a, :, b] = _diagonals(members, by_row * ~is_wide, self.bandwidth)
+                if is_wide.any():
+                    wide = _diagonals(members, by_row * is_wide * inflation, self.bandwidth)
+                    blocks[:, a, :, b] += wide * _taper(self.bandwidth)
+        name = self.block.name
+        return {
+            f"{name}.curvature": _as_band(blocks)
+            if self.block.memory
+            else blocks[:, :, 0].T.copy(),
+            f"{name}.anchor": anchor + _times(blocks, effects),
+            f"{name}.weights": weights,
+        }
+
+    def _columns(self) -> list[tuple[int, np.ndarray | float]]:
+        """For each of the block's terms in order, its predictor and its multiplier by row."""
+        found = {
+            term.first + at: (part, 1.0 if term.columns is None else term.columns.value[:, at])
+            for part, reach in enumerate(self.reaches)
+            for term in reach.terms
+            for at in range(term.width)
+        }
+        return [found[at] for at in sorted(found)]
+
+
+def first_guess(whitened: Whitened, graph: Graph) -> Whitened:
+    """As if each row measured its predictor at the typical value, give or take two units."""
+    rows = np.ones(len(whitened.reaches[0].terms[0].index.value))
+    assert whitened.block.report is not None
+    values = {whitened.block.name: np.zeros(whitened.block.report.shape)}
+    score, curvature = {}, {}
+    for reach in whitened.reaches:
+        predictor = graph[reach.predictor]
+        assert isinstance(predictor, Predictor)
+        values[reach.before or ""] = rows * predictor.location
+        score[reach.predictor] = 0 * rows
+        for other in whitened.reaches:
+            curvature[reach.predictor, other.predictor] = (
+                rows * (other is reach) / (2 * predictor.unit) ** 2
+            )
+    return replace(whitened, guess=whitened.refit(Probe(values, score, curvature)))
+
+
+def _positive_part(weights: np.ndarray) -> np.ndarray:
+    """Each row's matrix, without the negative curvature that a heavy tail or a mixture can have."""
+    diagonal = np.eye(len(weights), dtype=bool)
+    if not weights[~diagonal].any():
+        return np.maximum(weights, 0)
+    values, vectors = np.linalg.eigh(np.moveaxis(weights, -1, 0))
+    return np.einsum("nab,nb,ncb->acn", vectors, np.maximum(values, 0), vectors, order="C")
+
+
+def _members(term: Varying, levels: int) -> sparse.csr_array:
+    """Membership weights, rows by levels."""
+    index = term.index.value.reshape(len(term.index.value), -1)
+    weights = np.ones(index.shape) if term.weights is None else term.weights.value
+    rows, places = np.nonzero(weights)
+    cells = (weights[rows, places], (rows, index[rows, places]))
+    return sparse.csr_array(cells, shape=(len(index), levels))
+
+
+def _taper(bandwidth: int) -> np.ndarray:
+    """Bartlett's window, which cuts a matrix to a band and leaves it positive semidefinite."""
+    return 1 - np.arange(bandwidth + 1) / (bandwidth + 1)
+
+
+def _pairs(members: sparse.csr_array, apart: int) -> sparse.csr_array:
+    """The products of each row's weights that lie so many levels apart."""
+    return members[:, : members.shape[1] - apart].multiply(members[:, apart:])
+
+
+def _taper_inflation(members: sparse.csr_array, bandwidth: int) -> tuple[np.ndarray, np.ndarray]:
+    """The factor that gives each row its total curvature back, and which rows outreach the band."""
+    reach = range(min(bandwidth + 1, members.shape[1]))
+    shares = abs(members)
+    by_distance = np.array(
+        [(2 - (apart == 0)) * _pairs(shares, apart).sum(axis=1) for apart in reach]
+    )
+    is_wide = by_distance.sum(axis=0) < (1 - 1e-9) * shares.sum(axis=1) ** 2
+    kept = _taper(bandwidth)[: len(reach)] @ by_distance
+    return np.maximum(1, members.sum(axis=1) ** 2 / np.where(kept > 0, kept, 1)), is_wide
+
+
+def _diagonals(members: sparse.csr_array, by_row: np.ndarray, bandwidth: int) -> np.ndarray:
+    """Element [j, d] is (Mᵀ diag(by_row) M)[j, j + d]."""
+    levels = members.shape[1]
+    found = np.zeros((levels, bandwidth + 1))
+    if by_row.any():
+        for apart in range(min(bandwidth + 1, levels)):
+            found[: levels - apart, apart] = by_row @ _pairs(members, apart)
+    return found
+
+
+def _times(blocks: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """Hu, where blocks[j, :, d, :] is H's block for levels j and j + d."""
+    result = np.einsum("jab,jb->ja", blocks[:, :, 0], effects)
+    for apart in range(1, min(blocks.shape[2], len(effects))):
+        block = blocks[:-apart, :, apart]
+        result[:-apart] += np.einsum("jab,jb->ja", block, effects[apart:])
+        result[apart:] += np.einsum("jab,ja->jb", block, effects[:-apart])
+    return result
+
+
+def _as_band(blocks: np.ndarray) -> np.ndarray:
+    levels, size = blocks.shape[:2]
+    rows = blocks.reshape(levels, size, -1)
+    shifted = [np.pad(rows[:, at, at:], ((0, 0), (0, at))) for at in range(size)]
+    return np.stack(shifted, axis=1).reshape(levels * size, -1)

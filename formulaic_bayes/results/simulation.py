@@ -1,0 +1,95 @@
+"""New tables drawn from a model, with some unknowns set and the rest from their priors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
+from formulaic_bayes.results.posterior import find
+
+if TYPE_CHECKING:
+    from formulaic_bayes.model import Model
+
+
+def simulate(model: Model, values: Mapping[str, Any], seed: int) -> pd.DataFrame:
+    from formulaic_bayes.backend import evaluate
+
+    graph, bound = model.graph, model.bound
+    nodes = [response.node for response in bound.responses]
+    outcomes, used = evaluate.simulate(graph, model.forward, _given(graph, values), nodes, seed)
+    truth = {
+        each.label: float(used[each.node].flat[each.index])
+        for each in graph.population_labels.entries
+    }
+    if undrawn := [label for label, value in truth.items() if np.isnan(value)]:
+        cause = (
+            f"The priors of {listing(undrawn)} are flat or nearly empty, so cannot be drawn from."
+        )
+        raise UsageError(cause, remedy="Give these values, or proper priors.")
+    table = bound.table
+    for response in bound.responses:
+        if not np.isfinite(outcomes[response.node]).all():
+            cause = f"These parameters give values of `{response.name}` that are not finite."
+            raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
+        table = table.with_columns(response.outcome.as_column(outcomes[response.node], table))
+    table.frame.attrs = {"parameters": truth}
+    return table.frame
+
+
+def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """An array for each unknown, with NaN where the user set nothing."""
+    shapes = {node.name: node.report.shape for node in graph.nodes if node.report}
+    shapes |= {node.name: node.labels.shape for node in graph.of_kind(Parameter)}
+    given: dict[str, np.ndarray] = {}
+    # A single label overrides a pattern or a quantity that covers it.
+    found = sorted(
+        ((find(graph, name), name) for name in values.keys()), key=lambda pair: -len(pair[0])
+    )  # noqa: SIM118
+    for entries, name in found:
+        for entry, value in zip(entries, _numbers(name, values[name], len(entries)), strict=True):
+            given.setdefault(entry.node, np.full(shapes[entry.node], np.nan)).flat[entry.index] = (
+                value
+            )
+    _solve_for_unknowns(graph, given, shapes)
+    unknowns = {}
+    for node in (*graph.of_kind(Parameter), *graph.of_kind(Latent)):
+        unknowns[node.name] = array = given.get(node.name, np.full(shapes[node.name], np.nan))
+        if (
+            isinstance(node, Parameter)
+            and ((array < node.bounds[0]) | (array > node.bounds[1])).any()
+        ):
+            remedy = f"It lies between {node.bounds[0]:g} and {node.bounds[1]:g}."
+            raise UsageError(f"`{node.labels.quantity}` cannot take this value.", remedy=remedy)
+    return unknowns
+
+
+def _numbers(name: str, value: Any, count: int) -> np.ndarray:
+    try:
+        numbers = np.broadcast_to(np.ravel(np.asarray(value, dtype=float)), count)
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if not np.isfinite(numbers).all():
+        remedy = "Give one finite number" + (
+            f", or one for each of its {count} labels." if count > 1 else "."
+        )
+        raise UsageError(f"`{name}` cannot be {value!r}.", remedy=remedy)
+    return numbers
+
+
+def _solve_for_unknowns(
+    graph: Graph, given: dict[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    """Replace the values of derived quantities by those of the parameters beneath them."""
+    for node in reversed(graph.in_dependency_order()):
+        if not isinstance(node, Derived) or node.name not in given:
+            continue
+        if node.invert is None:
+            cause = f"`{node.name}` follows from other parameters, so it cannot be set."
+            raise UsageError(cause, remedy="Leave it out.")
+        for name, value in node.invert(given).items():
+            given[name] = np.reshape(value, shapes[name])
