@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class Model:
         chains: int = Settings.chains,
         draws: int = Settings.draws,
         warmup: int = Settings.warmup,
-        target_accept: float = Settings.target_accept,
+        target_accept: float | None = None,
         cores: int | None = None,
         progress: bool | None = None,
         quiet: bool = False,
@@ -97,9 +97,12 @@ class Model:
 
         from formulaic_bayes.backend.sampler import sample
         from formulaic_bayes.results.fit import Fit
+        from formulaic_bayes.results.verdict import thinning_wanted
 
         shows_progress = False if quiet and progress is None else progress
-        fitted = Fit(self, sample(self.planned, self.emitted, settings, cores, shows_progress))
+        judge = partial(thinning_wanted, self.graph)
+        sampled = sample(self.planned, self.emitted, settings, judge, cores, shows_progress)
+        fitted = Fit(self, sampled)
         if not fitted.verdict.healthy:
             warn(str(fitted.verdict), FitWarning)
         elif not quiet:

@@ -33,20 +33,22 @@ class Settings:
     chains: int = 4
     draws: int = 1000
     warmup: int = 400
-    target_accept: float = 0.8
+    target_accept: float | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 4), ("warmup", 1)):
             check_whole(name, getattr(self, name), least)
-        if not isinstance(self.target_accept, Real) or not 0 < self.target_accept < 1:
-            cause = f"`target_accept` cannot be {self.target_accept!r}."
+        target = self.target_accept
+        if target is not None and not (isinstance(target, Real) and 0 < target < 1):
+            cause = f"`target_accept` cannot be {target!r}."
             raise UsageError(cause, remedy="Give a number between 0 and 1.")
 
 
 class Attempt(NamedTuple):
     target_accept: float
+    thin: int
     divergences: int
-    transitions: int
+    draws: int
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ draws depend on the seed alone and not on cores or timing.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial, reduce
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -30,11 +30,14 @@ from formulaic_bayes.backend.transitions import (
 )
 from formulaic_bayes.backend.workers import Workers
 from formulaic_bayes.errors import SamplingError
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.nodes import Graph, Latent
 from formulaic_bayes.plan.evidence import Probe
 
+type Judge = Callable[[Mapping[str, np.ndarray]], int]
+"""From a fit's values, how many transitions each draw should have; 1 accepts them."""
+
 _ADAPT = -1.0
-_CAREFUL_TARGETS = (0.95, 0.99)
+_CAREFUL_TARGETS = (0.96, 0.995)
 _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
@@ -63,17 +66,23 @@ _SHORTEST_WINDOW = 5
 
 
 def sample(
-    graph: Graph, emitted: Emitted, settings: Settings, cores: int | None, progress: bool | None
+    graph: Graph,
+    emitted: Emitted,
+    settings: Settings,
+    thinning_wanted: Judge,
+    cores: int | None,
+    progress: bool | None,
 ) -> Draws:
     with precision(), Workers(settings.chains, cores, progress) as workers:
-        return _Sampler(Programs(graph, emitted), emitted, settings, workers).run()
+        return _Sampler(graph, emitted, settings, workers).run(thinning_wanted)
 
 
 class _Sampler:
-    def __init__(
-        self, programs: Programs, emitted: Emitted, settings: Settings, workers: Workers
-    ) -> None:
+    def __init__(self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers):
+        programs = Programs(graph, emitted)
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
+        # A process's posterior narrows sharply towards a unit root, so it starts with smaller steps.
+        self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
         advance, probe, self.report = map(
             workers.in_background, (programs.advance, programs.probe, programs.report)
         )
@@ -85,36 +94,33 @@ class _Sampler:
         self.step_size = min(1.0, self.dimension**-0.25)
         self.run_length = 1
 
-    def run(self) -> Draws:
+    def run(self, thinning_wanted: Judge) -> Draws:
+        """Try again with smaller steps after a divergence, and once with thinning after slow mixing."""
         settings = self.settings
-        targets = [
-            settings.target_accept,
-            *(t for t in _CAREFUL_TARGETS if t > settings.target_accept),
-        ]
-        chains = self.workers.each_chain(
-            self._start, np.random.SeedSequence(settings.seed).spawn(settings.chains)
-        )
+        seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
+        chains = self.workers.each_chain(self._start, seeds)
+        target, thin = settings.target_accept or self.first_target, 1
         attempts: list[Attempt] = []
-        for target in targets:
-            windows = _WINDOWS[-3:] if attempts else _WINDOWS
-            lengths = [
-                self._length(share) for share in (*(w.share for w in windows), _STEP_SIZE_SHARE)
-            ]
-            self.workers.begin(
-                "retrying" if attempts else "sampling",
-                settings.chains * (sum(lengths) + settings.draws),
-            )
-            for window, length in zip(windows, lengths, strict=False):
-                chains = self._adapt(chains, window, Run(length, _ADAPT, target, window.depth))
-            chains, _ = self._warm(chains, Run(lengths[-1], _ADAPT, target, DEEPEST_TREE))
-            chains, values, statistics = self._draw(
-                chains, give_up_on_divergence=target != targets[-1]
-            )
+        while True:
+            chains = self._warm_up(chains, target, thin, again=bool(attempts))
+            higher = next((each for each in _CAREFUL_TARGETS if each > target), None)
+            chains, values, statistics = self._draw(chains, thin, bool(higher))
             diverging = statistics["diverging"]
-            attempts.append(Attempt(target, int(diverging.sum()), diverging.size))
-            if not diverging.any():
-                break
-        return Draws(values, statistics, settings, tuple(attempts))
+            attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
+            if diverging.any() and higher:
+                target = higher
+            elif thin > 1 or (thin := thinning_wanted(values)) == 1:
+                return Draws(values, statistics, settings, tuple(attempts))
+
+    def _warm_up(self, chains: list[Chain], target: float, thin: int, again: bool) -> list[Chain]:
+        windows = _WINDOWS[-3:] if again else _WINDOWS
+        lengths = [self._length(window.share) for window in windows]
+        last = self._length(_STEP_SIZE_SHARE)
+        total = len(chains) * (sum(lengths) + last + thin * self.settings.draws)
+        self.workers.begin("retrying" if again else "sampling", total)
+        for window, length in zip(windows, lengths, strict=True):
+            chains = self._adapt(chains, window, Run(length, _ADAPT, target, window.depth))
+        return self._warm(chains, Run(last, _ADAPT, target, DEEPEST_TREE))[0]
 
     def _length(self, share: float) -> int:
         return max(_SHORTEST_WINDOW, round(share * self.settings.warmup))
@@ -189,11 +195,11 @@ class _Sampler:
         ).astype(int)
 
         def total(chain: np.ndarray) -> Any:
-            probes = (jax.device_get(self.probe(self.data, position)) for position in chain[later])
+            probes = (Probe.of(*jax.device_get(self.probe(self.data, at))) for at in chain[later])
             return reduce(partial(jax.tree.map, np.add), probes)
 
         totals = self.workers.each_chain(total, positions)
-        probe = Probe(*jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals))
+        probe = jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
             return chains
         before = self.data
@@ -209,32 +215,39 @@ class _Sampler:
         return chains
 
     def _draw(
-        self, chains: list[Chain], give_up_on_divergence: bool
+        self, chains: list[Chain], thin: int, give_up_on_divergence: bool
     ) -> tuple[list[Chain], dict[str, np.ndarray], dict[str, np.ndarray]]:
         report, total = self.workers.result(self.report), self.settings.draws
-        sample = jax.device_get(
-            report(self.data, np.zeros((longest_run(self.dimension), self.dimension)))
-        )
+        shapes = report(self.data, np.zeros((longest_run(self.dimension), self.dimension)))
         values = {
-            name: np.empty((len(chains), total, *each.shape[1:])) for name, each in sample.items()
+            name: np.empty((len(chains), total, *each.shape[1:])) for name, each in shapes.items()
         }
-        statistics = np.empty((len(chains), total, len(STATISTICS)))
+        statistics = np.empty((len(chains), total * thin, len(STATISTICS)))
 
         def one(start: int, stop: int, number: int) -> Chain:
             run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
-            chain = chains[number]
             for chain, trace, count in self._transitions(chains[number], run):  # noqa: B007
+                kept = np.flatnonzero((start + np.arange(count) + 1) % thin == 0)
                 for name, rows in jax.device_get(report(self.data, trace.positions)).items():
-                    values[name][number, start : start + count] = rows[:count]
+                    values[name][number, (start + kept) // thin] = rows[kept]
                 statistics[number, start : start + count] = trace.statistics[:count]
                 start += count
             return chain
 
-        for start in range(0, total, _DRAWS_A_ROUND):
-            stop = min(start + _DRAWS_A_ROUND, total)
+        for start in range(0, total * thin, _DRAWS_A_ROUND * thin):
+            stop = min(start + _DRAWS_A_ROUND * thin, total * thin)
             chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
             if give_up_on_divergence and statistics[:, start:stop, -1].any():
                 break
-        by_name = dict(zip(STATISTICS, np.moveaxis(statistics[:, :stop], -1, 0), strict=True))
-        by_name |= {name: by_name[name].astype(int) for name in ("tree_depth", "n_steps")}
-        return chains, values, by_name | {"diverging": by_name["diverging"].astype(bool)}
+        return chains, values, _by_name(statistics[:, :stop], thin)
+
+
+def _by_name(statistics: np.ndarray, thin: int) -> dict[str, np.ndarray]:
+    """A kept draw answers for the work, and the divergences, of those skipped before it."""
+    grouped = statistics.reshape(len(statistics), -1, thin, len(STATISTICS))
+    every = dict(zip(STATISTICS, np.moveaxis(grouped, -1, 0), strict=True))
+    return {name: each[..., -1] for name, each in every.items()} | {
+        "tree_depth": every["tree_depth"].max(axis=-1).astype(int),
+        "n_steps": every["n_steps"].sum(axis=-1).astype(int),
+        "diverging": every["diverging"].any(axis=-1),
+    }

@@ -30,21 +30,23 @@ def choose_centring(graph: Graph) -> Graph:
     blocks = [block for block in blocks if _uses(graph, block)]
     weak = [block for block in blocks if _is_weakly_informed(graph, block)]
     for block in weak:
-        remark = f"{block.name} is non-centred, as each step has little data."
+        remark = f"{block.name} is non-centred, as each level has little data."
         graph = graph.with_nodes([replace(block, coordinates=_Noncentred(block))], remark)
     pending = [block for block in blocks if block not in weak]
     while pending:
-        graph = _whiten(graph, pending[0], {block.name for block in pending})
+        graph = _whiten(graph, pending[0], [block.name for block in pending])
         pending = pending[1:]
     return graph
 
 
 def _uses(graph: Graph, block: Latent) -> dict[str, list[Varying]]:
-    uses = {
-        predictor.name: [term for term in predictor.terms if _block_of(term) == block.name]
-        for predictor in graph.of_kind(Predictor)
-    }
-    return {name: terms for name, terms in uses.items() if terms}  # type: ignore[misc]
+    uses = {each.name: _terms_of(each, block.name) for each in graph.of_kind(Predictor)}
+    return {name: terms for name, terms in uses.items() if terms}
+
+
+def _terms_of(predictor: Predictor, block: str) -> list[Varying]:
+    varying = (term for term in predictor.terms if isinstance(term, Varying))
+    return [term for term in varying if term.effects.name == block]
 
 
 def _block_of(term: Expression) -> str | None:
@@ -52,8 +54,8 @@ def _block_of(term: Expression) -> str | None:
 
 
 def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
-    """Whitening a process costs several gradients, which weak data do not repay."""
-    if not block.memory or block.may_explode:
+    """Whitening shared memberships is costly or rough, and weak data do not repay it."""
+    if block.may_explode:
         return False
     term = next(iter(_uses(graph, block).values()))[0]
     if term.weights is None:
@@ -64,7 +66,7 @@ def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
     return bool((shares**2).sum() < _WEAK_EVIDENCE * len(block.fitted.value))
 
 
-def _whiten(graph: Graph, block: Latent, pending: set[str]) -> Graph:
+def _whiten(graph: Graph, block: Latent, pending: list[str]) -> Graph:
     """Split each predictor into what is known before this block, and the rest."""
     split, reaches = [], []
     for name, terms in _uses(graph, block).items():
@@ -75,7 +77,8 @@ def _whiten(graph: Graph, block: Latent, pending: set[str]) -> Graph:
         before = Predictor(f"{name}.before.{block.name}", known, predictor.location, predictor.unit)
         if known:
             split += [before, replace(predictor, terms=(Ref(before.name), *rest))]
-        reaches.append(Reach(name, before.name if known else None, tuple(terms)))
+        later = (term for other in pending[1:] for term in _terms_of(predictor, other))
+        reaches.append(Reach(name, before.name if known else None, tuple(terms), tuple(later)))
     coordinates = Whitened(block, tuple(reaches), _bandwidth(block, reaches[0].terms[0]))
     how = "as a banded whole" if block.memory else "level by level"
     return graph.with_nodes(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,22 +18,32 @@ from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 
 
 class Reach(NamedTuple):
-    """A predictor that a block feeds, the node that sums its earlier terms, and the block's terms."""
+    """A predictor that a block feeds, and its terms: summed `before` it, its own, and `later`."""
 
     predictor: str
     before: str | None
     terms: tuple[Varying, ...]
+    later: tuple[Varying, ...]
 
 
 class Probe(NamedTuple):
     """Averages over some draws: nodes' values, and the log likelihood's derivatives by row.
 
     `score` is by predictor, and `curvature`, the negative second derivative, by pair of them.
+    `variances` has each block's mean square by term.
     """
 
     values: Mapping[str, np.ndarray]
     score: Mapping[str, np.ndarray]
     curvature: Mapping[tuple[str, str], np.ndarray]
+    variances: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(cls, values: Mapping[str, np.ndarray], score: Any, curvature: Any) -> Probe:
+        variances = {
+            name: (each**2).mean(axis=0) for name, each in values.items() if each.ndim == 2
+        }
+        return cls(values, score, curvature, variances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +76,8 @@ class Whitened(Structured):
         """
         names = [each.predictor for each in self.reaches]
         weights = _positive_part(np.array([[probe.curvature[a, b] for b in names] for a in names]))
+        shares = [_unabsorbed(each, weights[at, at], probe) for at, each in enumerate(self.reaches)]
+        weights = weights * np.sqrt(np.array(shares)[:, None] * shares)
         zeros = np.zeros(weights.shape[-1])
         before = np.array(
             [probe.values[each.before] if each.before else zeros for each in self.reaches]
@@ -120,7 +132,25 @@ def first_guess(whitened: Whitened, graph: Graph) -> Whitened:
             curvature[reach.predictor, other.predictor] = (
                 rows * (other is reach) / (2 * predictor.unit) ** 2
             )
-    return replace(whitened, guess=whitened.refit(Probe(values, score, curvature)))
+    return replace(whitened, guess=whitened.refit(Probe.of(values, score, curvature)))
+
+
+def _unabsorbed(reach: Reach, curvature: np.ndarray, probe: Probe) -> np.ndarray:
+    """The share of each row's curvature that the later, finer blocks leave for this one.
+
+    Rows with curvature h in all, which share a level here and an effect of variance v there, tell
+    this level only h/(1 + vh).
+    """
+    share, own = np.ones_like(curvature), reach.terms[0]
+    for term in reversed(reach.later):
+        if own.weights or term.weights or term.effects.name not in probe.variances:
+            continue
+        variances = probe.variances[term.effects.name][term.first : term.first + term.width]
+        variance = variances[0] if term.columns is None else term.columns.value**2 @ variances
+        pairs = own.index.value.astype(np.int64) << 32 | term.index.value
+        cell = np.unique(pairs, return_inverse=True)[1]
+        share /= 1 + np.bincount(cell, variance * curvature * share)[cell]
+    return share
 
 
 def _positive_part(weights: np.ndarray) -> np.ndarray:

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from formulaic_bayes.backend.draws import Attempt
 from formulaic_bayes.errors import counted
+from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.results.posterior import Posterior
+from formulaic_bayes.results.summary import diagnose
 
 HIGHEST_R_HAT = 1.01
 LOWEST_ESS = 400
+_AMPLE_DRAWS = 2000
+_MOST_THINNING = 5
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,7 @@ class Verdict:
     ess: float
     divergences: int
     problems: tuple[str, ...]
-    retries: str
+    retries: tuple[str, ...]
 
     @classmethod
     def of(cls, summary: pd.DataFrame, attempts: tuple[Attempt, ...]) -> Verdict:
@@ -42,18 +50,21 @@ class Verdict:
             )
         if last.divergences:
             problems.append(
-                f"{last.divergences:,} of {last.transitions:,} transitions diverged, so part of the "
+                f"{last.divergences:,} of {last.draws:,} draws diverged, so part of the "
                 "posterior may be missed. Tighten the priors on scales, or simplify the model."
             )
-        retries = ""
-        if abandoned:
-            retries = (
-                f"Sampling diverged at first, so it was redone with smaller steps "
+        retries = []
+        if abandoned and last.target_accept > abandoned[0].target_accept:
+            retries.append(
+                "Sampling diverged at first, so it was redone with smaller steps "
                 f"(target acceptance {last.target_accept:g})."
             )
-        return cls(
-            float(r_hats.max()), float(sizes.min()), last.divergences, tuple(problems), retries
-        )
+        if last.thin > 1:
+            retries.append(
+                f"The chains mixed slowly, so they were run {last.thin} times as long and thinned."
+            )
+        figures = float(r_hats.max()), float(sizes.min()), last.divergences
+        return cls(*figures, tuple(problems), tuple(retries))
 
     @property
     def healthy(self) -> bool:
@@ -65,6 +76,18 @@ class Verdict:
             f"{counted(self.divergences, 'divergence')}."
         )
         headline = "The fit is healthy" if self.healthy else "Do not trust this fit yet"
-        return "\n".join(filter(None, [f"{headline}: {figures}", *self.problems, self.retries]))
+        return "\n".join([f"{headline}: {figures}", *self.problems, *self.retries])
 
     __repr__ = __str__
+
+
+def thinning_wanted(graph: Graph, values: Mapping[str, np.ndarray]) -> int:
+    """How many times longer to run, if the draws ought to be enough for a healthy fit and are not."""
+    posterior, entries = Posterior(graph, values), graph.population_labels.entries
+    if math.prod(posterior.shape) < _AMPLE_DRAWS:
+        return 1
+    table = diagnose(posterior.stacked(entries), [entry.label for entry in entries])
+    ess = table[["ess_bulk", "ess_tail"]].min(axis=None)
+    if not (table["r_hat"].max() > HIGHEST_R_HAT or ess < LOWEST_ESS):
+        return 1
+    return int(np.clip(np.ceil(2.5 * LOWEST_ESS / ess), 2, _MOST_THINNING))

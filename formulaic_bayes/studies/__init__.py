@@ -1,0 +1,1 @@
+"""Simulated study designs."""
