@@ -17,13 +17,22 @@ from formulaic_bayes.errors import (
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model, fit
+    from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.results.scenarios import consecutive
+    from formulaic_bayes.studies.therapy import rolling_groups
+    from formulaic_bayes.variations import variants
 
 # These load on first use, so that a syntax error does not wait for pandas.
 _HOMES = {
     "Fit": "results.fit",
     "Model": "model",
+    "average": "results.comparison",
+    "compare": "results.comparison",
+    "consecutive": "results.scenarios",
     "fit": "model",
+    "rolling_groups": "studies.therapy",
+    "variants": "variations",
 }
 
 __all__ = [
@@ -38,7 +47,12 @@ __all__ = [
     "PriorError",
     "SamplingError",
     "UsageError",
+    "average",
+    "compare",
+    "consecutive",
     "fit",
+    "rolling_groups",
+    "variants",
 ]
 
 

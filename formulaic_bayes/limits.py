@@ -3,6 +3,7 @@
 from formulaic_bayes.errors import LimitError, Span
 
 FORMULA_CHARACTERS = 100_000
+HYPOTHESIS_CHARACTERS = 2_000
 NESTING = 50
 TERMS = 2_000
 DESIGN_COLUMNS = 2_000

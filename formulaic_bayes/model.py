@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +17,18 @@ from formulaic_bayes import plan as planner
 from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.binding import bind
+from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import FitWarning, PriorError, warn
+from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
 from formulaic_bayes.graph import text
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.expressions import Data, call
+from formulaic_bayes.graph.nodes import Latent, Likelihood, Parameter
 from formulaic_bayes.syntax.parser import parse
+from formulaic_bayes.syntax.revising import revise
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from formulaic_bayes.results.fit import Fit
 
 
@@ -109,6 +116,32 @@ class Model:
             print(fitted.verdict, file=sys.stderr)
         return fitted
 
+    def update(self, change: str, data: Any = None) -> Model:
+        """A model with a changed formula, as in `". ~ . + age"` or `"prior coef ~ flat"`."""
+        outcomes = [response.outcome.node for response in self.bound.responses]
+        formula = revise(self.program, parse(change), outcomes, FAMILIES)
+        table = self.bound.whole_table
+        data = table if data is None else data
+        return Model(formula, data, tables=table.tables, functions=table.functions, plan=self.plan)
+
+    def without_rows(self, held_out: np.ndarray) -> Model:
+        """The same model, blind to some outcomes. One compilation serves every choice of rows."""
+        kept = Data("rows kept", ~held_out, by_row=True)
+        graph = self.graph.with_nodes(
+            replace(node, distribution=call("responses.Masked", node.distribution, kept))
+            for node in self.graph.of_kind(Likelihood)
+        )
+        blind = copy(self)
+        blind.planned = planner.plan(graph) if self.plan else graph
+        blind.emitted = emit(blind.planned)
+        return blind
+
+    def plot_attendance(self, grouping: str | None = None) -> Figure:
+        """Which levels of an `mm` term each row belongs to."""
+        from formulaic_bayes.results import plots
+
+        return plots.attendance(self, grouping)
+
     def simulate(
         self, values: Mapping[str, Any] | None = None, *, seed: int | None = None
     ) -> pd.DataFrame:
@@ -132,14 +165,19 @@ class Model:
     __repr__ = __str__
 
 
-def fit(
-    formula: str,
-    data: Any,
-    *,
-    tables: Mapping[str, Any] | None = None,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    plan: bool = True,
-    **sampling: Any,
-) -> Fit:
-    """Build a `Model` and fit it; `sampling` goes to `Model.fit`."""
-    return Model(formula, data, tables=tables, functions=functions, plan=plan).fit(**sampling)
+def fit(formula: str, data: Any, **options: Any) -> Fit:
+    """Build a `Model` and fit it, with the options of `Model` and of `Model.fit`."""
+    building, sampling = split_options(options)
+    return Model(formula, data, **building).fit(**sampling)
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for building a model, and those for fitting it."""
+    building, sampling = Model.__init__.__kwdefaults__ or {}, Model.fit.__kwdefaults__ or {}
+    for name in options.keys() - building - sampling.keys():
+        remedy = suggest(name, [*sampling, *building], "options")
+        raise UsageError(f"There is no option `{name}`.", remedy=remedy)
+    return (
+        {name: value for name, value in options.items() if name in building},
+        {name: value for name, value in options.items() if name in sampling},
+    )

@@ -39,6 +39,8 @@ class Table:
         functions: Mapping[str, Callable[..., Any]] | None = None,
         title: str = "the table",
     ) -> Table:
+        if isinstance(data, Table):
+            return data
         source = read(data)
         beside = {
             name: cls.read(table, functions=functions, title=f"the table `{name}`")
@@ -69,6 +71,11 @@ class Table:
             text = values.astype("str").str.strip()
             return text.mask(text == "")
         return values
+
+    def column_named(self, name: str) -> pd.Series:
+        """A column that an argument names, and not the formula."""
+        text = str(name)
+        return self.column(Name(text, span=Span(text, 0, len(text))))
 
     def side_table(self, name: Name) -> Table:
         if name.name not in self.tables:

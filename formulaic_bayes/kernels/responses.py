@@ -9,7 +9,7 @@ from jax import Array
 from formulaic_bayes.components.families.base import FAMILIES, Family
 from formulaic_bayes.components.links import Linked
 
-__all__ = ["Linked", "Response", "family"]
+__all__ = ["Linked", "Masked", "Response", "family"]
 
 
 def family(name: str, *settings: object) -> Family:
@@ -48,3 +48,16 @@ class Response(dist.Distribution):
             for name, each in self.parameters.items()
         }
         return self.family.sample(key, **spread_out)
+
+
+class Masked(dist.Distribution):
+    """A response of which only the `kept` rows add to the likelihood."""
+
+    support = dist.constraints.real
+
+    def __init__(self, response: dist.Distribution, kept: Array) -> None:
+        self.response, self.kept = response, kept
+        super().__init__(batch_shape=response.batch_shape)
+
+    def log_prob(self, value: Array) -> Array:
+        return jnp.where(self.kept, self.response.log_prob(value), 0)

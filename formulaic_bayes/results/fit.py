@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,20 +13,27 @@ import pandas as pd
 import xarray as xr
 
 from formulaic_bayes.backend.draws import Draws, chosen_seed
+from formulaic_bayes.errors import UsageError, counted
+from formulaic_bayes.results import criteria, effects, sensitivity
+from formulaic_bayes.results.criteria import Criterion
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.hypotheses import satisfied, test
 from formulaic_bayes.results.posterior import Posterior, by_draw, find, safe_name
 from formulaic_bayes.results.predictions import Query, response_named
-from formulaic_bayes.results.summary import describe, summarise
+from formulaic_bayes.results.summary import as_text, describe, summarise
 from formulaic_bayes.results.verdict import Verdict
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from formulaic_bayes.model import Model
 
 
 class Fit:
     """A model's posterior draws, and what follows from them."""
 
-    def __init__(self, model: Model, sampled: Draws) -> None:
-        self.model, self.sampled = model, sampled
+    def __init__(self, model: Model, sampled: Draws, conditions: tuple[str, ...] = ()) -> None:
+        self.model, self.sampled, self.conditions = model, sampled, conditions
         self.posterior = Posterior(model.graph, sampled.values)
 
     @property
@@ -50,7 +59,7 @@ class Fit:
         if labels is None:
             entries = (graph.all_labels if units else graph.population_labels).entries
         else:
-            names = [labels] if isinstance(labels, str) else labels
+            names = _listed(labels)
             entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
         return summarise(self.posterior.stacked(entries), [entry.label for entry in entries], prob)
 
@@ -127,33 +136,123 @@ class Fit:
         )
         return query.whole(query.rows_of(data, tables), self.posterior, "unit")
 
+    def effect(
+        self,
+        column: str,
+        *,
+        kind: str | Sequence[str] = "mean",
+        values: Sequence[Any] | None = None,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] = (),
+        groups: str = "keep",
+        members: Any = None,
+        data: Any = None,
+        prob: float = 0.95,
+        seed: int | None = None,
+        response: str | None = None,
+    ) -> Estimates:
+        """The average marginal effect of a column on the mean outcome, or on the parts in `kind`.
+
+        That is each level against the reference, the higher of two values against the lower, the
+        slope of a continuous column, or the later `values` against the first. `at` fixes other
+        columns, `by` averages within strata, and `members` says what the rows would attend.
+        """
+        queries = [self._query(response, each, groups, seed) for each in _listed(kind)]
+        return effects.effect(
+            self.posterior, queries, column, data, values, at or {}, _listed(by), members, prob
+        )
+
+    def hypothesis(self, hypotheses: str | Sequence[str], *, prob: float = 0.95) -> Estimates:
+        """For text such as `"a > 2 * b"`: the left side less the right, and its probability."""
+        return test(self.posterior, _listed(hypotheses), prob)
+
+    def where(self, condition: str) -> Fit:
+        """The draws that satisfy a condition, as a fit of one chain; `share` says how many did."""
+        kept = satisfied(self.posterior, condition)
+        if kept.sum() < 4:
+            cause = f"Only {kept.sum()} of {kept.size:,} draws satisfy `{condition}`."
+            raise UsageError(cause, remedy="Loosen the condition, or take more draws.")
+
+        def restrict(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {name: each[kept.reshape(each.shape[:2])][None] for name, each in arrays.items()}
+
+        sampled = self.sampled
+        sampled = replace(
+            sampled, values=restrict(sampled.values), statistics=restrict(sampled.statistics)
+        )
+        return Fit(self.model, sampled, (*self.conditions, condition))
+
+    @property
+    def share(self) -> float:
+        """The share of the sampler's draws that this fit holds: 1, unless it came from `where`."""
+        settings = self.sampled.settings
+        return math.prod(self.posterior.shape) / (settings.chains * settings.draws)
+
+    def update(self, change: str, data: Any = None, **sampling: Any) -> Fit:
+        """Fit a changed formula, as in `". ~ . + age"`, with the same sampler settings."""
+        return self.model.update(change, data).fit(**asdict(self.sampled.settings) | sampling)
+
+    def refitted(self, model: Model) -> Fit:
+        """Another model, quietly, under this fit's settings and conditions."""
+        return reduce(
+            Fit.where, self.conditions, model.fit(**asdict(self.sampled.settings), quiet=True)
+        )
+
+    def loo(self, *, by: str | None = None, refit: bool = False) -> Criterion:
+        """Leave-one-out cross-validation. `refit` does exactly the units with a high Pareto k."""
+        return criteria.warn_unless_reliable(criteria.loo(criteria.Units(self, by), refit))
+
+    def waic(self, *, by: str | None = None) -> Criterion:
+        return criteria.warn_unless_reliable(criteria.waic(criteria.Units(self, by)))
+
+    def dic(self) -> Criterion:
+        return criteria.warn_unless_reliable(criteria.dic(criteria.Units(self, None)))
+
+    def kfold(self, folds: int = 10, *, by: str | None = None, seed: int = 0) -> Criterion:
+        """Cross-validation by refitting without each fold of rows, or of the levels of `by`."""
+        return criteria.kfold(criteria.Units(self, by), folds, chosen_seed(seed))
+
+    def sensitivity(
+        self, priors: Mapping[str, str] | Iterable[str], labels: str | Iterable[str] | None = None
+    ) -> pd.DataFrame:
+        """One summary of this fit and of a refit under each text of `prior` statements."""
+        return sensitivity.refits(self, priors).summary(labels)
+
+    def power_scale(self, labels: str | Iterable[str] | None = None) -> pd.DataFrame:
+        """Each label's sensitivity to the prior and to the likelihood, without refitting."""
+        return sensitivity.power_scale(self, list(self.summary(labels).index))
+
+    def plot_attendance(self, grouping: str | None = None) -> Figure:
+        """Which levels of an `mm` term each row belongs to."""
+        return self.model.plot_attendance(grouping)
+
+    def plot_effects(self, grouping: str | None = None) -> Figure:
+        """A grouping's effects over its levels, with bands."""
+        from formulaic_bayes.results import plots
+
+        return plots.effects_over_time(self, grouping)
+
+    def plot_check(self, *, response: str | None = None, seed: int | None = None) -> Figure:
+        """Replicated outcomes beside the observed ones."""
+        from formulaic_bayes.results import plots
+
+        return plots.predictive_check(self, self._query(response, "response", "keep", seed))
+
     def _query(self, response: str | None, kind: str, groups: str, seed: int | None) -> Query:
         return Query.of(
             self.model, response, kind, groups, self.seed if seed is None else chosen_seed(seed)
         )
 
     def __str__(self) -> str:
-        chains, draws = self.posterior.shape
-        heading = (
-            f"{self.model.bound.notes[0]} {chains} chains of {draws:,} draws, seed {self.seed}."
-        )
-        return "\n\n".join(
-            [f"{self.model.program}\n{heading}", as_text(self._summary), str(self.verdict)]
-        )
+        settings = self.sampled.settings
+        size = f"{counted(settings.chains, 'chain')} of {settings.draws:,} draws, seed {self.seed}."
+        if self.conditions:
+            size += f" Only the {self.share:.1%} with {' & '.join(self.conditions)} are used."
+        heading = "\n".join([str(self.model.program), *self.model.bound.notes, size])
+        return "\n\n".join([heading, as_text(self._summary), str(self.verdict)])
 
     __repr__ = __str__
 
 
-def as_text(summary: pd.DataFrame) -> str:
-    """A summary with each row's estimates shown to the precision that its sd warrants."""
-    estimates = summary.columns.drop(["ess_bulk", "ess_tail", "r_hat"])
-    shown = summary.astype(object)
-    for label, row in summary.iterrows():
-        decimals = 2 - int(np.floor(np.log10(row["sd"]))) if 0 < row["sd"] < np.inf else 99
-        style = f".{max(decimals, 0)}f" if -6 < decimals < 8 else ".4g"
-        shown.loc[label, estimates] = [format(value, style) for value in row[estimates]]
-    for column, style in (("ess_bulk", ".0f"), ("ess_tail", ".0f"), ("r_hat", ".3f")):
-        shown[column] = [
-            "" if np.isnan(value) else format(value, style) for value in summary[column]
-        ]
-    return shown.to_string(index_names=False)
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

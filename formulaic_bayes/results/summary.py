@@ -49,3 +49,18 @@ def diagnose(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
             varying = varying[:, 0, : 2 * half].reshape(-1, 2, half)
         table.loc[varies, "r_hat"] = array_stats.rhat(varying)
     return table
+
+
+def as_text(summary: pd.DataFrame) -> str:
+    """A summary with each row's estimates shown to the precision that its sd warrants."""
+    estimates = summary.columns.drop(["ess_bulk", "ess_tail", "r_hat"])
+    shown = summary.astype(object)
+    for label, row in summary.iterrows():
+        decimals = 2 - int(np.floor(np.log10(row["sd"]))) if 0 < row["sd"] < np.inf else 99
+        style = f".{max(decimals, 0)}f" if -6 < decimals < 8 else ".4g"
+        shown.loc[label, estimates] = [format(value, style) for value in row[estimates]]
+    for column, style in (("ess_bulk", ".0f"), ("ess_tail", ".0f"), ("r_hat", ".3f")):
+        shown[column] = [
+            "" if np.isnan(value) else format(value, style) for value in summary[column]
+        ]
+    return shown.to_string(index_names=False)

@@ -1,0 +1,167 @@
+"""Several fits of the same outcomes: ranking them, and averaging over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.data.arithmetic import columns_of, numbers
+from formulaic_bayes.errors import FitWarning, UsageError, warn
+from formulaic_bayes.results import criteria
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fit import Fit
+from formulaic_bayes.results.predictions import choose
+
+type Fits = Mapping[Any, Fit] | Iterable[Fit]
+
+
+def compare(
+    fits: Fits, criterion: str = "loo", *, by: str | None = None, refit: bool = False
+) -> pd.DataFrame:
+    """Fits from best to worst, by "loo", "waic", "dic" or "kfold".
+
+    `elpd_diff` is each one's distance from the best, and `diff_se` that distance's standard error.
+    `weight` is its share in the best predictive mixture (stacking; Yao et al. 2018).
+    """
+    named = _comparable(fits)
+    measures: dict[str, Callable[[criteria.Units], criteria.Criterion]] = {
+        "loo": lambda units: criteria.loo(units, refit),
+        "waic": criteria.waic,
+        "dic": criteria.dic,
+        "kfold": lambda units: criteria.kfold(units, 10, seed=0),
+    }
+    choose("criterion", criterion, list(measures))
+    scores = {name: measures[criterion](criteria.Units(fit, by)) for name, fit in named.items()}
+    if doubts := [f"{name}: {score}" for name, score in scores.items() if not score.reliable]:
+        warn("\n".join(doubts), FitWarning)
+    pointwise = np.array([score.pointwise["elpd"] for score in scores.values()])
+    behind = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    table = pd.DataFrame(
+        {
+            column: [getattr(score, column) for score in scores.values()]
+            for column in ("elpd", "se", "p", "deviance")
+        },
+        index=pd.Index(list(scores)).set_names(getattr(fits, "names", None)),
+    ).assign(
+        elpd_diff=behind.sum(axis=1),
+        diff_se=behind.std(axis=1) * np.sqrt(behind.shape[1]),
+        weight=_stacking(pointwise),
+        reliable=[score.reliable for score in scores.values()],
+    )
+    return table.sort_values("elpd", ascending=False)
+
+
+def average(fits: Fits, weights: Any = None, *, seed: int = 0) -> Average:
+    """A mixture of the fits, by stacking on LOO unless `weights` gives one number for each."""
+    named = _comparable(fits)
+    if weights is None:
+        weights = compare(named)["weight"]
+    if isinstance(weights, Mapping | pd.Series):
+        weights = [weights.get(name, np.nan) for name in named]
+    shares = np.asarray(weights, dtype=float)
+    if shares.shape != (len(named),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
+        remedy = f"Give {len(named)} numbers, none negative and not all zero."
+        raise UsageError("These weights do not suit the fits.", remedy=remedy)
+    return Average(named, shares / shares.sum(), seed)
+
+
+class Average:
+    """Each draw comes from one of the fits, in proportion to its weight."""
+
+    def __init__(self, fits: Mapping[Hashable, Fit], weights: np.ndarray, seed: int) -> None:
+        self.fits, self.weights = fits, pd.Series(weights, index=list(fits), name="weight")
+        chains, draws = np.min([fit.posterior.shape for fit in fits.values()], axis=0)
+        evenly = (np.random.default_rng(seed).permutation(chains * draws) + 0.5) / (chains * draws)
+        self._source = np.searchsorted(np.cumsum(weights), evenly).reshape(chains, draws)
+
+    def draws(self, label: str) -> xr.DataArray:
+        return self._mix([fit.draws(label) for fit in self.fits.values()])
+
+    def predict(self, *arguments: Any, **options: Any) -> xr.DataArray:
+        """As `Fit.predict`."""
+        return self._mix([fit.predict(*arguments, **options) for fit in self.fits.values()])
+
+    def effect(self, column: str, *, prob: float = 0.95, **options: Any) -> Estimates:
+        """As `Fit.effect`."""
+        effects = [fit.effect(column, **options) for fit in self.fits.values()]
+        notes = [note for each in effects for note in each.notes]
+        mixed = self._mix([each.draws for each in effects])
+        return Estimates.of(
+            np.moveaxis(mixed.values, -1, 0), list(mixed["label"].values), prob, notes
+        )
+
+    def summary(self, *, prob: float = 0.95) -> Estimates:
+        """The labels that all the fits have."""
+        first, *rest = (fit.summary().index for fit in self.fits.values())
+        shared = [label for label in first if all(label in other for other in rest)]
+        return Estimates.of(np.array([self.draws(label) for label in shared]), shared, prob)
+
+    def _mix(self, arrays: list[xr.DataArray]) -> xr.DataArray:
+        """Aligning keeps the draws, and the labels or rows, that every array has."""
+        aligned = xr.align(*arrays, join="inner")
+        mixed = aligned[0].copy()
+        for number, array in enumerate(aligned):
+            mixed.values[self._source == number] = array.values[self._source == number]
+        return mixed
+
+    def __repr__(self) -> str:
+        return f"{self.weights.round(3).to_frame().T}\n\n{self.summary()!r}"
+
+
+def _comparable(fits: Fits) -> dict[Hashable, Fit]:
+    named = dict(
+        fits if isinstance(fits, Mapping) else enumerate(fits if isinstance(fits, Iterable) else ())
+    )
+    if not named or not all(isinstance(fit, Fit) for fit in named.values()):
+        raise UsageError(
+            "These are not fits.", remedy="Pass a list of fits, or a dict of them by name."
+        )
+    (first, reference), *others = ((name, fit.model.bound) for name, fit in named.items())
+    for name, bound in others:
+        if not bound.table.frame.index.equals(reference.table.frame.index):
+            raise UsageError(
+                f"Fits {first} and {name} use different rows ({len(reference.table):,} and {len(bound.table):,}).",
+                remedy="Drop the rows that either lacks a value for, and fit both again.",
+            )
+        if not np.array_equal(_scored(bound), _scored(reference)):
+            raise UsageError(
+                f"Fits {first} and {name} do not score the same outcomes in the same way.",
+                remedy="They need the same responses, and a probability, such as a hurdle's for "
+                "zero, cannot be compared with a density.",
+            )
+    return named
+
+
+def _scored(bound: Bound) -> list[np.ndarray]:
+    """For each response, which rows have a probability, and the value that each row scores."""
+    found = []
+    for response in bound.responses:
+        outcome, table = response.outcome, bound.table
+        y, columns = outcome(table), set(columns_of(outcome.node, table))
+        is_mass = outcome.family.point_masses(y)
+        # The likelihood of log(y), say, is reported for y.
+        transforms_a_column = len(columns) == 1 and not is_mass.all()
+        found += [
+            is_mass,
+            np.where(is_mass, y, numbers(columns.pop(), table)) if transforms_a_column else y,
+        ]
+    return found
+
+
+def _stacking(pointwise: np.ndarray) -> np.ndarray:
+    """The weights w that maximise Σᵢ log Σₖ wₖ exp(elpd[k, i])."""
+    densities = np.exp(pointwise - pointwise.max(axis=0))
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = softmax(free)
+        mixture = weights @ densities
+        return -np.log(mixture).sum(), -weights * (densities / mixture - 1).sum(axis=1)
+
+    return softmax(minimize(loss, np.zeros(len(pointwise)), jac=True).x)

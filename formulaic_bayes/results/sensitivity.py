@@ -1,0 +1,55 @@
+"""How much the priors matter."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.results.criteria import Units
+from formulaic_bayes.results.posterior import by_draw, safe_name
+from formulaic_bayes.variations import Variants
+
+if TYPE_CHECKING:
+    from formulaic_bayes.results.fit import Fit
+
+_ORIGINAL = "as fitted"
+
+
+def refits(fit: Fit, priors: Mapping[str, str] | Iterable[str] | str) -> Variants:
+    listed = [priors] if isinstance(priors, str) else priors
+    named = listed if isinstance(listed, Mapping) else {text: text for text in listed}
+    if _ORIGINAL in named:
+        raise UsageError(f"The name {_ORIGINAL!r} is taken.", remedy="Choose another.")
+    models = {name: fit.model.update(text) for name, text in named.items()}
+    return Variants(
+        {_ORIGINAL: fit} | {name: fit.refitted(model) for name, model in models.items()}, ["priors"]
+    )
+
+
+def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
+    """ArviZ's sensitivity to raising the prior, or the likelihood, to a power (Kallioinen et al. 2024)."""
+    from arviz_stats import psense_summary
+
+    from formulaic_bayes.backend.prior_density import log_prior
+
+    model, posterior = fit.model, fit.posterior
+    varying = [label for label in labels if np.ptp(fit.draws(label).values) > 0]
+    densities = {
+        "log_prior": log_prior(model.graph, model.forward, posterior.pooled()),
+        "log_likelihood": sum(block.sum(axis=1) for block in Units(fit, None).blocks()),
+    }
+    groups = {
+        name: by_draw(np.reshape(each, posterior.shape)).to_dataset(name="total")
+        for name, each in densities.items()
+    }
+    groups["posterior"] = xr.Dataset({safe_name(label): fit.draws(label) for label in varying})
+    # ArviZ uses a spelling that xarray has deprecated, which is no concern of the user's.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        table = psense_summary(xr.DataTree.from_dict(groups))
+    return table.loc[list(map(safe_name, varying))].set_axis(pd.Index(varying, name="label"))

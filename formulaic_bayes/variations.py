@@ -1,0 +1,64 @@
+"""One formula, fitted under several substitutions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.model import Model, split_options
+
+if TYPE_CHECKING:
+    from formulaic_bayes.results.fit import Fit
+
+
+class Variants(dict[Hashable, "Fit"]):
+    """Fits by the value substituted, or by the tuple of values where several `names` vary."""
+
+    def __init__(self, fits: dict[Hashable, Fit], names: list[str]) -> None:
+        super().__init__(fits)
+        self.names = names
+
+    def summary(
+        self, labels: str | Iterable[str] | None = None, *, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """Every fit's summary in one table, as `Fit.summary`."""
+        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        tables = {key: fit.summary(labels, prob=prob) for key, fit in self.items()}
+        return pd.concat(tables, names=self.names)
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{', '.join(self.names)} = {key}: {fit.verdict}" for key, fit in self.items()
+        )
+
+
+def variants(formula: str, data: Any, /, **settings: Any) -> Variants:
+    """Fit the formula with each `{name}` in it replaced by each of that keyword's values.
+
+    Several names are crossed. The other keywords are those of `fit`.
+    """
+    grid = {name: values for name, values in settings.items() if f"{{{name}}}" in formula}
+    building, sampling = split_options({name: settings[name] for name in settings.keys() - grid})
+    if not grid:
+        remedy = 'Write, say, `fb.variants("y ~ mm(s, var={p})", data, p=range(3))`.'
+        raise UsageError("No keyword has a `{name}` in the formula.", remedy=remedy)
+    choices = [
+        [each] if isinstance(each, str) or not isinstance(each, Iterable) else each
+        for each in grid.values()
+    ]
+    places = re.compile("|".join(re.escape(f"{{{name}}}") for name in grid))
+
+    def built(values: tuple[Any, ...]) -> Model:
+        chosen = dict(zip(grid, values, strict=True))
+        return Model(
+            places.sub(lambda found: str(chosen[found[0][1:-1]]), formula), data, **building
+        )
+
+    # Every variant is checked before any is sampled.
+    models = {values if len(grid) > 1 else values[0]: built(values) for values in product(*choices)}
+    return Variants({key: model.fit(**sampling) for key, model in models.items()}, list(grid))
