@@ -24,6 +24,8 @@ from formulaic_bayes.graph.expressions import (
     Call,
     Data,
     Expression,
+    Function,
+    Local,
     Operation,
     Ref,
     Structured,
@@ -37,6 +39,14 @@ _LIBRARIES = {
     "dist": "import numpyro.distributions as dist",
 }
 _OPERATORS = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "@": ast.MatMult}
+_COMPARISONS = {
+    "<": ast.Lt,
+    "<=": ast.LtE,
+    ">": ast.Gt,
+    ">=": ast.GtE,
+    "==": ast.Eq,
+    "!=": ast.NotEq,
+}
 _HEADER = '''"""A NumPyro model. With `data` from `Model.arguments()`:
 
     numpyro.enable_x64()
@@ -59,7 +69,7 @@ class Emitted:
 
 def emit(graph: Graph) -> Emitted:
     writer = _Writer()
-    body = [writer.statement(node) for node in graph.in_dependency_order()]
+    body = [each for node in graph.in_dependency_order() for each in writer.statements(node)]
     libraries = [line for module, line in _LIBRARIES.items() if module in writer.modules]
     kernels = ", ".join(sorted(writer.modules - _LIBRARIES.keys()))
     imports = "\n".join([*libraries, "", f"from formulaic_bayes.kernels import {kernels}"])
@@ -90,14 +100,38 @@ class _Writer:
         self.data: dict[str, np.ndarray] = {}
         self.modules: set[str] = set()
         self._variables: dict[str, str] = {}
+        self._functions: list[ast.stmt] = []
+        self._locals: dict[str, str] = {}
         kernels = (module.name for module in pkgutil.iter_modules(formulaic_bayes.kernels.__path__))
         self._taken = {"data", "model", "range", *_LIBRARIES, *kernels}
 
-    def statement(self, node: Node) -> ast.stmt:
+    def statements(self, node: Node) -> list[ast.stmt]:
+        """The functions that a node needs, and then the node."""
+        self._functions = []
         value = self._write(_definition(node))
         if isinstance(node, Likelihood):
-            return ast.Expr(value)
-        return ast.Assign([ast.Name(self._new_variable(node.name))], value, lineno=0)
+            return [*self._functions, ast.Expr(value)]
+        self._variables[node.name] = variable = self._new_variable(node.name)
+        return [*self._functions, ast.Assign([ast.Name(variable)], value, lineno=0)]
+
+    def _define(self, function: Function) -> str:
+        """A function reads no node, so its variables may shadow theirs."""
+        outer, body = self._taken, list[ast.stmt]()
+        self._taken, self._locals = {*outer, function.argument} - {*self._variables.values()}, {}
+        for name, expression in function.steps:
+            value = self._write(expression)
+            if name is None:
+                body.append(ast.Expr(value))
+                continue
+            if name not in self._locals:
+                self._locals[name] = self._new_variable(name)
+            body.append(ast.Assign([ast.Name(self._locals[name])], value, lineno=0))
+        self.modules.discard(function.argument)
+        self._taken = outer
+        variable = self._new_variable(function.name)
+        arguments = ast.arguments([], [ast.arg(function.argument)], None, [], [], None, [])
+        self._functions.append(ast.FunctionDef(variable, arguments, body, [], None, None, []))
+        return variable
 
     def _new_variable(self, name: str) -> str:
         variable = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
@@ -106,13 +140,16 @@ class _Writer:
         while keyword.iskeyword(variable) or variable in self._taken:
             variable += "_"
         self._taken.add(variable)
-        self._variables[name] = variable
         return variable
 
     def _write(self, expression: Expression) -> ast.expr:
         match expression:
             case Ref(name):
                 return ast.Name(self._variables[name])
+            case Local(name):
+                return ast.Name(self._locals[name])
+            case Function():
+                return ast.Name(self._define(expression))
             case Data(name, value):
                 self.data[name] = value
                 return ast.Subscript(ast.Name("data"), ast.Constant(name))
@@ -128,6 +165,9 @@ class _Writer:
                     [self._write(each) for each in arguments],
                     [ast.keyword(key, self._write(each)) for key, each in keywords],
                 )
+            case Operation(operator, (left, right)) if operator in _COMPARISONS:
+                test = _COMPARISONS[operator]()
+                return ast.Compare(self._write(left), [test], [self._write(right)])
             case Operation(operator, (first, *rest)):
                 total = self._write(first)
                 for operand in rest:

@@ -14,15 +14,19 @@ from numpyro.primitives import Messenger
 
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter, Recurrence
 
 type Arrays = Mapping[str, Any]
 
 _BLOCK_CELLS = 2**22
+STATES, AGENTS = "all states", "agents' own choices"
 
 
 class Question(NamedTuple):
-    """What to compute for a likelihood node: `mean`, `response`, `log_likelihood` or a part's name."""
+    """What to compute for a likelihood node: `mean`, `response`, `log_likelihood` or a part's name.
+
+    A learning rule also answers `STATES` and `AGENTS`.
+    """
 
     node: str
     kind: str
@@ -63,6 +67,8 @@ def _answer(site: dict[str, Any], kind: str, key: Array) -> Array:
         return response.log_prob(site["value"])
     if kind == "response":
         return response.sample(key)
+    if kind in (STATES, AGENTS):
+        return response.states if kind == STATES else response.act(key)
     return response.mean if kind == "mean" else response.part(kind)
 
 
@@ -82,12 +88,12 @@ def simulate(
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """One draw of the likelihood nodes, and of every unknown that is NaN in `given`."""
     reported = [node.name for node in graph.nodes if node.report or isinstance(node, Parameter)]
+    kind = AGENTS if graph.of_kind(Recurrence) else "response"
 
     def draw(data: Arrays, values: Arrays, key: Array) -> Any:
         sites = _run(emitted, data, values, tuple(values), _stream(key, 0))
         responses = {
-            name: _answer(sites[name], "response", _stream(key, 1, at))
-            for at, name in enumerate(nodes)
+            name: _answer(sites[name], kind, _stream(key, 1, at)) for at, name in enumerate(nodes)
         }
         return responses, {name: sites[name]["value"] for name in reported}
 
@@ -106,7 +112,27 @@ def by_blocks(
     groups: str,
     seed: int,
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Answers for a block of rows at a time, draws by rows, so that memory stays bounded.
+    """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
+    count = len(next(iter(draws.values())))
+    for rows, batch, answers in by_batches(graph, emitted, data, draws, question, groups, seed):
+        if batch.start == 0:
+            joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
+        if joined is not answers:
+            joined[batch] = answers
+        if batch.stop == count:
+            yield rows, joined
+
+
+def by_batches(
+    graph: Graph,
+    emitted: Emitted,
+    data: Arrays,
+    draws: Arrays,
+    question: Question,
+    groups: str,
+    seed: int,
+) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """Some rows, some draws, and the answers for those. A recurrence takes all its rows at once.
 
     A new level's effect depends on the seed and the draw alone, so every block sees the same one.
     """
@@ -121,6 +147,9 @@ def by_blocks(
     height = min(_bucket(rows), max(64, _bucket(_BLOCK_CELLS // count) // 2))
     cells = sum(len(data[block.fitted.name]) * draws[block.name].shape[-1] for block in blocks)
     batch = count if not partial else int(np.clip(_BLOCK_CELLS // cells, 1, count))
+    if graph.of_kind(Recurrence):
+        rows = height = len(data[graph.of_kind(Likelihood)[0].observed.name])
+        by_row, batch = [], int(np.clip(_BLOCK_CELLS // 8 // rows, 1, count))
 
     def answer(data: Arrays, values: Arrays, key: Array, draw: Array, start: Array) -> Array:
         values = dict(values)
@@ -159,13 +188,12 @@ def by_blocks(
         identity, example, lambda: (jax.vmap(answer, (None, 0, None, 0, None)), example, None)
     )
     for start in range(0, rows, height):
-        with precision():
-            answers = [
-                np.asarray(program(*arguments(start, first))) for first in range(0, count, batch)
-            ]
-        stop = min(start + height, rows)
-        joined = answers[0] if len(answers) == 1 else np.concatenate(answers)
-        yield slice(start, stop), joined[:count, : stop - start]
+        for first in range(0, count, batch):
+            with precision():
+                answers = np.asarray(program(*arguments(start, first)))
+            stop, last = min(start + height, rows), min(first + batch, count)
+            answers = answers[: last - first, ..., : stop - start]
+            yield slice(start, stop), slice(first, last), answers
 
 
 def _bucket(size: int) -> int:

@@ -8,10 +8,13 @@ _WIDTH = 100
 _INDENT = "    "
 
 
-def lay_out(statement: ast.stmt) -> str:
+def lay_out(statement: ast.stmt, indent: str = _INDENT) -> str:
+    if isinstance(statement, ast.FunctionDef):
+        heading = f"\n{indent}def {statement.name}({ast.unparse(statement.args)}):"
+        return "\n".join([heading, *(lay_out(x, indent + _INDENT) for x in statement.body), ""])
     assert isinstance(statement, ast.Assign | ast.Expr)
     lead = f"{ast.unparse(statement.targets[0])} = " if isinstance(statement, ast.Assign) else ""
-    return _lines(lead, statement.value, _INDENT)
+    return _lines(lead, statement.value, indent)
 
 
 def _lines(lead: str, node: ast.expr, indent: str) -> str:

@@ -4,32 +4,42 @@ from __future__ import annotations
 
 from collections import Counter
 
+import numpy as np
+
 from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.learning import RuleBinder
 from formulaic_bayes.binding.predictors import add_predictors
 from formulaic_bayes.binding.priors import apply_priors
 from formulaic_bayes.binding.responses import ResponseBinder
 from formulaic_bayes.binding.rows import complete_rows
-from formulaic_bayes.binding.statements import classify
-from formulaic_bayes.components.builder import Builder
+from formulaic_bayes.binding.statements import ResponseStatement, classify
+from formulaic_bayes.components.builder import Builder, Need
+from formulaic_bayes.components.rules.family import RuleFamily, Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, counted
 from formulaic_bayes.graph.nodes import Graph
-from formulaic_bayes.syntax.nodes import PriorStatement, Program, Relation, Rule
+from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation, Rule
 
 
 def bind(program: Program, table: Table) -> Bound:
-    statements = classify(_formulas(program), table)
-    binders = [ResponseBinder(each, table, len(statements) > 1) for each in statements]
-    required = [column for binder in binders for column in binder.required(table)]
-    rows, dropped = complete_rows(table, (name for name, _ in required))
-
-    builder = Builder(table.take(rows), table)
-    builder.notes.append(f"{counted(len(rows), 'row')} used{'; ' if dropped else ''}{dropped}.")
-    parts = [part for binder in binders for part in binder.open_parts(builder)]
-    predictors = dict(
-        zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True)
-    )
-    responses = [binder.close(builder, predictors) for binder in binders]
+    rules = Rules.read(program.of_kind(Rule))
+    statements = classify(_formulas(program), table, rules)
+    learning = None
+    if learner := _rule_binder(statements, table):
+        required = [(name, Need.ALWAYS) for name in learner.required]
+        learner.sequencing.refuse_broken_runs(table, learner.required)
+        builder, rows = _start(table, required)
+        response, learning = learner.bind(builder)
+        responses = [response]
+    else:
+        binders = [ResponseBinder(each, table, len(statements) > 1) for each in statements]
+        required = [column for binder in binders for column in binder.required(table)]
+        builder, rows = _start(table, required)
+        parts = [part for binder in binders for part in binder.open_parts(builder)]
+        predictors = dict(
+            zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True)
+        )
+        responses = [binder.close(builder, predictors) for binder in binders]
 
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
@@ -43,12 +53,34 @@ def bind(program: Program, table: Table) -> Bound:
         tuple(builder.encoders),
         tuple(builder.grids),
         tuple(dict.fromkeys(builder.notes)),
+        tuple(builder.pools),
+        learning,
     )
+
+
+def _start(table: Table, required: list[tuple[Name, Need]]) -> tuple[Builder, np.ndarray]:
+    rows, dropped = complete_rows(table, (name for name, _ in required))
+    builder = Builder(table.take(rows), table)
+    builder.notes.append(f"{counted(len(rows), 'row')} used{'; ' if dropped else ''}{dropped}.")
+    return builder, rows
+
+
+def _rule_binder(statements: list[ResponseStatement], table: Table) -> RuleBinder | None:
+    for statement in statements:
+        if isinstance(statement.family, RuleFamily):
+            for other in (each for each in statements if each is not statement):
+                raise FormulaError(
+                    f"`{other.name}` would be a second response, which a learning model cannot have.",
+                    other.outcome.span,
+                    "Fit it apart; `fit.states()` gives the rule's values as predictors.",
+                )
+            return RuleBinder(statement, statement.family, table)
+    return None
 
 
 def _formulas(program: Program) -> list[Relation]:
     formulas = program.of_kind(Relation)
-    for statement in (*program.of_kind(Rule), *(each for each in formulas if each.operator != "~")):
+    for statement in (each for each in formulas if each.operator != "~"):
         raise FormulaError("This kind of statement cannot be fitted.", statement.span, "Remove it.")
     if not formulas:
         raise FormulaError(

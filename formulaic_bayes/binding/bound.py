@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.binding.rows import complete_rows
-from formulaic_bayes.components.builder import Encoder, Need
+from formulaic_bayes.components.builder import Encoder, Need, Pooled
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.nodes import Graph
@@ -29,9 +30,20 @@ class Bound:
     encoders: tuple[Encoder, ...]
     grids: tuple[Grid, ...]
     notes: tuple[str, ...]
+    pools: tuple[Pooled, ...] = ()
+    learning: Learning | None = None
+
+    @property
+    def unit(self) -> str:
+        """What one term of the likelihood describes."""
+        if self.learning:
+            return "a trial, given the subject's parameters and earlier trials"
+        return "a row, given its group effects"
 
     def usable(self, table: Table, needs: Collection[Need]) -> Table:
         """The table's rows that have every value needed."""
+        if self.learning:
+            self.learning.trials.sequencing.refuse_broken_runs(table, (n for n, _ in self.required))
         return table.take(
             complete_rows(table, (n for n, need in self.required if need in needs))[0]
         )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.components.families.base import Family
+from formulaic_bayes.components.families.base import ResponseModel
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, categories, is_factor_call, raw_values
 from formulaic_bayes.errors import DataError, UsageError, listing
@@ -27,11 +28,11 @@ class Outcome:
     """`values` gives numbers, or for a response of categories each row's place among them."""
 
     node: Node
-    family: Family
-    values: Expression | Factor
+    family: ResponseModel
+    values: Expression | Factor | Codes
 
     @classmethod
-    def learn(cls, node: Node, family: Family, table: Table) -> Outcome:
+    def learn(cls, node: Node, family: ResponseModel, table: Table) -> Outcome:
         wanted = family.support.categories
         is_text = isinstance(node, Name) and not is_numeric(table.column(node))
         if wanted is None or not (is_text or is_factor_call(node)):

@@ -13,6 +13,7 @@ from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.groups.options import GROUPING_CALLS
 from formulaic_bayes.components.groups.term import GroupTerm
 from formulaic_bayes.components.offset import add_offset, is_offset
+from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.components.special import SPECIAL_CALLS, Special
 from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.data.table import Table
@@ -66,7 +67,9 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
     for part, terms in parts:
         for node in terms.offsets:
             add_offset(builder, part, node)
-        if terms.plain:
+        if any(special.replaces_intercept for _, special in terms.special):
+            part.covariates = terms.plain
+        elif terms.plain:
             sharing_a_design.setdefault(tuple(terms.plain), []).append(part)
         for key, special in terms.special:
             together.setdefault(key, []).append((special, part))
@@ -80,7 +83,7 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
 def _add_predictor(builder: Builder, part: Part) -> Ref:
     if not part.terms:
         part.add(builder.rows("zeros", lambda table: np.zeros(len(table))), "0")
-    equation = f"{part.link.of(part.name)} = {' + '.join(dict.fromkeys(part.written))}"
+    equation = f"{part.link.of(part.stretch.undone(part.name))} = {' + '.join(dict.fromkeys(part.written))}"
     name = f"{part.name}.predictor"
     return builder.add(Predictor, name, tuple(part.terms), *part.typical, equation=equation)
 
@@ -95,6 +98,6 @@ def _special(node: Node, table: Table) -> Special | None:
         return GroupTerm(Group(intercept, None, (node,), True, span=node.span), table)
     if node.name in SPECIAL_CALLS:
         return SPECIAL_CALLS[node.name](node, table)
-    known = [*FUNCTIONS, *GROUPING_CALLS, *SPECIAL_CALLS, *FAMILIES, *table.functions]
+    known = [*FUNCTIONS, *GROUPING_CALLS, *SPECIAL_CALLS, *FAMILIES, *BUILT_IN, *table.functions]
     cause = f"There is no function or family `{node.name}`."
     raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))

@@ -12,6 +12,7 @@ from formulaic_bayes.binding.predictors import Terms
 from formulaic_bayes.binding.statements import ResponseStatement
 from formulaic_bayes.components.additions import read_additions
 from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.components.families.base import Family
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, FormulaError
@@ -37,6 +38,7 @@ class ResponseBinder:
     """Binds in two steps, because responses may share group effects between them."""
 
     def __init__(self, statement: ResponseStatement, table: Table, one_of_several: bool) -> None:
+        assert isinstance(statement.family, Family)
         self.statement, self.family = statement, statement.family
         self.prefix = f"{statement.name}." if one_of_several else ""
         self.additions = read_additions(statement.additions, self.family)

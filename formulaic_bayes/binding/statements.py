@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from formulaic_bayes.components.families.base import FAMILIES, Family, read_family
+from formulaic_bayes.components.families.base import FAMILIES, ResponseModel, read_family
 from formulaic_bayes.components.offset import is_offset
+from formulaic_bayes.components.rules.family import Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, suggest
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Relation, operands
@@ -34,7 +35,7 @@ class ResponseStatement:
 
     outcome: Node
     additions: tuple[Node, ...]
-    family: Family
+    family: ResponseModel
     main: list[Term]
     terms: dict[str, list[Term]] = field(default_factory=dict)
 
@@ -47,19 +48,19 @@ class ResponseStatement:
         return (*self.family.parts, *self.family.auxiliary_names)
 
 
-def classify(relations: list[Relation], table: Table) -> list[ResponseStatement]:
+def classify(relations: list[Relation], table: Table, rules: Rules) -> list[ResponseStatement]:
     """The responses, each with its part statements applied in written order."""
     found: dict[int, ResponseStatement] = {}
     # Statements that can only be responses go first, since they say which names are parameters.
     for certain in (True, False):
         for at, relation in enumerate(relations):
             left = relation.left
-            if not isinstance(left, Name) or _names_a_family(relation.right):
+            if not isinstance(left, Name) or _names_a_family(relation.right, rules):
                 is_response = certain
             else:
                 is_response = not certain and left.name in table and not _owners(left, found)
             if is_response:
-                found[at] = _response(relation, table)
+                found[at] = _response(relation, table, rules)
     for at, relation in enumerate(relations):
         if at not in found:
             _apply_part_statement(relation, found, table)
@@ -71,24 +72,27 @@ def classify(relations: list[Relation], table: Table) -> list[ResponseStatement]
     return responses
 
 
-def _names_a_family(right: Node) -> bool:
-    return any(map(_is_family, operands(right, "+", "-")))
+def _names_a_family(right: Node, rules: Rules) -> bool:
+    return any(_is_family(node, rules) for node in operands(right, "+", "-"))
 
 
-def _is_family(node: Node) -> bool:
-    return isinstance(node, Call) and node.name in FAMILIES
+def _is_family(node: Node, rules: Rules) -> bool:
+    return isinstance(node, Call) and (node.name in FAMILIES or node.name in rules)
 
 
-def _response(relation: Relation, table: Table) -> ResponseStatement:
+def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStatement:
     outcome, *additions = operands(relation.left, "|")
     terms = expand(relation.right, table.columns_in)
-    families = [term for term in terms if any(map(_is_family, term))]
+    families = [term for term in terms if any(_is_family(node, rules) for node in term)]
     for term in terms:
         _refuse_misspelt_family(term, table)
     if len(families) > 1 or (families and len(families[0]) > 1):
         cause = "A response has one family, written as a term of its own."
         raise FormulaError(cause, families[-1][-1].span, "Write `y ~ family() + terms`.")
-    family = read_family(families[0][0]) if families else FAMILIES["gaussian"]()
+    family: ResponseModel = FAMILIES["gaussian"]()
+    for (node,) in families:
+        assert isinstance(node, Call)
+        family = rules.family(node) if node.name in rules else read_family(node)
     main = [term for term in terms if term not in families]
     listed = tuple(each for addition in additions for each in operands(addition, "+"))
     response = ResponseStatement(outcome, listed, family, main)

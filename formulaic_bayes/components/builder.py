@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.components.groups.grid import Grid
-from formulaic_bayes.components.links import Link, Typical
+from formulaic_bayes.components.links import Link, Stretch, Typical
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Data, Expression, Ref
 from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Node, Parameter
 from formulaic_bayes.graph.priors import Prior
+from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.syntax.terms import Term
 
 
 class Need(Enum):
@@ -41,6 +43,7 @@ class Part:
     """A family's parameter whose linear predictor is being assembled.
 
     `prefix` starts its coefficients' labels; `reserved` are names that a column's must not mimic.
+    `covariates` holds the plain terms, if another term has taken the intercept's place.
     """
 
     name: str
@@ -50,10 +53,22 @@ class Part:
     reserved: Collection[str]
     terms: list[Expression] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
+    covariates: list[Term] = field(default_factory=list)
+    stretch: Stretch = field(default_factory=Stretch)
 
     def add(self, term: Expression, written: str) -> None:
         self.terms.append(term)
         self.written.append(written)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A parameter under `pool`. `node` holds its value for each of the grid's levels."""
+
+    parameter: str
+    node: str
+    grid: Grid
+    covariates: tuple[Name, ...]
 
 
 @dataclass
@@ -65,6 +80,7 @@ class Builder:
     nodes: list[Node] = field(default_factory=list)
     encoders: list[Encoder] = field(default_factory=list)
     grids: list[Grid] = field(default_factory=list)
+    pools: list[Pooled] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _names: set[str] = field(default_factory=set)
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from formulaic_bayes.components.builder import Builder, Part
 from formulaic_bayes.components.scales import ColumnScales
 from formulaic_bayes.data.design import Design
+from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, Error, listing
+from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Fixed
 from formulaic_bayes.graph.priors import default
-from formulaic_bayes.syntax.terms import Term, written
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, written
 
 PRIOR_WIDTH = 2.5
 
@@ -50,6 +54,47 @@ def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> 
         )
         shown = " + ".join(written(term) if term else "Intercept" for term in terms)
         part.add(Fixed(matrix, coefficients, scales.root), shown)
+
+
+def add_slopes(
+    builder: Builder, part: Part, group: np.ndarray
+) -> tuple[Callable[[Table], np.ndarray], Ref]:
+    """Coefficients for a part's covariates, beside a level for each `group` of rows.
+
+    The columns are centred, so that the levels hold at the covariates' means. Returns the recipe
+    for those columns, and the coefficients.
+    """
+    terms = [term for term in part.covariates if term]
+    design = Design.learn([INTERCEPT, *terms], builder.table)
+    means = design(builder.table)[:, 1:].mean(axis=0)
+
+    def centred(table: Table) -> np.ndarray:
+        return design(table)[:, 1:] - means
+
+    matrix, count = builder.rows(f"{part.prefix}design", centred), group.max() + 1
+    levels = np.column_stack([np.ones(len(group)), np.eye(count)[group, 1:]])
+    scales = ColumnScales.of(np.hstack([levels, design(builder.table)[:, 1:]]), True)
+    spread = part.typical.unit / scales.own[count:]
+    names = [(part.prefix + a, part.prefix + b) for a, b in design.names(part.reserved)[1:]]
+    labels = Plate("term", tuple(label for _, label in names))
+    slopes = builder.parameter(
+        Report(f"{part.prefix}coef", (labels,), own_names=tuple(names)),
+        [default("normal", 0, PRIOR_WIDTH * each) for each in spread],
+        0,
+        spread,
+        needs_prior={
+            int(at): DataError(
+                f"`{labels.levels[at]}` only repeats the pooled groups' levels or other terms, "
+                "so the data cannot estimate its coefficient.",
+                design.columns[at + 1].term[0].span,
+                "Remove the term: `pool(subject, by=group)` already gives each group a mean.",
+            )
+            for at in np.flatnonzero(scales.aliased[count:])
+        },
+    )
+    root = np.linalg.qr(matrix.value, mode="r")
+    part.add(Fixed(matrix, slopes, root), " + ".join(map(written, terms)))
+    return centred, slopes
 
 
 def _without_intercept(

@@ -22,6 +22,22 @@ class Typical(NamedTuple):
     unit: float
 
 
+class Stretch(NamedTuple):
+    """A parameter with other bounds than its link's is offset + factor × g⁻¹(η)."""
+
+    offset: float = 0.0
+    factor: float = 1.0
+
+    def undone(self, name: str) -> str:
+        """g⁻¹(η), in terms of the parameter."""
+        if self.factor < 0:
+            return f"{self.offset:g} - {name}"
+        shifted = f"{name} {'-+'[self.offset < 0]} {abs(self.offset):g}" if self.offset else name
+        if self.factor == 1:
+            return shifted
+        return f"{f'({shifted})' if self.offset else name} / {self.factor:.3g}"
+
+
 @dataclass(frozen=True)
 class Link:
     """g, its inverse, and log g⁻¹. A `symmetric` link has 1 − g⁻¹(η) = g⁻¹(−η).

@@ -18,6 +18,7 @@ class Special(ABC):
     """
 
     tie: Hashable | None = None
+    replaces_intercept = False
 
     @abstractmethod
     def required(self, table: Table) -> list[tuple[Name, Need]]:

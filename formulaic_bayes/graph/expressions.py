@@ -67,6 +67,28 @@ class Operation:
         return f" {self.operator} ".join(map(_show, self.operands))
 
 
+@dataclass(frozen=True)
+class Local:
+    """A variable of the enclosing `Function`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Function:
+    """Steps run in order. Each may call a method of the `argument`, and assign to a `Local`."""
+
+    name: str
+    argument: str
+    steps: tuple[tuple[str | None, Expression], ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Structured(ABC):
     """An expression that keeps its parts by name, for the planner to read."""
 
@@ -80,7 +102,16 @@ class Structured(ABC):
 
 type Literal = int | float | str | range | None
 type Expression = (
-    Ref | Data | Call | Attribute | Operation | Structured | Literal | tuple[Expression, ...]
+    Ref
+    | Data
+    | Call
+    | Attribute
+    | Operation
+    | Local
+    | Function
+    | Structured
+    | Literal
+    | tuple[Expression, ...]
 )
 
 
@@ -96,6 +127,8 @@ def leaves(expression: Expression) -> Iterator[Ref | Data]:
         case Call(_, arguments, keywords):
             yield from leaves((*arguments, *(value for _, value in keywords)))
         case Attribute(inner) | Operation(_, inner) | Structured(expression=inner):
+            yield from leaves(inner)
+        case Function(steps=inner):
             yield from leaves(inner)
         case tuple():
             for item in expression:

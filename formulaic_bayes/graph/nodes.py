@@ -12,6 +12,7 @@ from formulaic_bayes.errors import Error
 from formulaic_bayes.graph.expressions import (
     Data,
     Expression,
+    Function,
     Operation,
     Ref,
     Structured,
@@ -149,6 +150,31 @@ class Predictor(Node):
     @property
     def definition(self) -> Expression:
         return Operation("+", self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence(Node):
+    """States carried from trial to trial by `step`, which reads the rest by name.
+
+    A row's likelihood then depends on earlier rows, so a table cannot be taken in blocks.
+    """
+
+    step: Function
+    trials: Expression
+    parameters: tuple[tuple[str, Expression], ...]
+    arguments: tuple[tuple[str, Expression], ...]
+    constants: tuple[tuple[str, Expression], ...]
+
+    @property
+    def definition(self) -> Expression:
+        return call(
+            "learning.Learner",
+            self.step,
+            self.trials,
+            parameters=self.parameters,
+            arguments=self.arguments,
+            constants=self.constants,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,13 @@ from itertools import groupby
 import numpy as np
 
 from formulaic_bayes.errors import listing
-from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor
+from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor, Recurrence
 
 
 def equations(graph: Graph) -> list[str]:
     """From the likelihoods inwards."""
-    nodes = sorted(
-        graph.nodes,
-        key=lambda node: (not isinstance(node, Likelihood), not isinstance(node, Predictor)),
-    )
+    kinds = (Likelihood, Recurrence, Predictor)
+    nodes = sorted(graph.nodes, key=lambda node: [not isinstance(node, kind) for kind in kinds])
     return [node.equation for node in nodes if node.equation]
 
 

@@ -69,16 +69,35 @@ def register_family[Kind: type[Family]](family: Kind) -> Kind:
     return family
 
 
-class Family(ABC):
+class ResponseModel(ABC):
+    """What a formula needs of a family, or of a learning rule in a family's place."""
+
+    support: Support
+    auxiliary_names: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def parts(self) -> Mapping[str, Link]:
+        """The parameters that the main formula feeds, with their links."""
+
+    @property
+    def offset_parts(self) -> tuple[str, ...]:
+        """The parts that an `offset()` in the main formula feeds."""
+        return tuple(self.parts)
+
+    def point_masses(self, y: np.ndarray) -> np.ndarray:
+        """Where the likelihood is a probability, and not a density."""
+        return np.full(len(y), self.support.discrete)
+
+
+class Family(ResponseModel):
     """A distribution for a response.
 
     The density, mean and sampler take each part and auxiliary by name, as a `Linked`.
     """
 
     name: ClassVar[str]
-    support: Support
     links: ClassVar[tuple[str, ...]]
-    auxiliary_names: tuple[str, ...] = ()
     additions: tuple[str, ...] = ()
 
     def __init__(self, link: str | None = None) -> None:
@@ -90,13 +109,7 @@ class Family(ABC):
 
     @property
     def parts(self) -> Mapping[str, Link]:
-        """The parameters that the main formula feeds, with their links."""
         return {"mu": self.link}
-
-    @property
-    def offset_parts(self) -> tuple[str, ...]:
-        """The parts that an `offset()` in the main formula feeds."""
-        return tuple(self.parts)
 
     def typical(self, part: str, y: np.ndarray) -> Typical:
         """Where a part lies on its link's scale; default priors are built on this."""
@@ -110,10 +123,6 @@ class Family(ABC):
         if self.auxiliary_names and not self.support.discrete and np.ptp(y) == 0:
             return f"is always {y[0]:g}, so its spread cannot be estimated", "Check the column."
         return None
-
-    def point_masses(self, y: np.ndarray) -> np.ndarray:
-        """Where the likelihood is a probability, and not a density."""
-        return np.full(len(y), self.support.discrete)
 
     @property
     def kernel(self) -> Expression:

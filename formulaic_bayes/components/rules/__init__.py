@@ -1,0 +1,1 @@
+"""Learning rules: the built-in ones, their translation, and the family that each becomes."""
