@@ -114,13 +114,17 @@ def by_blocks(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
     count = len(next(iter(draws.values())))
+    height = _block_height(count)
     for rows, batch, answers in by_batches(graph, emitted, data, draws, question, groups, seed):
         if batch.start == 0:
             joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
         if joined is not answers:
             joined[batch] = answers
         if batch.stop == count:
-            yield rows, joined
+            # A recurrence answers for all its rows, which is too many for callers to copy.
+            for start in range(0, joined.shape[1], height):
+                block = joined[:, start : start + height]
+                yield slice(rows.start + start, rows.start + start + block.shape[1]), block
 
 
 def by_batches(
@@ -144,7 +148,7 @@ def by_batches(
     partial = tuple(name for name, new in is_new.items() if new and groups != "zero")
     unknowns = {node.name: draws[node.name] for node in (*graph.of_kind(Parameter), *blocks)}
     count, rows = len(next(iter(draws.values()))), len(data[by_row[0]])
-    height = min(_bucket(rows), max(64, _bucket(_BLOCK_CELLS // count) // 2))
+    height = min(_bucket(rows), _block_height(count))
     cells = sum(len(data[block.fitted.name]) * draws[block.name].shape[-1] for block in blocks)
     batch = count if not partial else int(np.clip(_BLOCK_CELLS // cells, 1, count))
     if graph.of_kind(Recurrence):
@@ -194,6 +198,10 @@ def by_batches(
             stop, last = min(start + height, rows), min(first + batch, count)
             answers = answers[: last - first, ..., : stop - start]
             yield slice(start, stop), slice(first, last), answers
+
+
+def _block_height(draws: int) -> int:
+    return max(64, _bucket(_BLOCK_CELLS // draws) // 2)
 
 
 def _bucket(size: int) -> int:

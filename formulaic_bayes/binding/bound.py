@@ -11,7 +11,9 @@ from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.binding.rows import complete_rows
 from formulaic_bayes.components.builder import Encoder, Need, Pooled
+from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.groups.grid import Grid
+from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.syntax.nodes import Name
@@ -39,6 +41,11 @@ class Bound:
         if self.learning:
             return "a trial, given the subject's parameters and earlier trials"
         return "a row, given its group effects"
+
+    @property
+    def family_names(self) -> tuple[str, ...]:
+        """The calls that may stand as a response's family in a revised formula."""
+        return (*FAMILIES, *BUILT_IN, *(str(each.outcome.family) for each in self.responses))
 
     def usable(self, table: Table, needs: Collection[Need]) -> Table:
         """The table's rows that have every value needed."""

@@ -21,6 +21,7 @@ from jax.extend import core
 from formulaic_bayes.kernels.learning import Arrays, Learner, Trial
 
 _TINY = 2.0**-256
+_LANES = 8
 
 
 class Runs(dist.Distribution):
@@ -36,7 +37,15 @@ class Runs(dist.Distribution):
         learner = self.learner
         if len(learner.by_run) < len(learner.parameters):
             return learner.run(Trial.log_chance)
-        return _summed(learner.rule, learner.by_run, (learner.constants, learner.by_step))
+        runs = learner.trials.choice.shape[-1]
+
+        def padded(values: Array) -> Array:
+            """Whole vectors spare each step a scalar remainder."""
+            return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -runs % _LANES)], "edge")
+
+        by_step = {k: padded(v) if v.ndim > 1 else v for k, v in learner.by_step.items()}
+        parameters = jax.tree.map(padded, learner.by_run)
+        return _summed(learner.rule, parameters, (learner.constants, by_step))[:runs]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -7,7 +7,7 @@ mask along its axis: that vectorises across runs, where gathering and scattering
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,23 +34,22 @@ def power(base: Array, exponent: Array) -> Array:
 
 
 def total(values: Array) -> Array:
-    """Written out, a sum over a few options fuses with its neighbours; XLA's reduction does not."""
-    return reduce(jnp.add, list(values))
+    return values.sum(axis=0)
 
 
 def largest(values: Array) -> Array:
-    return reduce(jnp.maximum, list(values))
+    return values.max(axis=0)
 
 
 def softmax(values: Array) -> Array:
-    weights = jnp.exp(values - lax.stop_gradient(largest(values)))
+    weights = jnp.exp(values - largest(lax.stop_gradient(values)))
     return weights * (1 / total(weights))
 
 
 def pick(state: Array, *masks: Array) -> Array:
     """The element along each leading axis at which its mask holds."""
     for mask in masks:
-        state = reduce(jnp.add, [jnp.where(*pair, 0) for pair in zip(mask, state, strict=True)])
+        state = total(jnp.where(mask[:, None] if state.ndim == 3 else mask, state, 0))
     return state
 
 
@@ -72,7 +71,7 @@ class Softmax(NamedTuple):
 
     def chance(self, chosen: Array) -> tuple[Array | float, Array | float, Array]:
         """(a, b, c) such that the chosen option's probability is exp(a) × b / c."""
-        values = self.values - lax.stop_gradient(largest(self.values))
+        values = self.values - largest(lax.stop_gradient(self.values))
         return pick(values, chosen), 1.0, total(jnp.exp(values))
 
 
@@ -86,7 +85,7 @@ class Weights(NamedTuple):
         return self.values / total(self.values)
 
     def chance(self, chosen: Array) -> tuple[Array | float, Array | float, Array]:
-        lowest = -lax.stop_gradient(largest(-self.values))
+        lowest = lax.stop_gradient(self.values).min(axis=0)
         return jnp.where(lowest < 0, jnp.nan, 0.0), pick(self.values, chosen), total(self.values)
 
 

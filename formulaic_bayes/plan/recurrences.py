@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from formulaic_bayes.graph.expressions import Ref, call
-from formulaic_bayes.graph.nodes import Graph, Likelihood, Recurrence
+from formulaic_bayes.graph.expressions import Call, call
+from formulaic_bayes.graph.nodes import Graph, Likelihood
 
 
 def sum_within_runs(graph: Graph) -> Graph:
-    for likelihood in graph.of_kind(Likelihood):
-        for parent in graph.parents(likelihood):
-            if isinstance(parent, Recurrence):
+    """A likelihood that is wrapped, as when some rows are held out, keeps its value for each row."""
+    for node in graph.of_kind(Likelihood):
+        match node.distribution:
+            case Call("learning.Choices", (learner,)):
                 graph = graph.with_nodes(
-                    [replace(likelihood, distribution=call("forward.Runs", Ref(parent.name)))],
-                    f"Each run of {likelihood.name} is summed as it goes, and differentiated "
-                    "forwards unless a parameter changes within it.",
+                    [replace(node, distribution=call("forward.Runs", learner))],
+                    f"Each run of {node.name} is summed as it goes, and differentiated forwards "
+                    "unless a parameter changes within it.",
                 )
     return graph

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,17 +12,26 @@ import pandas as pd
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
 from formulaic_bayes.results.posterior import find
+from formulaic_bayes.results.schedules import World
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
 
 
-def simulate(model: Model, values: Mapping[str, Any], seed: int) -> pd.DataFrame:
+def simulate(
+    model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
+) -> pd.DataFrame:
     from formulaic_bayes.backend import evaluate
 
     graph, bound = model.graph, model.bound
     nodes = [response.node for response in bound.responses]
-    outcomes, used = evaluate.simulate(graph, model.forward, _given(graph, values), nodes, seed)
+    emitted, world = model.forward, None
+    if bound.learning:
+        world = World.draw(bound, bound.learning, schedule, seed)
+        emitted = replace(emitted, data={**emitted.data, **world.data})
+    elif schedule is not None:
+        raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
+    outcomes, used = evaluate.simulate(graph, emitted, _given(graph, values), nodes, seed)
     truth = {
         each.label: float(used[each.node].flat[each.index])
         for each in graph.population_labels.entries
@@ -33,11 +43,21 @@ def simulate(model: Model, values: Mapping[str, Any], seed: int) -> pd.DataFrame
         raise UsageError(cause, remedy="Give these values, or proper priors.")
     table = bound.table
     for response in bound.responses:
-        if not np.isfinite(outcomes[response.node]).all():
+        drawn = outcomes[response.node]
+        if not np.isfinite(drawn[world.posed] if world else drawn).all():
             cause = f"These parameters give values of `{response.name}` that are not finite."
             raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
-        table = table.with_columns(response.outcome.as_column(outcomes[response.node], table))
+        if world:
+            table = world.after(drawn)
+        else:
+            table = table.with_columns(response.outcome.as_column(drawn, table))
     table.frame.attrs = {"parameters": truth}
+    if pooled := {each.node for each in bound.pools}:
+        table.frame.attrs["values"] = {
+            each.label: float(used[each.node].flat[each.index])
+            for each in graph.all_labels.entries
+            if each.node in pooled
+        }
     return table.frame
 
 
@@ -49,7 +69,7 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     # A single label overrides a pattern or a quantity that covers it.
     found = sorted(
         ((find(graph, name), name) for name in values.keys()), key=lambda pair: -len(pair[0])
-    )  # noqa: SIM118
+    )
     for entries, name in found:
         for entry, value in zip(entries, _numbers(name, values[name], len(entries)), strict=True):
             given.setdefault(entry.node, np.full(shapes[entry.node], np.nan)).flat[entry.index] = (

@@ -1,0 +1,130 @@
+"""What a fit offers for pooled parameters and learning rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.backend.draws import check_whole, chosen_seed
+from formulaic_bayes.backend.evaluate import AGENTS, STATES, Question, by_batches
+from formulaic_bayes.binding.learning import Learning
+from formulaic_bayes.components.builder import Need
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.results import contrasts
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.predictions import Query, choose
+from formulaic_bayes.results.schedules import World
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from formulaic_bayes.results.fit import Fit
+
+
+class LearningResults:
+    """Methods of `Fit`."""
+
+    @property
+    def _fit(self) -> Fit:
+        return cast("Fit", self)
+
+    def contrast(
+        self, parameter: str, by: str | None = None, *, reference: Any = None, prob: float = 0.95
+    ) -> Estimates:
+        """Compare subjects' values of a pooled parameter between each pair of groups.
+
+        `difference` is in their means, and `d` is Cohen's d, both within each draw. `d_of_means`
+        is Cohen's d of the subjects' posterior means, as papers report it. Where each group has
+        its own population, `population` is the difference in the populations' means.
+        """
+        return contrasts.contrast(self._fit, parameter, by, reference, prob)
+
+    def states(self, data: Any = None, *, draws: int = 500) -> pd.DataFrame:
+        """A row for each trial, with the posterior mean of every state, `let` and probability.
+
+        States are as they stood when the choice was made. `draws` is how many to average over;
+        `predict(kind=column)` gives all the draws of one column.
+        """
+        fit, learning = self._fit, learning_of(self._fit)
+        check_whole("draws", draws, 1)
+        table = Query(fit.model, fit.model.bound.responses[0], STATES).rows_of(data)
+        total, count = np.zeros((len(learning.traced), len(table))), 0
+        encoded = fit.model.bound.encode(table, set(Need))
+        for batch in answers(fit, STATES, encoded, evenly(fit, draws), "keep", fit.seed):
+            total, count = total + batch.sum(axis=0), count + len(batch)
+        # A column of the table keeps its name, and a state that shares it gives way.
+        names = [f"{learning.family}.{x}" if x in table else x for x in learning.traced]
+        return table.with_columns(dict(zip(names, total / count, strict=True))).frame
+
+    def simulate(
+        self, schedule: Any = None, *, groups: str = "keep", seed: int | None = None
+    ) -> pd.DataFrame:
+        """The fitted table, replayed by agents whose parameters are one draw of the posterior.
+
+        With `groups="new"`, the agents are new subjects from the fitted populations.
+        """
+        return next(replays(self._fit, schedule, 1, groups, chosen_seed(seed))).frame
+
+    def plot_subjects(
+        self, parameters: str | Sequence[str] | None = None, by: str | None = None
+    ) -> Figure:
+        """Each subject's value of each pooled parameter, by group."""
+        from formulaic_bayes.results import learning_plots
+
+        chosen = [parameters] if isinstance(parameters, str) else parameters
+        names = list(chosen or contrasts.pooled_parameters(self._fit))
+        return learning_plots.subjects([contrasts.Subjects.of(self._fit, x, by) for x in names])
+
+    def plot_choices(
+        self, schedule: Any = None, *, by: str | None = None, seed: int | None = None
+    ) -> Figure:
+        """Each option's share of choices over trials, observed and simulated.
+
+        With a schedule the agents learn from their own choices; without one, each simulated
+        choice is one step ahead of the subject's own history.
+        """
+        from formulaic_bayes.results import learning_plots
+
+        fit = self._fit
+        return learning_plots.choices(
+            fit, schedule, by, fit.seed if seed is None else chosen_seed(seed)
+        )
+
+
+def learning_of(fit: Fit) -> Learning:
+    if fit.model.bound.learning is None:
+        remedy = "Use `predict`, or fit a rule such as `choice ~ bandit(reward)`."
+        raise UsageError("This model has no learning rule.", remedy=remedy)
+    return fit.model.bound.learning
+
+
+def evenly(fit: Fit, count: int) -> np.ndarray:
+    """The numbers of at most so many draws, spread over all the chains."""
+    total = int(np.prod(fit.posterior.shape))
+    return np.linspace(0, total - 1, min(count, total)).astype(int)
+
+
+def answers(
+    fit: Fit, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
+) -> Iterator[np.ndarray]:
+    """The rule's answers for the picked draws, a batch of them at a time."""
+    model = fit.model
+    draws = {name: values[picked] for name, values in fit.posterior.pooled().items()}
+    question, data = Question(model.bound.responses[0].node, kind), {**model.forward.data, **data}
+    for _, _, batch in by_batches(model.graph, model.forward, data, draws, question, groups, seed):
+        yield batch
+
+
+def replays(fit: Fit, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
+    """Tables of agents, each with its own draw of the posterior and of the outcomes."""
+    choose("groups", groups, ("keep", "new", "zero"))
+    generator = np.random.default_rng(seed)
+    for draw in generator.integers(np.prod(fit.posterior.shape), size=count):
+        own_seed = int(generator.integers(2**31))
+        world = World.draw(fit.model.bound, learning_of(fit), schedule, own_seed)
+        (batch,) = answers(fit, AGENTS, world.data, np.array([draw]), groups, own_seed)
+        yield world.after(batch[0])

@@ -1,0 +1,156 @@
+"""What every option would have paid on every trial, for agents who make their own choices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.learning import Learning
+from formulaic_bayes.components.builder import Need
+from formulaic_bayes.data.arithmetic import columns_of, numbers
+from formulaic_bayes.data.levels import Coded
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, UsageError, listing
+from formulaic_bayes.syntax.nodes import Name
+
+_OPTION_COLUMNS = ("option", "arm")
+
+
+@dataclass(frozen=True)
+class World:
+    """`tables` holds the fitted table as it would be if each option were chosen throughout."""
+
+    bound: Bound
+    learning: Learning
+    tables: tuple[Table, ...]
+    changed: tuple[str, ...]
+
+    @classmethod
+    def draw(cls, bound: Bound, learning: Learning, schedule: Any, seed: int) -> World:
+        family, table, options = learning.family, bound.table, learning.trials.options
+        read = (columns_of(family.arguments[name], table) for name in learning.outcomes)
+        outcomes = list(dict.fromkeys(name for names in read for name in names))
+        assert isinstance(options.node, Name)
+        drawn: dict[str, np.ndarray] = {}
+        if outcomes:
+            if schedule is None:
+                raise UsageError(
+                    "Agents who choose for themselves need to be told what each option pays.",
+                    remedy="Give `schedule=` a table with the columns trial, option and "
+                    f"{listing(f'p_{name.name}' for name in outcomes)}, as `fb.drifting_schedule` "
+                    "makes.",
+                )
+            source = Table.read(schedule, title="the schedule")
+            rows = _schedule_rows(source, table, learning, outcomes)
+            generator = np.random.default_rng([seed, 1])
+            drawn = {x.name: _payoffs(x, source, table, rows, generator) for x in outcomes}
+        choices = _as_column(options.levels, options.numbers, table.column(options.node))
+        tables = tuple(
+            table.with_columns(
+                {options.node.name: choices.take(np.full(len(table), at))}
+                | {name: values[at] for name, values in drawn.items()}
+            )
+            for at in range(len(choices))
+        )
+        return cls(bound, learning, tables, (options.node.name, *drawn))
+
+    @property
+    def data(self) -> dict[str, np.ndarray]:
+        """The graph's data, with each outcome as steps by options by runs."""
+        by_option = [self.learning.trials(table) for table in self.tables]
+        return self.bound.encode(self.tables[0], set(Need)) | {
+            data.name: np.stack([each[f"given.{name}"] for each in by_option], axis=1)
+            for name, data in self.learning.outcomes.items()
+        }
+
+    @property
+    def posed(self) -> np.ndarray:
+        """The rows on which an agent has all that it needs to choose."""
+        arrays = self.learning.trials(self.tables[0])
+        return arrays["posed"][arrays["step"], arrays["run"]]
+
+    def after(self, choices: np.ndarray) -> Table:
+        """The table of agents who made these choices, which are NaN where none was asked for."""
+        matches = choices[:, None] == self.learning.trials.options.numbers
+        stacked = pd.concat([table.frame[list(self.changed)] for table in self.tables])
+        picked = stacked.iloc[matches.argmax(axis=1) * len(choices) + np.arange(len(choices))]
+        picked = picked.reset_index(drop=True).where(pd.Series(matches.any(axis=1)), axis=0)
+        return self.bound.table.with_columns({name: picked[name].array for name in self.changed})
+
+
+def _as_column(levels: tuple[str, ...], codes: np.ndarray, original: pd.Series) -> Any:
+    """The options, as the table would hold them."""
+    if pd.api.types.is_bool_dtype(original):
+        return codes.astype(bool)
+    try:
+        return pd.to_numeric(np.array(levels, dtype=object))
+    except ValueError:
+        return pd.Categorical(levels, categories=levels)
+
+
+def _schedule_rows(
+    source: Table, table: Table, learning: Learning, outcomes: list[Name]
+) -> np.ndarray:
+    """The schedule's row for each option and trial, matched on the columns that the two share."""
+    options, sequencing = learning.trials.options, learning.trials.sequencing
+    names = [str(options.node).strip("`"), *_OPTION_COLUMNS]
+    option = next((name for name in names if name in source), None)
+    if option is None:
+        raise DataError(
+            "The schedule does not say which option a row is for.", remedy="Add a column `option`."
+        )
+    if sequencing.trial is None and "trial" not in table:
+        table = table.with_columns({"trial": sequencing(table).step + 1})
+    payoffs = {prefix + name.name for name in outcomes for prefix in ("", "p_")}
+    keys = [x for x in source.frame if x in table and x not in (*payoffs, *names)]
+
+    def labels(of: Table, columns: list[str]) -> list[np.ndarray]:
+        return [Coded.of(of.column(Name(x, span=options.node.span))).values() for x in columns]
+
+    offered = pd.MultiIndex.from_arrays(labels(source, [option, *keys]))
+    source.refuse(
+        offered.duplicated(),
+        offered.get_level_values(0),
+        f"The schedule must have one row for each {listing([option, *keys])}",
+        None,
+        "Name its column of trials as the data do, or remove the repeated rows.",
+    )
+    own, rows = labels(table, keys), []
+    for level in options.levels:
+        wanted = pd.MultiIndex.from_arrays([np.full(len(table), level, dtype=object), *own])
+        rows.append(offered.get_indexer(wanted))
+        if rows[-1].min() < 0:
+            absent = zip([option, *keys], wanted[rows[-1].argmin()], strict=True)
+            cause = f"The schedule has no row for {listing(f'{k} {v}' for k, v in absent)}."
+            raise DataError(cause, remedy="Give it a row for every option on every trial.")
+    return np.array(rows)
+
+
+def _payoffs(
+    name: Name, source: Table, table: Table, rows: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """The amount in the schedule's column `name`, paid with the probability in `p_name`."""
+    chance = Name(f"p_{name.name}", span=name.span)
+    if name.name in source:
+        amounts = numbers(name, source)
+        source.refuse(np.isnan(amounts), amounts, f"`{name}` must be a number", None, "Fill it in.")
+    elif chance.name in source:
+        observed = numbers(name, table)
+        paid = np.unique(observed[np.abs(observed) > 0])
+        if len(paid) > 1:
+            cause = f"The schedule does not say how much `{name}` is, and it varies in the data."
+            raise DataError(cause, remedy=f"Add a column `{name.name}` of amounts.")
+        amounts = np.full(len(source), paid[0] if len(paid) else 1.0)
+    else:
+        remedy = f"Add `{name.name}` for amounts, `{chance.name}` for their chances, or both."
+        raise DataError(f"The schedule says nothing of `{name}`.", remedy=remedy)
+    if chance.name not in source:
+        return amounts[rows]
+    chances = numbers(chance, source)
+    is_valid = (chances >= 0) & (chances <= 1)
+    source.refuse(~is_valid, chances, f"`{chance}` must lie in [0, 1]", None, "Correct it.")
+    return np.where(generator.random(rows.shape) < chances[rows], amounts[rows], 0.0)
