@@ -58,7 +58,7 @@ class Bound:
     def encode(self, table: Table, needs: Collection[Need]) -> dict[str, np.ndarray]:
         """The graph's data for a table of usable rows.
 
-        Data that are not needed repeat the first fitted row, so that every shape and value is valid.
+        Data that are not needed repeat the first fitted row, so that all of them are valid.
         """
         arrays = {name: data.value for name, data in self.graph.data.items()}
         if table is self.table:

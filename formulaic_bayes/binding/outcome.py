@@ -81,7 +81,8 @@ class Outcome:
             cause = f"Simulated values of `{self.node}` cannot be turned back into a column."
             raise UsageError(cause, self.node.span, "Compute the response as a column first.")
         whole = self.family.support.discrete and bool((np.abs(y) < 2**62).all())
-        return {node.name: np.round(y).astype(np.int64) if whole and node is self.node else y}
+        whole &= isinstance(self.node, Name)
+        return {node.name: np.round(y).astype(np.int64) if whole else y}
 
     def describe(self) -> list[str]:
         if not isinstance(self.values, Factor):

@@ -58,9 +58,8 @@ class ResponseBinder:
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         found = [(name, Need.OUTCOME) for name in variable_columns(self.statement.outcome, table)]
-        for each in (*self.additions, *self.terms.values()):
-            found += each.required(table)
-        return found
+        found += [column for each in self.additions for column in each.required(table)]
+        return found + [column for each in self.terms.values() for column in each.required(table)]
 
     def open_parts(self, builder: Builder) -> list[tuple[Part, Terms]]:
         """Read the outcome, and start a predictor for each modelled parameter."""

@@ -45,7 +45,7 @@ class Trials:
         given = {name: read(table) for name, read in self.arguments.items()}
 
         def has_all(names: tuple[str, ...]) -> np.ndarray:
-            return ~np.isnan([np.zeros(len(table)), *(given[name] for name in names)]).any(axis=0)
+            return ~np.isnan(sum((given[name] for name in names), np.zeros(len(table))))
 
         def filled(values: np.ndarray, otherwise: float) -> np.ndarray:
             """A gap takes a value that does occur, so that masked arithmetic stays finite."""

@@ -48,7 +48,7 @@ def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> 
             spread,
             centre=matrix.value[:, 1:].mean(axis=0) if centred else None,
             needs_prior={
-                int(at): _unidentified(design, matrix.value, scales, labels, at)
+                int(at): _unidentified(design, matrix.value, scales, labels, int(at))
                 for at in np.flatnonzero(scales.aliased)
             },
         )

@@ -54,7 +54,7 @@ def _summed(rule: Callable[[Trial], None], parameters: Arrays, data: Any) -> Arr
 
 
 @_summed.defjvp
-def _summed_jvp(rule: Callable[[Trial], None], primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _summed_jvp(rule: Callable[[Trial], None], primals: Any, tangents: Any) -> Any:
     value, gradient = _with_gradient(rule, primals[0], *primals[1])
     return value, sum(gradient[name] * tangents[0][name] for name in gradient)
 

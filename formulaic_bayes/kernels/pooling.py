@@ -107,7 +107,7 @@ class LogitBeta(Independent):
             term = jnp.stack([centre, a, b, sd, constant], axis=-1)
             terms.append(term if shift is not None else term.reshape(-1, 5)[group])
         self.centre, self.a, self.b, self.sd, self.constant = jnp.moveaxis(jnp.stack(terms), -1, 0)
-        super().__init__(self.sd[:, None] * small.identity(len(terms)), np.arange(len(group)))
+        super().__init__(self.sd[:, None] * small.identity(len(terms)), jnp.arange(len(group)))
 
     def innovation_log_prob(self, innovations: Array) -> Array:
         logits = self.centre + self.sd * innovations

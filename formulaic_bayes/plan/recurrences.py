@@ -9,7 +9,7 @@ from formulaic_bayes.graph.nodes import Graph, Likelihood
 
 
 def sum_within_runs(graph: Graph) -> Graph:
-    """A likelihood that is wrapped, as when some rows are held out, keeps its value for each row."""
+    """A wrapped likelihood, as when some rows are held out, keeps its value for each row."""
     for node in graph.of_kind(Likelihood):
         match node.distribution:
             case Call("learning.Choices", (learner,)):

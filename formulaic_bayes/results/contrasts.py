@@ -61,7 +61,7 @@ class Subjects:
             column,
             f"`{by}` must have one value for each `{pooled.grid.layout.name}`",
             None,
-            f"For a condition within subjects, write `{parameter} ~ {by}` and read its coefficient.",
+            f"For a condition within subjects, write `{parameter} ~ {by}` instead.",
         )
         return cls(pooled, values, by, Coded(codes, by_row.labels))
 

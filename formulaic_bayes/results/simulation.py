@@ -68,7 +68,7 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     given: dict[str, np.ndarray] = {}
     # A single label overrides a pattern or a quantity that covers it.
     found = sorted(
-        ((find(graph, name), name) for name in values.keys()), key=lambda pair: -len(pair[0])
+        ((find(graph, name), name) for name in dict(values)), key=lambda pair: -len(pair[0])
     )
     for entries, name in found:
         for entry, value in zip(entries, _numbers(name, values[name], len(entries)), strict=True):

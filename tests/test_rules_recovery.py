@@ -1,0 +1,37 @@
+"""Every built-in rule recovers the parameters of agents simulated from it."""
+
+import numpy as np
+import pytest
+from rule_tasks import TASKS, call_of, played
+
+import formulaic_bayes as fb
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_parameters_are_recovered(name):
+    truth = TASKS[name].truth
+    fit = fb.fit(call_of(name), played(name, 40, 150), seed=1, chains=2, draws=600, quiet=True)
+    summary = fit.summary().loc[list(truth)]
+    values = np.array(list(truth.values()))
+    assert (np.abs(summary["mean"] - values) < 3.5 * summary["sd"]).all(), summary
+    assert (summary["sd"] < 0.6 * np.abs(values)).all(), summary
+
+
+def test_a_covariate_and_a_condition_are_recovered():
+    table = fb.blank_trials({"case": 30, "control": 30}, 160)
+    table["anxiety"] = np.random.default_rng(1).normal(40, 10, 60).repeat(160)
+    table["threat"] = table["trial"] // 20 % 2
+    formula = """choice ~ bandit(reward, trial=trial, options=4) + pool(subject, by=group)
+                 alpha ~ threat + (0 + threat | subject); tau ~ anxiety"""
+    truth = {
+        "alpha.median[case]": 0.5, "alpha.median[control]": 0.3, "alpha.threat": 0.8,
+        "tau.median[case]": 0.2, "tau.anxiety": 0.03, "subject.sd[alpha.threat]": 0.5,
+    }  # fmt: skip
+    rest = {"*.spread": 0.3, "tau.median": 0.2}
+    schedule = fb.drifting_schedule(160, seed=1)
+    agents = fb.Model(formula, table).simulate(rest | truth, schedule=schedule, seed=1)
+    summary = fb.fit(formula, agents, seed=1, quiet=True).summary(list(truth))
+    assert (np.abs(summary["mean"] - list(truth.values())) < 3.5 * summary["sd"]).all(), summary
+    assert (summary["lower"] > 0).all(), summary
