@@ -37,7 +37,7 @@ type Judge = Callable[[Mapping[str, np.ndarray]], int]
 """From a fit's values, how many transitions each draw should have; 1 accepts them."""
 
 _ADAPT = -1.0
-_CAREFUL_TARGETS = (0.96, 0.995)
+_CAREFUL_TARGETS = (0.96, 0.99)
 _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5

@@ -1,0 +1,73 @@
+"""The planner changes coordinates and nothing else."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import on_density
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.util import log_density
+
+import formulaic_bayes as fb
+from formulaic_bayes.graph.nodes import Latent, Parameter
+
+FORMULAS = [
+    "y ~ x + z + (x | g) + (1 | a)\nprior x ~ uniform(0, 2); prior Intercept ~ normal(1, 3)",
+    "spend ~ hurdle(probit, gamma) + x + mm(visits, var=1)",
+    "spend ~ hurdle(logit, lognormal) + mm(visits, var=2, stationary=false) + (1 | b)",
+    "count ~ zero_inflated(logit, negbinomial) + (1 | gr(g, car=true, series=arm, share=none))",
+    "y ~ 0 + (1 | gr(g, var=1, series=arm, share=partial, dist=student))",
+    "y ~ x + (1 | i | gr(g, by=arm)) + mm(count, g); sigma ~ (1 | i | gr(g, by=arm))",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
+    model = fb.Model(formula, table)
+    plain = fb.Model(formula, table, plan=False).emitted
+    names = [node.name for kind in (Parameter, Latent) for node in model.graph.of_kind(kind)]
+
+    def discrepancies(density, data):
+        def unknowns(position):
+            return density.values(data, position, names)
+
+        @jax.jit
+        def discrepancy(position):
+            jacobian = jax.jacfwd(lambda at: ravel_pytree(unknowns(at))[0])(position)
+            expected = log_density(plain.load(), (plain.data,), {}, unknowns(position))[0]
+            return density.potential(data, position) + expected + jnp.linalg.slogdet(jacobian)[1]
+
+        return [
+            discrepancy(each)
+            for each in np.random.default_rng(0).normal(size=(4, density.dimension))
+        ]
+
+    found = on_density(model.emitted, discrepancies)
+    np.testing.assert_allclose(found, found[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("term", ["(x | g)", "mm(visits, var=2)"])
+def test_whitening_a_gaussian_model_leaves_standard_normal_coordinates(term, table):
+    from formulaic_bayes.plan.evidence import Probe
+
+    model = fb.Model(f"y ~ x + {term}; prior sigma = 0.7", table)
+    (block,) = model.planned.of_kind(Latent)
+    (reach,), size = block.coordinates.reaches, block.report.size
+
+    def gradient(density, data):
+        start, elsewhere = np.random.default_rng(1).normal(size=(2, density.dimension))
+        probe = jax.jit(
+            lambda: density.probe(data, start, [block.name, reach.before], [reach.predictor], ["y"])
+        )
+        refitted = data | block.coordinates.refit(Probe.of(*jax.device_get(probe())))
+        return jax.jit(jax.grad(density.potential, 1))(refitted, elsewhere), elsewhere
+
+    found, position = on_density(model.emitted, gradient)
+    np.testing.assert_allclose(found[-size:], position[-size:], atol=1e-8)
+
+
+def test_the_printed_model_names_each_pass(table):
+    planned = str(fb.Model("y ~ x + (1 | g)", table))
+    assert "QR basis" in planned
+    assert "g.effect is whitened" in planned
+    assert "QR basis" not in str(fb.Model("y ~ x + (1 | g)", table, plan=False))
