@@ -66,7 +66,8 @@ def test_a_mistake_is_a_message_and_not_a_traceback(formula, data, expected, cap
 
 def test_ctrl_c_stops_the_sampler():
     script = (
-        "import sys; from formulaic_bayes.backend.workers import Workers; from formulaic_bayes import cli;"
+        "import sys; from formulaic_bayes import cli;"
+        "from formulaic_bayes.backend.workers import Workers;"
         "Workers.count = lambda *_: print(flush=True); cli.main(sys.argv[1:])"
     )
     command = [

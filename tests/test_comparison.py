@@ -57,7 +57,7 @@ def test_waic_and_dic(fit, line):
 
 def test_a_high_pareto_k_withholds_the_number_and_refits_mend_it(line):
     lever = line.copy()
-    lever.loc[0, ["x", "y"]] = 12, 24
+    lever.loc[0, ["x", "y"]] = 25, 58
     fit = fb.fit(KNOWN, lever, seed=1, quiet=True)
     with pytest.warns(fb.FitWarning, match="refit=True"):
         assert "elpd" not in str(fit.loo())
@@ -118,4 +118,5 @@ def test_sensitivity_and_power_scaling_find_a_conflicting_prior(fit, line):
     assert table.loc[("as fitted", "x"), "mean"] == pytest.approx(cross / spread, abs=0.02)
     assert table.loc[("tight", "x"), "mean"] == pytest.approx(cross / (spread + 1 / 0.09), abs=0.02)
     assert "conflict" in fit.update(tight, quiet=True).power_scale().loc["x", "diagnosis"]
-    assert fit.power_scale().loc["x", "prior"] == 0
+    with pytest.raises(fb.UsageError, match="flat"):
+        fit.power_scale()

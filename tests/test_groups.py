@@ -15,8 +15,8 @@ def memberships(term, columns, **options):
     bound = fb.Model(f"y ~ {term}", pd.DataFrame(Y | columns), **options).bound
     (grid,) = bound.grids
     arrays = grid(bound.table)
-    matrix = np.zeros((4, len(grid.labels)))
-    np.add.at(matrix, (np.arange(4)[:, None], arrays["index"]), arrays["weights"])
+    matrix = np.zeros((len(bound.table), len(grid.labels)))
+    np.add.at(matrix, (np.arange(len(matrix))[:, None], arrays["index"]), arrays["weights"])
     return matrix, list(grid.labels)
 
 
@@ -140,11 +140,13 @@ def test_doubtful_steps_are_refused(cells, cause):
         ),
         (
             "y ~ 0 + mm(visits, var=1)",
-            "visits.sd[Intercept] visits.ar[1,Intercept,Intercept] visits.cov[Intercept,Intercept] visits.radius",
+            "visits.sd[Intercept] visits.ar[1,Intercept,Intercept] "
+            "visits.cov[Intercept,Intercept] visits.radius",
         ),
         (
             "y ~ 0 + (x || gr(g, var=1, stationary=false))",
-            "g.ar[1,Intercept,Intercept] g.cov[Intercept,Intercept] g.radius[Intercept] g.ar[1,x,x] g.cov[x,x] g.radius[x]",
+            "g.ar[1,Intercept,Intercept] g.cov[Intercept,Intercept] g.radius[Intercept] "
+            "g.ar[1,x,x] g.cov[x,x] g.radius[x]",
         ),
     ],
 )

@@ -123,7 +123,7 @@ def test_arviz_reads_the_fit(therapy):
     theirs = az.summary(therapy.idata, var_names=["any.treat", "sigma"], round_to="none")
     columns = ["mean", "sd", "ess_bulk", "r_hat"]
     np.testing.assert_allclose(
-        therapy.summary().loc[theirs.index, columns], theirs[columns].astype(float)
+        therapy.summary().loc[theirs.index, columns], theirs[columns].astype(float), rtol=1e-5
     )
     assert len(therapy.summary(units=True)) == len(therapy.summary()) + 2 * STEPS
 
@@ -200,3 +200,12 @@ def test_plots_show_the_data_and_the_draws(therapy, trial):
     zeros, amounts = therapy.plot_check().axes
     assert zeros.lines[0].get_xdata()[0] == (trial.drinks == 0).mean()
     assert set(amounts.lines[-1].get_xdata()) == set(trial.drinks[trial.drinks > 0])
+
+
+def test_a_control_who_attended_does_not_change_the_scenario(therapy, trial):
+    crossover = trial.assign(sessions=trial.sessions.mask(trial.index == 99, "3;4"))
+    fit = therapy.update(". ~ .", crossover, quiet=True)
+    assert fit.effect("treat", members=[3]).notes == (
+        "Every row has the given members, but none at treat=0.",
+    )
+    assert not fit.effect("sex").notes

@@ -24,7 +24,8 @@ def assert_moments(draws, mean, sd):
 
 @pytest.mark.parametrize("plan", [True, False])
 def test_a_mixed_model_with_known_variances_has_its_closed_form(plan, table):
-    formula = "y | se(z) ~ x + (1 | g); prior coef ~ normal(0, 1); prior Intercept ~ normal(2, 0.5); prior g.sd = 0.8"
+    formula = """y | se(z) ~ x + (1 | g)
+    prior coef ~ normal(0, 1); prior Intercept ~ normal(2, 0.5); prior g.sd = 0.8"""
     fit = fb.fit(formula, table, seed=1, plan=plan)
     matrix = np.column_stack(
         [np.ones(60), table.x, table.g.to_numpy()[:, None] == np.arange(1, 11)]
@@ -127,7 +128,8 @@ def test_users_text_stays_text_in_the_code(table):
 def test_checking_and_printing_a_model_does_not_load_jax():
     script = (
         "import sys, formulaic_bayes as fb;"
-        "m = fb.Model('drinks ~ hurdle(probit, lognormal) + mm(sessions, var=2, stationary=false)', fb.rolling_groups());"
+        "f = 'drinks ~ hurdle(probit, lognormal) + mm(sessions, var=2, stationary=false)';"
+        "m = fb.Model(f, fb.rolling_groups());"
         "str(m), str(m.graph), m.code(); print('jax' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

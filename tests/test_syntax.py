@@ -94,7 +94,7 @@ VALID = [
     "y ~ x * a + log ( z ) + ( 1 + x | g ) ; sigma ~ b",
     "spend ~ hurdle ( probit , gamma ) + poly ( x , 2 ) + mm ( visits , var = 1 ) ; any ~ . - x",
     "count ~ poisson ( ) + offset ( z ) + C ( g , ref = 2 ) + bs ( x , df = 4 ) + I ( a == 'lo' )",
-    "y | se ( z ) ~ x..z + ( x || gr ( g , by = arm , car = true ) ) \n prior g.sd ~ normal ( 0 , 1 )",
+    "y | se ( z ) ~ x..z + ( x || gr ( g , by = arm , car = true ) ) \n prior g.sd ~ beta ( 2 , 1 )",
     "won ~ bernoulli ( ) + mm ( g , count , weights = [ z , 1 ] , var = 2 , stationary = false )",
 ]
 

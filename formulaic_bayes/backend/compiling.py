@@ -22,9 +22,11 @@ from jax.experimental import serialize_executable
 from formulaic_bayes.backend import cache
 from formulaic_bayes.components.families.base import FAMILIES
 
+type Build = Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]]
+
 _OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
-    # Halves the time in LLVM and leaves the sampler as fast.
+    # These compile about a quarter sooner and leave the sampler as fast.
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
 }
@@ -52,38 +54,40 @@ def tracing() -> Iterator[None]:
 def compiled(
     identity: object,
     data: Any,
-    build: Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]],
+    build: Build,
 ) -> tuple[Any, Any]:
     """A compiled function and some plain facts about it.
 
     `build` returns the function, example arguments and those facts, and is called only if no cache
     has them. `identity` and the shapes in `data` must between them determine all three.
     """
-    shapes = jax.tree.map(lambda array: (np.shape(array), np.result_type(array).name), data)
+    shapes = jax.tree.map(lambda array: (array.shape, array.dtype.name), data)
     described = repr((identity, shapes, _environment(), _foreign_families()))
     key = hashlib.sha256(described.encode()).hexdigest()
-    if found := _recent.pop(key, None):
-        pass
-    elif stored := cache.read(key):
-        serialised, facts = pickle.loads(stored)
-        with precision():
-            found = (
-                serialize_executable.deserialize_and_load(
-                    *serialised, execution_devices=jax.devices()[:1]
-                ),
-                facts,
-            )
-    else:
-        with tracing():
-            function, examples, facts = build()
-            lowered = jax.jit(function).lower(*examples)
-        found = lowered.compile(compiler_options=_OPTIONS), facts
-        if not _foreign_families():
-            cache.write(key, pickle.dumps((serialize_executable.serialize(found[0]), facts)))
+    found = _recent.pop(key, None) or _loaded(key) or _built(key, build)
     _recent[key] = found
     while len(_recent) > _MOST_IN_MEMORY:
         _recent.popitem(last=False)
     return found
+
+
+def _loaded(key: str) -> tuple[Any, Any] | None:
+    if not (stored := cache.read(key)):
+        return None
+    (binary, inputs, outputs), facts = pickle.loads(stored)
+    with precision():
+        load = serialize_executable.deserialize_and_load
+        return load(binary, inputs, outputs, execution_devices=jax.devices()[:1]), facts
+
+
+def _built(key: str, build: Build) -> tuple[Any, Any]:
+    with tracing():
+        function, examples, facts = build()
+        lowered = jax.jit(function).lower(*examples)
+    program = lowered.compile(compiler_options=_OPTIONS)
+    if not _foreign_families():
+        cache.write(key, pickle.dumps((serialize_executable.serialize(program), facts)))
+    return program, facts
 
 
 def _foreign_families() -> list[int]:

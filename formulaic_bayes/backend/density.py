@@ -37,7 +37,7 @@ class _Place(Messenger):
         if msg["type"] == "deterministic" and name in self.nudges:
             msg["value"] = msg["value"] + self.nudges[name]
         elif msg["type"] == "sample":
-            log_jacobian = 0.0
+            log_jacobian = jnp.zeros(())
             if not msg["is_observed"]:
                 constrain = biject_to(msg["fn"].support)
                 shape = constrain.inverse_shape(msg["fn"].shape())
@@ -91,7 +91,7 @@ class Density:
 
         zeros = {name: jnp.zeros_like(found[name]) for name in predictors}
         score, change_in_score = jax.linearize(jax.grad(log_likelihood), zeros)
-        curvature = {}
+        curvature: dict[tuple[str, str], Array] = {}
         for moved in predictors:
             changes = change_in_score(zeros | {moved: np.ones(zeros[moved].shape)})
             curvature |= {(name, moved): -change for name, change in changes.items()}

@@ -81,21 +81,21 @@ class _Sampler:
     def __init__(self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers):
         programs = Programs(graph, emitted)
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
-        # A process's posterior narrows sharply towards a unit root, so it starts with smaller steps.
+        # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
         self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
-        advance, probe, self.report = map(
-            workers.in_background, (programs.advance, programs.probe, programs.report)
-        )
+        advance = workers.in_background(programs.advance)
+        if self.whitened:
+            self.probe = workers.in_background(programs.probe)
+        self.report = workers.in_background(programs.report)
         workers.in_background(partial(import_module, "arviz_stats.base"))
         self.data = jax.device_put(dict(emitted.data))
         self.advance, self.metric = workers.result(advance)
-        self.probe = workers.result(probe)
         self.dimension = len(self.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
         self.run_length = 1
 
     def run(self, thinning_wanted: Judge) -> Draws:
-        """Try again with smaller steps after a divergence, and once with thinning after slow mixing."""
+        """Retry with smaller steps after a divergence, and once with thinning after slow mixing."""
         settings = self.settings
         seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
         chains = self.workers.each_chain(self._start, seeds)
@@ -159,7 +159,8 @@ class _Sampler:
     def _warm(self, chains: list[Chain], run: Run) -> tuple[list[Chain], Trace]:
         def one(chain: Chain) -> tuple[Chain, Trace]:
             traces = []
-            for chain, trace, count in self._transitions(chain, run):  # noqa: B020
+            for latest, trace, count in self._transitions(chain, run):
+                chain = latest
                 traces.append(Trace(*(rows[:count].copy() for rows in trace)))
             return chain, Trace(*map(np.concatenate, zip(*traces, strict=True)))
 
@@ -182,7 +183,7 @@ class _Sampler:
             )
         ]
         chains = self.workers.each_chain(self._evaluated, restarts)
-        if window.refits and self.probe:
+        if window.refits and self.whitened:
             return self._refit_whitening(trace.positions, restarts, chains)
         return chains
 
@@ -194,8 +195,10 @@ class _Sampler:
             positions.shape[1] // 2, positions.shape[1] - 1, _PROBES_A_CHAIN
         ).astype(int)
 
+        program = self.workers.result(self.probe)
+
         def total(chain: np.ndarray) -> Any:
-            probes = (Probe.of(*jax.device_get(self.probe(self.data, at))) for at in chain[later])
+            probes = (Probe.of(*jax.device_get(program(self.data, at))) for at in chain[later])
             return reduce(partial(jax.tree.map, np.add), probes)
 
         totals = self.workers.each_chain(total, positions)
@@ -226,7 +229,9 @@ class _Sampler:
 
         def one(start: int, stop: int, number: int) -> Chain:
             run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
-            for chain, trace, count in self._transitions(chains[number], run):  # noqa: B007
+            chain = chains[number]
+            for latest, trace, count in self._transitions(chain, run):
+                chain = latest
                 kept = np.flatnonzero((start + np.arange(count) + 1) % thin == 0)
                 for name, rows in jax.device_get(report(self.data, trace.positions)).items():
                     values[name][number, (start + kept) // thin] = rows[kept]

@@ -121,9 +121,8 @@ class Programs:
 
         return self._compile("report", build)[0]
 
-    def probe(self) -> Callable[[Arrays, np.ndarray], Any] | None:
-        if not self.whitened:
-            return None
+    def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
+        """From a position to what refitting the whitened blocks needs."""
         reaches = [reach for each in self.whitened for reach in each.reaches]
         names = [each.block.name for each in self.whitened] + [
             r.before for r in reaches if r.before

@@ -28,7 +28,8 @@ def apply_priors(graph: Graph, statements: list[PriorStatement]) -> Graph:
         best = min(rank for rank, _ in rivals)
         winner, *tied = (statement for rank, statement in rivals if rank == best)
         if tied:
-            cause = f"`{winner}` and `{tied[0]}` both set `{entry.label}`, and neither is more specific."
+            both = f"`{winner}` and `{tied[0]}` both set `{entry.label}`"
+            cause = f"{both}, and neither is more specific."
             raise PriorError(
                 cause, tied[0].span, f"Remove one, or add `prior {entry.label} ~ ...`."
             )
@@ -80,7 +81,7 @@ def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[i
         for entry in _targets(node)
         if entry.label != node.labels.quantity.removesuffix("coef") + "Intercept"
     ]
-    # `sigma` is the parameter even beside a column labelled with backticks, and so is `coef`.
+    # `coef` is tried first, since a column of that name is labelled with backticks.
     matches = {
         _COEF if target in ("coef", "*.coef") else _PART_COEF: slopes,
         _LABEL: settable.named(target),

@@ -18,6 +18,7 @@ from formulaic_bayes.data.variables import raw_values, variable_columns
 from formulaic_bayes.errors import DataError
 from formulaic_bayes.syntax.nodes import Name, Node
 
+_LISTS = (list, tuple, set, frozenset, range, np.ndarray, pd.Series)
 _LIST_WRAPPING = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}", re.DOTALL)
 _SPACED_NUMBERS = re.compile(r"\d+(\s+\d+)+")
 _SPREADSHEET_REMEDY = (
@@ -104,13 +105,16 @@ class Listed(Layout):
         lists = [_split(cell) for cell in cells]
         rows = np.repeat(np.arange(len(lists)), [len(members) for members in lists])
         levels = Coded.of(pd.Series([label(each) for members in lists for each in members]))
+        if ordered := is_ordered(cells):
+            declared = (label(each) for cell in cells.cat.categories for each in _split(cell))
+            levels = levels.in_terms_of(dict.fromkeys(declared))
         whole = np.array([bool(re.fullmatch(r"-?\d+", name)) for name in levels.labels], dtype=bool)
         if is_numeric(cells) or whole[levels.codes].sum() > len(rows) / 2:
             stray = np.isin(np.arange(len(table)), rows[~whole[levels.codes]])
             cause = f"`{self.column}` must list whole numbers throughout"
             table.refuse(stray, cells, cause, span, _SPREADSHEET_REMEDY)
         if self.weights is None:
-            return Members(rows, levels, _equal_shares(rows))
+            return Members(rows, levels, _equal_shares(rows), ordered)
         given = table.column(self.weights)
         weights = [[label(each) for each in _split(cell)] for cell in given]
         unfit = [
@@ -120,7 +124,7 @@ class Listed(Layout):
         cause = f"`{self.weights}` must list one number for each member in `{self.column}`"
         table.refuse(unfit, given, cause, self.weights.span, "Make the two lists match.")
         listed = [float(weight) for row in np.unique(rows) for weight in weights[row]]
-        return Members(rows, levels, np.array(listed))
+        return Members(rows, levels, np.array(listed), ordered)
 
 
 @dataclass(frozen=True)
@@ -228,9 +232,9 @@ def _equal_shares(rows: np.ndarray) -> np.ndarray:
 
 
 def _split(cell: Any) -> list[Any]:
-    if isinstance(cell, list | tuple | set | frozenset | range | np.ndarray | pd.Series):
+    if isinstance(cell, _LISTS):
         members = sorted(cell, key=str) if isinstance(cell, set | frozenset) else list(cell)
-        if any(np.ndim(member) for member in members):
+        if any(isinstance(member, _LISTS) for member in members):
             raise DataError("A membership list holds another list.", remedy="Flatten it.")
         return [member for member in members if not pd.isna(member)]
     if not isinstance(cell, str):
@@ -238,5 +242,5 @@ def _split(cell: Any) -> list[Any]:
     if wrapped := _LIST_WRAPPING.fullmatch(cell):
         cell = wrapped[wrapped.lastindex or 0]
     separator = ";" if ";" in cell else None if _SPACED_NUMBERS.fullmatch(cell) else ","
-    members = [member.strip(" \t'\"") for member in cell.split(separator)]
-    return [re.sub(r"^(\d+)\.0+$", r"\1", member) for member in members if member]
+    names = [name.strip(" \t'\"") for name in cell.split(separator)]
+    return [re.sub(r"^(\d+)\.0+$", r"\1", name) for name in names if name]

@@ -122,5 +122,5 @@ class Table:
             shown = f"{value:g}" if isinstance(value, float) else f"`{value}`"
             shown = "no value" if np.ndim(value) == 0 and pd.isna(value) else shown
             others = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
-            where = f"{self.place(rows[0])} of {self.title} has {shown}{others}"
+            where = f"{self.place(int(rows[0]))} of {self.title} has {shown}{others}"
             raise DataError(f"{cause}, but {where}.", span, remedy)

@@ -94,7 +94,7 @@ def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
     coded = Coded.of(values, node.span, keep_unused)
     if not isinstance(values.dtype, pd.CategoricalDtype) and (pair := lookalikes(coded.labels)):
         raise DataError(
-            f"`{node}` holds both `{pair[0]}` and `{pair[1]}`, which differ only in case or spaces.",
+            f"`{node}` holds both `{pair[0]}` and `{pair[1]}`, alike but for case or spaces.",
             node.span,
             "Spell them alike or, if they are different levels, make it a pandas categorical.",
         )

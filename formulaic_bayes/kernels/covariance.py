@@ -12,7 +12,7 @@ from formulaic_bayes.kernels import small
 def correlation_factor(partials: Array, size: int) -> Array:
     """From canonical partial correlations, in row order below the diagonal."""
     filled = _lower_triangle(partials, size, -1)
-    left, columns = 1.0, []
+    left, columns = jnp.ones(()), []
     for at in range(size):
         columns.append((filled[:, at] + small.identity(size)[at]) * jnp.sqrt(left))
         left = left * (1 - filled[:, at] ** 2)

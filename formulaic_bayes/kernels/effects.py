@@ -107,11 +107,11 @@ class Markov(Effects):
 class Loading(NamedTuple):
     """How some of a block's terms reach the rows.
 
-    `index` gives each row's level, or with `weights` its several levels. The terms from `first`
+    `levels` gives each row's level, or with `weights` its several levels. The terms from `first`
     on are multiplied by `columns`; without those, one term is added as it is.
     """
 
-    index: Array
+    levels: Array
     weights: Array | None = None
     columns: Array | None = None
     first: int = 0

@@ -53,7 +53,7 @@ class Autoregression(NamedTuple):
             norm = jnp.maximum(jnp.abs(power).max(axis=(0, 1)), 1e-300)
             return small.product(power / norm, power / norm), weight * jnp.log(norm)
 
-        weights = 0.5 ** np.arange(_SQUARINGS)
+        weights = jnp.asarray(0.5 ** np.arange(_SQUARINGS))
         return jnp.exp(lax.scan(square, jnp.concatenate([lags, shifts]), weights)[1].sum(axis=0))
 
 

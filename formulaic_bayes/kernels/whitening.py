@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array, lax
@@ -40,7 +39,7 @@ class Evidence(NamedTuple):
     loadings: Sequence[Sequence[Loading]]
 
     def pull(self) -> Array:
-        def spread(effects: Array) -> list[Array]:
+        def spread(effects: Array) -> list[Array | int]:
             return [sum(to_rows(effects, loading) for loading in each) for each in self.loadings]
 
         weighted = [
@@ -70,7 +69,7 @@ def by_level(name: str, prior: Independent, evidence: Evidence) -> Array:
 
 
 def by_band(name: str, prior: Markov, evidence: Evidence) -> Array:
-    """For a process, at a cost linear in its steps. Row j of H's band holds H[j, j], H[j + 1, j], …"""
+    """For a process, at a cost linear in its steps. Row j of H's band is H[j, j], H[j + 1, j], …"""
     band = evidence.curvature + _precision_band(prior, evidence.curvature.shape[1])
     root, middle = _factor_and_solve(band, evidence.pull().ravel())
     solved = _solve_transposed(root, middle + _coordinates(name, middle.shape))
@@ -122,7 +121,7 @@ def _factor_and_solve(band: Array, right: Array) -> tuple[Array, Array]:
         return (matrix, jnp.pad(vector[1:] + column[1:] * solved, (0, 1))), (column, solved)
 
     width = band.shape[1]
-    return lax.scan(eliminate, (np.zeros((width, width)), np.zeros(width)), (band, right))[1]
+    return lax.scan(eliminate, (jnp.zeros((width, width)), jnp.zeros(width)), (band, right))[1]
 
 
 def _solve_transposed(root: Array, right: Array) -> Array:
@@ -131,4 +130,4 @@ def _solve_transposed(root: Array, right: Array) -> Array:
         solved = (value - (column[1:] * later).sum()) / column[0]
         return jnp.concatenate([solved[None], later[:-1]]), solved
 
-    return lax.scan(substitute, np.zeros(root.shape[1] - 1), (root, right), reverse=True)[1]
+    return lax.scan(substitute, jnp.zeros(root.shape[1] - 1), (root, right), reverse=True)[1]

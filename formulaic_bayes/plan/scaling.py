@@ -1,4 +1,4 @@
-"""Sample coefficients in the QR basis of their design, so that units and collinearity cost nothing."""
+"""Sample coefficients in their design's QR basis, so that units and collinearity cost nothing."""
 
 from __future__ import annotations
 

@@ -127,7 +127,8 @@ def _comparable(fits: Fits) -> dict[Hashable, Fit]:
     for name, bound in others:
         if not bound.table.frame.index.equals(reference.table.frame.index):
             raise UsageError(
-                f"Fits {first} and {name} use different rows ({len(reference.table):,} and {len(bound.table):,}).",
+                f"Fits {first} and {name} use different rows "
+                f"({len(reference.table):,} and {len(bound.table):,}).",
                 remedy="Drop the rows that either lacks a value for, and fit both again.",
             )
         if not np.array_equal(_scored(bound), _scored(reference)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +26,7 @@ _HIGHEST_WAIC_PENALTY = 0.4
 
 @dataclass(frozen=True)
 class Criterion:
-    """`pointwise` has each unit's `elpd`, its penalty `p`, and whether its estimate is `reliable`."""
+    """`pointwise` has each unit's `elpd`, its penalty `p`, and whether it is `reliable`."""
 
     name: str
     pointwise: pd.DataFrame
@@ -94,13 +95,14 @@ class Units:
             for response in model.bound.responses
         ]
         by_row = (
-            (each[0][0], sum(block for _, block in each)) for each in zip(*streams, strict=True)
+            (each[0][0], np.sum([block for _, block in each], axis=0))
+            for each in zip(*streams, strict=True)
         )
         if not self.summed:
             return (block for _, block in by_row)
         count = len(self.of_row)
         membership = sparse.csr_array((np.ones(count), (np.arange(count), self.of_row)))
-        return iter([sum(block @ membership[rows] for rows, block in by_row)])
+        return iter([reduce(np.add, (block @ membership[rows] for rows, block in by_row))])
 
     def table(self, measure: Callable[[np.ndarray], dict[str, np.ndarray]]) -> pd.DataFrame:
         parts = (pd.DataFrame(measure(block)) for block in self.blocks())

@@ -13,7 +13,7 @@ from formulaic_bayes.components.builder import Need
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.data.levels import Coded, crossed, label
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.results import scenarios
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.posterior import Posterior
@@ -103,13 +103,20 @@ class _Averages:
         if self.members is not None and not self.grids:
             remedy = 'It needs an `mm` term, and `groups` other than "zero".'
             raise UsageError("`members` has nothing to act on.", remedy=remedy)
-        return [
-            f"Changing {name} would move rows into or out of {grid.layout.name}, so those effects "
-            "are held at zero. Give `members=` to say what the rows would attend."
-            for grid, outside in self.grids
-            for name in outside
-            if self.members is None
+        moves = [
+            (grid.layout.name, *each) for grid, outside in self.grids for each in outside.items()
         ]
+        if self.members is None:
+            return [
+                f"Changing {name} would move rows into or out of {grouping}, so those effects are "
+                "held at zero. Give `members=` to say what the rows would attend."
+                for grouping, name, _ in moves
+            ]
+        if isinstance(self.members, Mapping):
+            return []
+        exceptions = [f"{name}={value}" for _, name, values in moves for value in sorted(values)]
+        unless = f", but none at {listing(exceptions)}" if exceptions else " on both sides"
+        return [f"Every row has the given members{unless}."]
 
     def __call__(self, table: Table, settings: Mapping[str, Any], column: str) -> np.ndarray:
         wanted = {}

@@ -116,7 +116,7 @@ class Fit:
         response: str | None = None,
         tables: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Each row's mean, median, sd and interval under `predict`, without holding all its draws."""
+        """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
         query = self._query(response, kind, groups, seed)
         table = query.rows_of(data, tables)
         blocks = query.blocks(table, self.posterior.pooled())

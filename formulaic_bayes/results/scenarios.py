@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.components.groups.grid import Grid
@@ -21,6 +22,9 @@ from formulaic_bayes.syntax.nodes import Chain, Name, Node
 
 # Enough to give every row every start in a trial of ordinary size.
 _MOST_SCENARIO_ROWS = 20_000
+# A few controls may have attended, and theirs is still the arm without members.
+_CROSSOVER = 0.2
+_BY_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,18 @@ def contrasts(
 
 
 def values_without_members(grid: Grid, name: Name, fitted: Table) -> set[str]:
-    """The column's values, such as a control arm, at which no fitted row has a membership."""
+    """The column's values, such as a control arm, whose rows have next to no memberships.
+
+    Among many values, some lack members by chance; those do not count.
+    """
     coded = Coded.of(fitted.column(name))
-    attending = set(coded.codes[grid.layout(fitted).rows].tolist())
-    return {value for code, value in enumerate(coded.labels) if code not in attending}
+    attends = np.isin(np.arange(len(fitted)), grid.layout(fitted).rows)
+    rows, attending = np.bincount(coded.codes), np.bincount(coded.codes, attends).astype(int)
+    elsewhere = (attends.sum() - attending) / np.maximum(len(fitted) - rows, 1)
+    outside = attending < _CROSSOVER * elsewhere * rows
+    if len(rows) > 2:
+        outside &= bdtr(attending, rows, attends.mean()) * len(rows) < _BY_CHANCE
+    return {value for value, is_outside in zip(coded.labels, outside, strict=True) if is_outside}
 
 
 def with_members(

@@ -33,7 +33,7 @@ def refits(fit: Fit, priors: Mapping[str, str] | Iterable[str] | str) -> Variant
 
 
 def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
-    """ArviZ's sensitivity to raising the prior, or the likelihood, to a power (Kallioinen et al. 2024)."""
+    """Sensitivity to a power of the prior or the likelihood (Kallioinen et al. 2024), by ArviZ."""
     from arviz_stats import psense_summary
 
     from formulaic_bayes.backend.prior_density import log_prior
@@ -44,6 +44,9 @@ def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
         "log_prior": log_prior(model.graph, model.forward, posterior.pooled()),
         "log_likelihood": sum(block.sum(axis=1) for block in Units(fit, None).blocks()),
     }
+    if np.ptp(densities["log_prior"]) == 0:
+        cause = "Every prior is flat, so no power of it changes anything."
+        raise UsageError(cause, remedy="Try other priors with `sensitivity`.")
     groups = {
         name: by_draw(np.reshape(each, posterior.shape)).to_dataset(name="total")
         for name, each in densities.items()

@@ -82,7 +82,7 @@ class Verdict:
 
 
 def thinning_wanted(graph: Graph, values: Mapping[str, np.ndarray]) -> int:
-    """How many times longer to run, if the draws ought to be enough for a healthy fit and are not."""
+    """How many times longer to run, if the draws ought to suffice for health and do not."""
     posterior, entries = Posterior(graph, values), graph.population_labels.entries
     if math.prod(posterior.shape) < _AMPLE_DRAWS:
         return 1

@@ -151,7 +151,8 @@ class _Algebra:
             )
         for _ in range(min(exponent, len(factors)) - 1):
             total = self._multiply(total, "*", factors, node)
-        return total
+        order = [factor for term in factors.values() for factor in term]
+        return _sum(tuple(sorted(term, key=order.index)) for term in total.values())
 
     def _groups(self, chain: Chain, node: Node) -> list[Group]:
         effects, *ties, grouping = chain.operands

@@ -10,7 +10,7 @@ from formulaic_bayes.deferred import jnp, random
 
 @register_family
 class Hurdle(TwoPart):
-    """P(y ≠ 0) = any; given that, y follows the inner family, cut off at zero if it is of counts."""
+    """P(y ≠ 0) = any; given that, y follows the inner family, which for counts excludes zero."""
 
     name = "hurdle"
     gate = "any"

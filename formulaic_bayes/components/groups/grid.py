@@ -75,7 +75,8 @@ class Grid:
             wanted = Coded(np.arange(len(process)), grid._process_of_levels())
             process = wanted.in_terms_of(self.processes).codes
             if (process < 0).any():
-                cause = f"`{self.options.varies_with}` has the new value `{wanted.labels[process.argmin()]}`."
+                new = wanted.labels[process.argmin()]
+                cause = f"`{self.options.varies_with}` has the new value `{new}`."
                 raise DataError(
                     cause, self.span, f"The fitted ones are: {listing(self.processes)}."
                 )
@@ -179,13 +180,13 @@ class Grid:
             fitted = self.runs.get(name, ())
             if runs[name][: len(fitted)] != fitted:
                 early = next(label for label in runs[name] if label not in fitted_in)
-                cause = f"Level `{early}` of `{self.layout.name}` is new, yet is not after the fitted ones."
+                cause = f"The new level `{early}` is not after the fitted ones."
                 raise DataError(cause, self.span, 'Use later levels, or `groups="zero"`.')
         return runs
 
     def _in_order(self, run: list[str], taken: set[str], ordered: bool) -> list[str]:
         order = self.options.order
-        if order in self.facts:
+        if order and order in self.facts:
             places = self.facts[order]
             in_use = list(dict.fromkeys(places.of[label] for label in run))
             ranked = places.values if places.ordered else steps.in_sequence(in_use, order.span)

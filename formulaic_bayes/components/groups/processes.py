@@ -28,7 +28,9 @@ def distribution(
     if options.var:
         build = _stationary if options.stationary else _unrestricted
         chain = build(block, options.var)
-        block.derived(block.report("radius", *block.processes), Attribute(chain, "radius"))
+        # Terms that `||` sets apart have a process, and so a radius, each.
+        own = () if block.correlated else (block.terms,)
+        block.derived(block.report("radius", *block.processes, *own), Attribute(chain, "radius"))
         steps = call("processes.unroll", chain, process, position)
         start = "stationary" if options.stationary else "from zero, not necessarily stationary"
         written = f"VAR({options.var}), {start}"
