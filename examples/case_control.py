@@ -23,9 +23,7 @@ truth = {"alpha.mean[case]": 0.55, "alpha.mean[control]": 0.35, "tau.mean": 0.2,
 study = fb.Model(SEPARATE, design).simulate(truth, schedule=schedule, seed=1)
 
 alphas = [study.attrs["values"][f"alpha.value[{subject}]"] for subject in range(1, 51)]
-print(
-    f"The true difference between these groups is {(sum(alphas[:25]) - sum(alphas[25:])) / 25:.3f}."
-)
+print(f"These groups truly differ by {(sum(alphas[:25]) - sum(alphas[25:])) / 25:.3f}.")
 
 fits = {"shared": fb.fit(SHARED, study, seed=1), "separate": fb.fit(SEPARATE, study, seed=1)}
 for name, fit in fits.items():

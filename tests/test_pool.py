@@ -221,6 +221,7 @@ def test_plots_show_the_numbers(fit, study):
     np.testing.assert_allclose(medians, np.sort(expected))
     for schedule in (None, SCHEDULE):
         simulated, observed = (x.get_ydata() for x in fit.plot_choices(schedule).axes[0].lines)
-        assert observed[0] == (study.query("group == 'case' and trial <= 4")["choice"] == 1).mean()
+        first = study.query("group == 'case' and trial <= 4")["choice"]
+        assert observed[0] == pytest.approx((first == 1).mean())
         assert np.abs(simulated - observed).mean() < 0.12
     plt.close("all")

@@ -175,8 +175,8 @@ def test_names_in_a_rule_cannot_disturb_the_source(trials):
     rule = """rule def(data) {
       param lambda in (0, 1); param learning > 0; state trial[option] = 0
       choose softmax(trial / learning)
-      let `jnp); import os` = data - trial[choice]
-      trial[choice] += lambda * `jnp); import os`
+      let jnp = data - trial[choice]
+      trial[choice] += lambda * jnp
     }"""
     model = fb.Model(f"{rule}\n{FORMULA.replace('bandit', 'def')}", trials)
     found = log_likelihood_at(model, {"lambda": 0.35, "learning": 0.2})

@@ -96,7 +96,7 @@ class RuleBinder:
         readers = {each: self._reader(each, options, table) for each in family.arguments}
         cells = Cells(self._predictor_columns(table))
         trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
-        data = builder.arrays("trials", trials, ("step", "run"), Need.ALWAYS)
+        data = dict(builder.arrays("trials", trials, ("step", "run"), Need.ALWAYS))
         given = {each: data.pop(f"given.{each}") for each in readers}
         sizes = {
             x: _size(read(table)) for x, read in readers.items() if not isinstance(read, Codes)
