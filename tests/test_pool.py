@@ -156,6 +156,7 @@ def test_predictions_use_the_subject_the_population_or_neither(people):
         ("score ~ pool(subject, by=trial)", "constant within"),
         ("score ~ group + pool(subject, by=group)", "already gives each group a mean"),
         ("score ~ pool(subject, dist=gamma)", "cannot be `gamma`"),
+        ("score ~ pool(subject, by=group); mu ~ . - pool(subject)", "no term"),
         ("score ~ age:pool(subject)", "interaction"),
     ],
 )

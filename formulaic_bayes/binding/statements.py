@@ -9,7 +9,7 @@ from formulaic_bayes.components.offset import is_offset
 from formulaic_bayes.components.rules.family import Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, suggest
-from formulaic_bayes.syntax.nodes import Call, Name, Node, Relation, operands
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation, operands
 from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
 
 _OTHER_PACKAGES = {
@@ -148,7 +148,21 @@ def _apply_part_statement(
         raise FormulaError(f"Several responses have a `{left}`.", left.span, f"Write {spellings}.")
     response, part = owners[0]
     existing = response.terms.get(part, [INTERCEPT])
+    _refuse_removing_another_pool(relation.right, existing)
     response.terms[part] = expand(relation.right, table.columns_in, existing)
+
+
+def _refuse_removing_another_pool(right: Node, existing: list[Term]) -> None:
+    """Removing an absent term does nothing, so a forgotten argument would pass unseen."""
+
+    def is_pool(node: Node) -> bool:
+        return isinstance(node, Call) and node.name == "pool"
+
+    present = [node for term in existing for node in term if is_pool(node)]
+    for sign, node in right.steps if isinstance(right, Chain) else ():
+        if sign == "-" and is_pool(node) and present and node not in present:
+            cause = f"There is no term `{node}` to remove."
+            raise FormulaError(cause, node.span, f"Write `- {present[0]}`.")
 
 
 def _unknown_left_side(left: Name, responses: list[ResponseStatement], table: Table) -> Exception:
