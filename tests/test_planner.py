@@ -10,6 +10,8 @@ from numpyro.infer.util import log_density
 
 import formulaic_bayes as fb
 from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.kernels import banded
+from formulaic_bayes.plan.evidence import Probe
 
 FORMULAS = [
     "y ~ x + z + (x | g) + (1 | a)\nprior x ~ uniform(0, 2); prior Intercept ~ normal(1, 3)",
@@ -33,7 +35,7 @@ def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
 
         @jax.jit
         def discrepancy(position):
-            jacobian = jax.jacfwd(lambda at: ravel_pytree(unknowns(at))[0])(position)
+            jacobian = jax.jacrev(lambda at: ravel_pytree(unknowns(at))[0])(position)
             expected = log_density(plain.load(), (plain.data,), {}, unknowns(position))[0]
             return density.potential(data, position) + expected + jnp.linalg.slogdet(jacobian)[1]
 
@@ -48,8 +50,6 @@ def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
 
 @pytest.mark.parametrize("term", ["(x | g)", "mm(visits, var=2)"])
 def test_whitening_a_gaussian_model_leaves_standard_normal_coordinates(term, table):
-    from formulaic_bayes.plan.evidence import Probe
-
     model = fb.Model(f"y ~ x + {term}; prior sigma = 0.7", table)
     (block,) = model.planned.of_kind(Latent)
     (reach,), size = block.coordinates.reaches, block.report.size
@@ -71,3 +71,29 @@ def test_the_printed_model_names_each_pass(table):
     assert "QR basis" in planned
     assert "g.effect is whitened" in planned
     assert "QR basis" not in str(fb.Model("y ~ x + (1 | g)", table, plan=False))
+
+
+def test_the_band_solver_and_its_derivative_match_dense_algebra():
+    rng, size, width = np.random.default_rng(2), 9, 4
+    arguments = (
+        rng.uniform(0, 1, (size, width)) + 5 * np.eye(1, width),
+        *rng.normal(size=(2, size)),
+    )
+
+    def dense(band, linear, z):
+        lower = sum(jnp.diag(band[: size - d, d], -d) for d in range(width))
+        root = jnp.linalg.cholesky(lower + jnp.tril(lower, -1).T)
+        return jnp.linalg.solve(root.T, jnp.linalg.solve(root, linear) + z), jnp.log(
+            jnp.diag(root)
+        ).sum()
+
+    def with_derivatives(function):
+        return jax.tree.leaves(
+            jax.jit(lambda *at: (function(*at), jax.jacrev(function, (0, 1, 2))(*at)))(*arguments)
+        )
+
+    with jax.enable_x64(True):
+        for ours, theirs in zip(
+            with_derivatives(banded.colour), with_derivatives(dense), strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, atol=1e-12)

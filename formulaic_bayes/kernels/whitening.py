@@ -19,9 +19,9 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax import Array, lax
+from jax import Array
 
-from formulaic_bayes.kernels import small
+from formulaic_bayes.kernels import banded, small
 from formulaic_bayes.kernels.effects import Effects, Independent, Loading, Markov, to_rows
 
 
@@ -71,10 +71,11 @@ def by_level(name: str, prior: Independent, evidence: Evidence) -> Array:
 def by_band(name: str, prior: Markov, evidence: Evidence) -> Array:
     """For a process, at a cost linear in its steps. Row j of H's band is H[j, j], H[j + 1, j], …"""
     band = evidence.curvature + _precision_band(prior, evidence.curvature.shape[1])
-    root, middle = _factor_and_solve(band, evidence.pull().ravel())
-    solved = _solve_transposed(root, middle + _coordinates(name, middle.shape))
+    solved, log_det = banded.colour(
+        band, evidence.pull().ravel(), _coordinates(name, band.shape[:1])
+    )
     effects = solved.reshape(prior.event_shape)
-    return _record(name, effects, prior.log_prob(effects) - jnp.log(root[:, 0]).sum())
+    return _record(name, effects, prior.log_prob(effects) - log_det)
 
 
 def _coordinates(name: str, shape: tuple[int, ...]) -> Array:
@@ -105,29 +106,3 @@ def _precision_band(prior: Markov, width: int) -> Array:
     return jnp.pad(
         jnp.moveaxis(band, -1, 0).reshape(steps * size, reach), ((0, 0), (0, width - reach))
     )
-
-
-def _factor_and_solve(band: Array, right: Array) -> tuple[Array, Array]:
-    """The band of the Cholesky factor R, and R⁻¹b."""
-
-    def eliminate(
-        owed: tuple[Array, Array], row: tuple[Array, Array]
-    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        matrix, vector = owed
-        column = row[0] - matrix[0]
-        column = column * lax.rsqrt(column[0])
-        solved = (row[1] - vector[0]) / column[0]
-        matrix = jnp.pad(matrix[1:, 1:] + column[1:, None] * column[1:], (0, 1))
-        return (matrix, jnp.pad(vector[1:] + column[1:] * solved, (0, 1))), (column, solved)
-
-    width = band.shape[1]
-    return lax.scan(eliminate, (jnp.zeros((width, width)), jnp.zeros(width)), (band, right))[1]
-
-
-def _solve_transposed(root: Array, right: Array) -> Array:
-    def substitute(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        column, value = row
-        solved = (value - (column[1:] * later).sum()) / column[0]
-        return jnp.concatenate([solved[None], later[:-1]]), solved
-
-    return lax.scan(substitute, jnp.zeros(root.shape[1] - 1), (root, right), reverse=True)[1]
