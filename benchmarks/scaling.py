@@ -57,9 +57,7 @@ def main():
         return
     for stationary in ("true", "false"):
         small, large = (microseconds_a_gradient(model(n, stationary)) for n in (200, 2000))
-        print(
-            f"stationary={stationary}: {small:.0f} µs, then {large:.0f} µs: {large / small:.1f} times"
-        )
+        print(f"stationary={stationary}: {small:.0f} and {large:.0f} µs, ratio {large / small:.1f}")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.binding import bind
 from formulaic_bayes.components.families.base import FAMILIES
+from formulaic_bayes.data.reading import Source
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
 from formulaic_bayes.graph import text
@@ -116,13 +117,24 @@ class Model:
             print(fitted.verdict, file=sys.stderr)
         return fitted
 
-    def update(self, change: str, data: Any = None) -> Model:
+    def update(self, change: str, data: Any = None, **building: Any) -> Model:
         """A model with a changed formula, as in `". ~ . + age"` or `"prior coef ~ flat"`."""
-        outcomes = [response.outcome.node for response in self.bound.responses]
-        formula = revise(self.program, parse(change), outcomes, FAMILIES)
+        parameters = [
+            spelling
+            for response in self.bound.responses
+            for name in response.parameters
+            for spelling in (name, f"{response.name}.{name}")
+        ]
+        formula = revise(self.program, parse(change), parameters, FAMILIES)
         table = self.bound.whole_table
-        data = table if data is None else data
-        return Model(formula, data, tables=table.tables, functions=table.functions, plan=self.plan)
+        if data is None:
+            data = Source(table.frame, table.lines)
+        kept: dict[str, Any] = {
+            "tables": table.tables,
+            "functions": table.functions,
+            "plan": self.plan,
+        }
+        return Model(formula, data, **kept | building)
 
     def without_rows(self, held_out: np.ndarray) -> Model:
         """The same model, blind to some outcomes. One compilation serves every choice of rows."""

@@ -103,7 +103,10 @@ def test_fits_of_different_outcomes_are_not_compared(fit, line):
         ("count ~ poisson() + x - 1", ". ~ . - x + z", "count ~ poisson() + x - 1 - x + z"),
         ("count ~ x + poisson() + z", "count ~ . * a", "count ~ poisson() + (x + z) * a"),
         ("count ~ poisson() + x", ". ~ . + negbinomial()", "count ~ x + negbinomial()"),
-        ("amount | se(z) ~ x", "log(.) ~ a", "log(amount) | se(z) ~ a"),
+        ("amount | se(z) ~ x", ". ~ a", "amount | se(z) ~ a"),
+        ("amount ~ x", "log(.) ~ a", "log(amount) ~ a"),
+        ("amount ~ x", "y ~ . + z", "y ~ x + z"),
+        ("y ~ x; sigma ~ x", "sigma ~ 1", "y ~ x\nsigma ~ 1"),
         ("y ~ x; prior x ~ flat", "prior x = 1; sigma ~ a", "y ~ x\nprior x = 1\nsigma ~ a"),
     ],
 )
@@ -120,3 +123,10 @@ def test_sensitivity_and_power_scaling_find_a_conflicting_prior(fit, line):
     assert "conflict" in fit.update(tight, quiet=True).power_scale().loc["x", "diagnosis"]
     with pytest.raises(fb.UsageError, match="flat"):
         fit.power_scale()
+
+
+def test_fits_on_different_scales_are_compared_but_not_averaged(table):
+    fits = fb.variants("{y} ~ {x}", table, y=["z", "log(z)"], x=["x"], seed=1, quiet=True)
+    assert fb.compare(dict(fits))["weight"].sum() == pytest.approx(1)
+    with pytest.raises(fb.UsageError, match="different scales"):
+        fb.average(fits)

@@ -107,7 +107,9 @@ def test_a_step_attended_only_by_a_dropped_row_is_still_a_step():
         (["1;2", "3.4", "5", "1"], "spreadsheet"),
         (["1;2", "01-Feb", "5", "1"], "spreadsheet"),
         ([1.2, 3, 5, 1], "spreadsheet"),
-        (["01/02/2024", "03/02/2024", None, None], "day or its month"),
+        (["01/02/2024", "03/02/2024", None, None], "start with its year"),
+        (["11/2023", "01/2024", None, None], "start with its year"),
+        (["Q4 2023", "Q1 2024", None, None], "start with its year"),
     ],
 )
 def test_doubtful_steps_are_refused(cells, cause):

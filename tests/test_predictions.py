@@ -209,3 +209,32 @@ def test_a_control_who_attended_does_not_change_the_scenario(therapy, trial):
         "Every row has the given members, but none at treat=0.",
     )
     assert not fit.effect("sex").notes
+
+
+def test_a_scenario_follows_boolean_arms_constant_weights_and_the_sessions_order(trial):
+    lists = trial.sessions.fillna("").str.findall(r"\d+")
+    trial = trial.assign(
+        treat=trial.treat == 1,
+        sessions=lists.map(lambda each: [f"S{n}" for n in each]),
+        w=lists.map(lambda each: [2] * len(each)),
+    )
+    fit = fb.fit("drinks ~ treat + mm(sessions, weights=w)", trial, seed=1, quiet=True)
+    sessions = np.column_stack(
+        [flat(fit, f"sessions.effect[S{n + 1}, Intercept]") for n in range(STEPS)]
+    )
+    expected = flat(fit, "treat") + sessions[:, :-1].sum(axis=1) + sessions[:, 1:].sum(axis=1)
+    np.testing.assert_allclose(
+        pooled(fit.effect("treat", members=fb.consecutive(19)).draws)[:, 0], expected
+    )
+    with pytest.raises(fb.UsageError, match="no level 1"):
+        fit.effect("treat", members=[1])
+
+
+def test_a_slope_keeps_its_groups_and_follows_a_skewed_column(table):
+    table = table.assign(income=np.exp(4 * table.x + 8))
+    fit = fb.fit("y ~ g + log(income) + (1 | gr(g, var=1, series=arm))", table, seed=1, quiet=True)
+    np.testing.assert_allclose(pooled(fit.effect("g").draws)[:, 0], flat(fit, "g"), atol=1e-7)
+    expected = flat(fit, "log(income)") * (1 / table.income).mean()
+    np.testing.assert_allclose(pooled(fit.effect("income").draws)[:, 0], expected, rtol=1e-6)
+    with pytest.raises(fb.DataError, match="constant within a level"):
+        fit.predict(table.head(1).assign(arm="other"))

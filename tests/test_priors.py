@@ -121,3 +121,8 @@ def test_simulated_outcomes_follow_the_values_given():
     assert stats.kstest(np.log(simulated.y) - 1 - 2 * x, stats.norm(0, 0.5).cdf).pvalue > 0.001
     with pytest.raises(fb.UsageError, match="flat"):
         model.simulate()
+
+
+def test_a_correlation_prior_reaches_every_block_of_its_grouping(table):
+    model = fb.Model("y ~ (x | g); sigma ~ (x | g); prior g.cor ~ lkj(4)", table)
+    assert str(model).count("lkj(4)") == 2

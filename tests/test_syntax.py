@@ -71,6 +71,8 @@ def test_a_syntax_error_points_at_its_place(text, cause, marked):
         ("(a + b + c)^2 - a:b", "1 a b c a:c b:c"),
         ("a - 1 + 1", "1 a"),
         ("a + (b - 1)", "a b"),
+        ("(x - 1)*z", "x z x:z"),
+        ("(0 + a + b)^2", "a b a:b"),
         ("a + (b - a)", "1 a b"),
         ("I((x + z)*w) + I(x + z*w)", "1 I((x+z)*w) I(x+z*w)"),
         ("(x | a/b)", "1 (x|a) (x|a:b)"),
@@ -94,7 +96,7 @@ VALID = [
     "y ~ x * a + log ( z ) + ( 1 + x | g ) ; sigma ~ b",
     "spend ~ hurdle ( probit , gamma ) + poly ( x , 2 ) + mm ( visits , var = 1 ) ; any ~ . - x",
     "count ~ poisson ( ) + offset ( z ) + C ( g , ref = 2 ) + bs ( x , df = 4 ) + I ( a == 'lo' )",
-    "y | se ( z ) ~ x..z + ( x || gr ( g , by = arm , car = true ) ) \n prior g.sd ~ beta ( 2 , 1 )",
+    "y | se ( z ) ~ x..z + ( x || gr ( g , by = arm , car = true ) ) ; prior g.sd ~ beta ( 2 , 1 )",
     "won ~ bernoulli ( ) + mm ( g , count , weights = [ z , 1 ] , var = 2 , stationary = false )",
 ]
 

@@ -81,10 +81,12 @@ def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[i
         for entry in _targets(node)
         if entry.label != node.labels.quantity.removesuffix("coef") + "Intercept"
     ]
+    labels = [entry.label for entry in settable.named(target)]
     # `coef` is tried first, since a column of that name is labelled with backticks.
     matches = {
         _COEF if target in ("coef", "*.coef") else _PART_COEF: slopes,
-        _LABEL: settable.named(target),
+        # Two blocks on one grouping each have a `cor`.
+        _LABEL: [each for each in settable.entries if each.label in labels],
         _QUANTITY: settable.of_quantity(target),
         _PATTERN: settable.matching(target),
     }

@@ -10,7 +10,9 @@ from formulaic_bayes.data.levels import NUMBER
 from formulaic_bayes.errors import DataError, Span
 
 _NUMBERED = re.compile(r"(.*?)((?:^-|(?<=:)-)?\d+)(\D*)", re.ASCII)
-_NUMERIC_DATE = re.compile(r"\d{1,2}[-/. ](\d{1,2}|[A-Za-z]+)[-/. ]\d{2,4}.*")
+_YEAR_LAST = re.compile(
+    r"\d{1,2}([-/. ](\d{1,2}|[A-Za-z]+)[-/. ]|/)\d{2,4}.*|\D*\d{1,2}[^\d:]+(19|20)\d\d"
+)
 _ORDER_REMEDY = (
     "Give `order=` a column that holds each level's place (with `levels=` if it is in another "
     "table), or write `order=sorted` for one step a level, in sorted order."
@@ -23,8 +25,8 @@ def in_sequence(labels: Sequence[str], span: Span) -> list[str]:
     """Labels by value: numbers, year-first dates, or text that differs only in its numbers."""
     if all(NUMBER.fullmatch(name) for name in labels):
         return sorted(labels, key=float)
-    if date := next(filter(_NUMERIC_DATE.fullmatch, labels), None):
-        cause = f"The date `{date}` could have its day or its month first."
+    if date := next(filter(_YEAR_LAST.fullmatch, labels), None):
+        cause = f"The date `{date}` does not start with its year, so its order is in doubt."
         raise DataError(cause, span, "Write dates year first, as in 2024-01-31.")
     shapes = {re.sub(r"\d+", "0", name.removesuffix(" 00:00:00")): name for name in labels}
     if len(shapes) > 1 and not all(shape.startswith("0-0-0") for shape in shapes):

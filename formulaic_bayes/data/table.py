@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.reading import read
+from formulaic_bayes.data.reading import Source, read
 from formulaic_bayes.errors import DataError, FormulaError, Span, counted, suggest
 from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node
 
@@ -41,7 +41,7 @@ class Table:
     ) -> Table:
         if isinstance(data, Table):
             return data
-        source = read(data)
+        source = data if isinstance(data, Source) else read(data)
         beside = {
             name: cls.read(table, functions=functions, title=f"the table `{name}`")
             for name, table in (tables or {}).items()

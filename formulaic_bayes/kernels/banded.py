@@ -1,7 +1,7 @@
 """Cholesky factors of band matrices, at a cost linear in their size.
 
-Row j of a band holds A[j, j], A[j + 1, j], and so on. The derivative is written out, as it then needs
-only the factor: automatic differentiation stores several times as much, and is slower for it.
+Row j of a band holds A[j, j], A[j + 1, j], and so on. The derivative is written out, as it then
+needs only the factor: automatic differentiation stores several times as much, and is slower.
 """
 
 from __future__ import annotations

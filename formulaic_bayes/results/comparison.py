@@ -18,6 +18,7 @@ from formulaic_bayes.results import criteria
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.predictions import choose
+from formulaic_bayes.variations import Variants
 
 type Fits = Mapping[Any, Fit] | Iterable[Fit]
 
@@ -43,12 +44,14 @@ def compare(
         warn("\n".join(doubts), FitWarning)
     pointwise = np.array([score.pointwise["elpd"] for score in scores.values()])
     behind = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    index = pd.Index(list(scores))
+    index = index.set_names(fits.names) if isinstance(fits, Variants) else index
     table = pd.DataFrame(
         {
             column: [getattr(score, column) for score in scores.values()]
             for column in ("elpd", "se", "p", "deviance")
         },
-        index=pd.Index(list(scores)).set_names(getattr(fits, "names", None)),
+        index=index,
     ).assign(
         elpd_diff=behind.sum(axis=1),
         diff_se=behind.std(axis=1) * np.sqrt(behind.shape[1]),
@@ -61,11 +64,17 @@ def compare(
 def average(fits: Fits, weights: Any = None, *, seed: int = 0) -> Average:
     """A mixture of the fits, by stacking on LOO unless `weights` gives one number for each."""
     named = _comparable(fits)
+    outcomes = {
+        tuple(each.outcome.node for each in fit.model.bound.responses) for fit in named.values()
+    }
+    if len(outcomes) > 1:
+        remedy = "Let the family do the transforming: write `y ~ lognormal()` for `log(y) ~`."
+        raise UsageError("These fits predict on different scales.", remedy=remedy)
     if weights is None:
         weights = compare(named)["weight"]
     if isinstance(weights, Mapping | pd.Series):
         weights = [weights.get(name, np.nan) for name in named]
-    shares = np.asarray(weights, dtype=float)
+    shares = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if shares.shape != (len(named),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
         remedy = f"Give {len(named)} numbers, none negative and not all zero."
         raise UsageError("These weights do not suit the fits.", remedy=remedy)
@@ -82,6 +91,12 @@ class Average:
         self._source = np.searchsorted(np.cumsum(weights), evenly).reshape(chains, draws)
 
     def draws(self, label: str) -> xr.DataArray:
+        families = {_families(fit.model.bound) for fit in self.fits.values()}
+        if len(families) > 1:
+            cause = (
+                "These fits differ in family or link, so a label means different things in them."
+            )
+            raise UsageError(cause, remedy="Average their predictions or effects instead.")
         return self._mix([fit.draws(label) for fit in self.fits.values()])
 
     def predict(self, *arguments: Any, **options: Any) -> xr.DataArray:
@@ -112,7 +127,12 @@ class Average:
         return mixed
 
     def __repr__(self) -> str:
-        return f"{self.weights.round(3).to_frame().T}\n\n{self.summary()!r}"
+        return self.weights.round(3).to_frame().to_string()
+
+
+def _families(bound: Bound) -> tuple[str, ...]:
+    families = (response.outcome.family for response in bound.responses)
+    return tuple(f"{each} {link.name}" for each in families for link in each.parts.values())
 
 
 def _comparable(fits: Fits) -> dict[Hashable, Fit]:

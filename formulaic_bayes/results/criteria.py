@@ -53,7 +53,8 @@ class Criterion:
 
     @property
     def pareto_k(self) -> pd.Series:
-        return self.pointwise["pareto_k"]
+        """NaN for a criterion that uses no importance sampling."""
+        return self.pointwise.reindex(columns=["pareto_k"])["pareto_k"]
 
     @property
     def reliable(self) -> bool:

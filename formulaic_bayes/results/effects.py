@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from formulaic_bayes.components.builder import Need
-from formulaic_bayes.components.groups.grid import Grid
+from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, crossed, label
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import UsageError, listing, suggest
-from formulaic_bayes.results import scenarios
+from formulaic_bayes.data.variables import Factor, is_factor_call, learn
+from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.results.predictions import Query
-from formulaic_bayes.syntax.nodes import Name, Relation
+from formulaic_bayes.results.scenarios import Attendance
+from formulaic_bayes.syntax.nodes import Chain, Name, Node, Relation
+
+
+class _Change(NamedTuple):
+    """Each of `highs`, by label, against `low`. A slope has arrays by row, and divides by `per`."""
+
+    low: Any
+    highs: Mapping[str, Any]
+    per: np.ndarray | None = None
 
 
 def effect(
@@ -32,39 +41,73 @@ def effect(
     members: Any,
     prob: float,
 ) -> Estimates:
-    model = queries[0].model
-    fitted, table = model.bound.table, queries[0].rows_of(data)
-    predictors = {name.name: name for name, need in model.bound.required if need != Need.OUTCOME}
+    model, bound = queries[0].model, queries[0].model.bound
+    if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
+        raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')
+    predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
     for each in (column, *at):
-        if each not in predictors:
+        if not isinstance(each, str) or each not in predictors:
             remedy = suggest(str(each), predictors, "predictors")
             raise UsageError(f"`{each}` is not a predictor in this model.", remedy=remedy)
-    name = predictors[column]
+    name, table = predictors[column], queries[0].rows_of(data)
     nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
     uses = [node for node in nodes if name in node.walk()]
     strata = _strata(table, by)
     labels, draws, notes = [], [], []
     for query, chosen in product(queries, product(*map(np.atleast_1d, at.values()))):
         settings = dict(zip(at, chosen, strict=True))
-        held = table.with_columns(settings)
-        changes = scenarios.contrasts(name, uses, fitted, held, values)
-        moved = [predictors[each] for each in settings] + (
-            [name] if np.ndim(changes[0].low) == 0 else []
+        change = _change(name, uses, bound.table, table.with_columns(settings), values)
+        moved = [predictors[each] for each in settings] + [name] * (change.per is None)
+        attendance = Attendance.of(
+            bound, bound.grids if Need.GROUPS in query.needs else (), moved, members
         )
-        averages = _Averages(posterior, query, strata, _grids_moved(query, moved), members)
-        notes += averages.notes()
-        baseline = averages(held, settings | {column: changes[0].low}, column)
-        for change in changes:
-            changed = averages(held, settings | {column: change.high}, column)
-            draws += list((changed - baseline) / change.per)
-            prefix = "" if query.kind == "mean" else f"{query.kind}."
-            fixed = [f"{each}={label(value)}" for each, value in settings.items()]
+        notes += attendance.notes()
+        average = _Average(posterior, query, table, strata, settings, moved, attendance, change.per)
+        baseline = average(column, change.low)
+        prefix = "" if query.kind == "mean" else f"{query.kind}."
+        fixed = [f"{each}={label(value)}" for each, value in settings.items()]
+        for shown, high in change.highs.items():
+            draws += list(average(column, high) - baseline)
             for stratum in strata.labels:
                 given = ", ".join([*fixed, *([f"{':'.join(by)}={stratum}"] if by else [])])
-                labels.append(prefix + change.label + (f" | {given}" if given else ""))
+                labels.append(prefix + shown + (f" | {given}" if given else ""))
     if not isinstance(outcome := queries[0].response.outcome.node, Name):
         notes.append(f"Effects are on the scale of {outcome}.")
     return Estimates.of(np.reshape(draws, (-1, *posterior.shape)), labels, prob, notes)
+
+
+def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: Any) -> _Change:
+    """Each level against the reference, the higher of two values against the lower, or the slope.
+
+    `uses` are the formula's expressions that hold the column.
+    """
+    if values is not None:
+        if np.ndim(values) != 1 or len(values) < 2:
+            raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
+        low, *rest = values
+        return _Change(low, {f"{name.name}[{label(high)} - {label(low)}]": high for high in rest})
+    column = fitted.column(name)
+    as_factor = next(
+        (node for node in uses if is_factor_call(node) and name in node.children), None
+    )
+    if as_factor or not is_numeric(column):
+        coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
+        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
+        value_of = dict(zip(coded.values(), column, strict=True))
+        return _Change(value_of[low], {f"{name.name}[{high}]": value_of[high] for high in rest})
+    x = numbers(name, fitted)
+    if len(distinct := np.unique(x)) == 2:
+        return _Change(distinct[0], {name.name: distinct[1]})
+    if any(
+        is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
+        for node in uses
+    ):
+        cause = f"The model jumps as `{name}` changes, so it has no slope."
+        raise UsageError(cause, remedy="Name the values to compare, as in `values=(0, 3)`.")
+    sd, x = float(np.std(x)) or 1.0, numbers(name, table)
+    # A positive column may be under a log, which bends most where it is small.
+    step = 1e-5 * (np.minimum(sd, x) if (x > 0).all() else np.full(len(x), sd))
+    return _Change(x - step, {name.name: x + step}, 2 * step)
 
 
 def _strata(table: Table, by: Sequence[str]) -> Coded:
@@ -73,70 +116,33 @@ def _strata(table: Table, by: Sequence[str]) -> Coded:
     return crossed([Coded.of(table.column_named(each)) for each in by])
 
 
-type _Moved = list[tuple[Grid, dict[str, set[str]]]]
-
-
-def _grids_moved(query: Query, columns: list[Name]) -> _Moved:
-    """Each membership grouping, with the values of these columns that go with having no members."""
-    bound, found = query.model.bound, []
-    for grid in bound.grids if query.groups != "zero" else ():
-        if grid.layout.weighted:
-            outside = {
-                each.name: scenarios.values_without_members(grid, each, bound.table)
-                for each in columns
-            }
-            found.append((grid, {name: values for name, values in outside.items() if values}))
-    return found
-
-
 @dataclass(frozen=True)
-class _Averages:
-    """Each stratum's mean answer by draw, with columns set to given values."""
+class _Average:
+    """Each stratum's mean answer by draw, with `settings` and one more column set.
+
+    A row keeps its groups, unless one of the `moved` columns is the grouping itself.
+    """
 
     posterior: Posterior
     query: Query
+    table: Table
     strata: Coded
-    grids: _Moved
-    members: Any
+    settings: Mapping[str, Any]
+    moved: list[Name]
+    attendance: Attendance
+    per: np.ndarray | None
 
-    def notes(self) -> list[str]:
-        if self.members is not None and not self.grids:
-            remedy = 'It needs an `mm` term, and `groups` other than "zero".'
-            raise UsageError("`members` has nothing to act on.", remedy=remedy)
-        moves = [
-            (grid.layout.name, *each) for grid, outside in self.grids for each in outside.items()
-        ]
-        if self.members is None:
-            return [
-                f"Changing {name} would move rows into or out of {grouping}, so those effects are "
-                "held at zero. Give `members=` to say what the rows would attend."
-                for grouping, name, _ in moves
-            ]
-        if isinstance(self.members, Mapping):
-            return []
-        exceptions = [f"{name}={value}" for _, name, values in moves for value in sorted(values)]
-        unless = f", but none at {listing(exceptions)}" if exceptions else " on both sides"
-        return [f"Every row has the given members{unless}."]
-
-    def __call__(self, table: Table, settings: Mapping[str, Any], column: str) -> np.ndarray:
-        wanted = {}
-        for grid, outside in self.grids:
-            if isinstance(self.members, Mapping):
-                wanted[grid.layout.name] = grid, self._members_at(settings[column])
-            elif self.members is not None or outside:
-                is_outside = any(label(settings[name]) in each for name, each in outside.items())
-                wanted[grid.layout.name] = grid, None if is_outside else self.members
-        table, origin = scenarios.with_members(
-            table.with_columns(settings), wanted, self.query.seed
-        )
+    def __call__(self, column: str, value: Any) -> np.ndarray:
+        settings, query = {**self.settings, column: value}, self.query
+        origin, members = self.attendance.apply(self.table, settings, value, query.seed)
+        for grid in query.model.bound.grids if Need.GROUPS in query.needs else ():
+            if grid.layout.name not in members and not set(self.moved) & set(
+                grid.layout.required(self.table)
+            ):
+                members[grid.layout.name] = grid.layout(self.table.take(origin))
+        table = replace(self.table.with_columns(settings).take(origin), members=members)
         belongs = self.strata.codes[origin] == np.arange(len(self.strata.labels))[:, None]
         shares = belongs / belongs.sum(axis=1, keepdims=True)
-        blocks = self.query.blocks(table, self.posterior.pooled())
+        shares = shares if self.per is None else shares / self.per[origin]
+        blocks = query.blocks(table, self.posterior.pooled())
         return sum((shares[:, rows] @ block.T for rows, block in blocks), np.zeros(()))
-
-    def _members_at(self, value: Any) -> Any:
-        by_label = {label(key): members for key, members in self.members.items()}
-        if np.ndim(value) or label(value) not in by_label:
-            remedy = "Give an entry for each value compared, with None for no members."
-            raise UsageError("`members` does not cover the values compared.", remedy=remedy)
-        return by_label[label(value)]

@@ -14,6 +14,7 @@ import xarray as xr
 
 from formulaic_bayes.backend.draws import Draws, chosen_seed
 from formulaic_bayes.errors import UsageError, counted
+from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.results import criteria, effects, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
@@ -25,8 +26,6 @@ from formulaic_bayes.results.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from formulaic_bayes.model import Model
 
 
 class Fit:
@@ -143,7 +142,7 @@ class Fit:
         kind: str | Sequence[str] = "mean",
         values: Sequence[Any] | None = None,
         at: Mapping[str, Any] | None = None,
-        by: str | Sequence[str] = (),
+        by: str | Sequence[str] | None = None,
         groups: str = "keep",
         members: Any = None,
         data: Any = None,
@@ -159,7 +158,15 @@ class Fit:
         """
         queries = [self._query(response, each, groups, seed) for each in _listed(kind)]
         return effects.effect(
-            self.posterior, queries, column, data, values, at or {}, _listed(by), members, prob
+            self.posterior,
+            queries,
+            column,
+            data,
+            values,
+            at or {},
+            _listed(by) if by else [],
+            members,
+            prob,
         )
 
     def hypothesis(self, hypotheses: str | Sequence[str], *, prob: float = 0.95) -> Estimates:
@@ -188,9 +195,11 @@ class Fit:
         settings = self.sampled.settings
         return math.prod(self.posterior.shape) / (settings.chains * settings.draws)
 
-    def update(self, change: str, data: Any = None, **sampling: Any) -> Fit:
+    def update(self, change: str, data: Any = None, **options: Any) -> Fit:
         """Fit a changed formula, as in `". ~ . + age"`, with the same sampler settings."""
-        return self.model.update(change, data).fit(**asdict(self.sampled.settings) | sampling)
+        building, sampling = split_options(options)
+        model = self.model.update(change, data, **building)
+        return model.fit(**asdict(self.sampled.settings) | sampling)
 
     def refitted(self, model: Model) -> Fit:
         """Another model, quietly, under this fit's settings and conditions."""
@@ -255,4 +264,7 @@ class Fit:
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    if not listed:
+        raise UsageError("This list is empty.", remedy="Name at least one.")
+    return listed

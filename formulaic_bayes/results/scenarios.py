@@ -1,24 +1,24 @@
-"""Counterfactual tables: a column set to other values, and memberships set to match."""
+"""Counterfactual memberships: what the rows of a table would attend."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
 from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, is_factor_call, learn
-from formulaic_bayes.errors import UsageError
-from formulaic_bayes.syntax.nodes import Chain, Name, Node
+from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.syntax.nodes import Name
 
 # Enough to give every row every start in a trial of ordinary size.
 _MOST_SCENARIO_ROWS = 20_000
@@ -29,110 +29,149 @@ _BY_CHANCE = 0.01
 
 @dataclass(frozen=True)
 class Consecutive:
-    """Attending so many consecutive steps of one series, from a random start."""
-
     steps: int
-
-    def __post_init__(self) -> None:
-        check_whole("steps", self.steps, 1)
 
 
 def consecutive(steps: int) -> Consecutive:
     """For `members=`: every row attends this many consecutive steps, from a random start."""
+    check_whole("steps", steps, 1)
     return Consecutive(steps)
 
 
-class Contrast(NamedTuple):
-    """(answer at `high` − answer at `low`) / `per`. Each end is one value, or one for each row."""
+@dataclass(frozen=True)
+class Attendance:
+    """Memberships under a change to some columns.
 
-    label: str
-    low: Any
-    high: Any
-    per: float = 1.0
-
-
-def contrasts(
-    name: Name, uses: list[Node], fitted: Table, table: Table, values: Any
-) -> list[Contrast]:
-    """Each level against the reference, the higher of two values against the lower, or the slope.
-
-    `uses` are the formula's expressions that hold the column.
+    `grids` are the groupings that are set; `outside` has, for each of those, the columns' values
+    that go with having no members.
     """
-    if values is not None:
-        if np.ndim(values) != 1 or len(values) < 2:
-            raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
-        low, *rest = values
-        return [Contrast(f"{name.name}[{label(high)} - {label(low)}]", low, high) for high in rest]
-    column = fitted.column(name)
-    as_factor = next(
-        (node for node in uses if is_factor_call(node) and name in node.children), None
-    )
-    if as_factor or not is_numeric(column):
-        coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
-        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
-        value_of = dict(zip(coded.values(), column, strict=True))
-        return [Contrast(f"{name.name}[{high}]", value_of[low], value_of[high]) for high in rest]
-    x = numbers(name, fitted)
-    if len(distinct := np.unique(x)) == 2:
-        return [Contrast(name.name, *distinct)]
-    if any(
-        is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
-        for node in uses
-    ):
-        cause = f"The model jumps as `{name}` changes, so it has no slope."
-        raise UsageError(cause, remedy="Name the values to compare, as in `values=(0, 3)`.")
-    step, x = 1e-5 * (float(np.std(x)) or 1.0), numbers(name, table)
-    return [Contrast(name.name, x - step, x + step, 2 * step)]
+
+    bound: Bound
+    grids: tuple[Grid, ...]
+    outside: tuple[Mapping[str, set[str]], ...]
+    members: Any
+
+    @classmethod
+    def of(
+        cls, bound: Bound, grids: Iterable[Grid], changed: list[Name], members: Any
+    ) -> Attendance:
+        shared = [grid for grid in grids if grid.layout.weighted]
+        pairs = [(grid, _values_without_members(grid, changed, bound.table)) for grid in shared]
+        moved = [(grid, outside) for grid, outside in pairs if outside]
+        if members is not None and not moved:
+            if len({grid.layout.name for grid in shared}) != 1:
+                remedy = 'It needs just one `mm` term to apply to, and `groups` other than "zero".'
+                raise UsageError("`members` cannot be used here.", remedy=remedy)
+            moved = pairs
+        return cls(
+            bound, tuple(each[0] for each in moved), tuple(each[1] for each in moved), members
+        )
+
+    def notes(self) -> list[str]:
+        pairs = zip(self.grids, self.outside, strict=True)
+        moves = [(grid.layout.name, *each) for grid, outside in pairs for each in outside.items()]
+        if self.members is None:
+            return [
+                f"Changing {name} would move rows into or out of {grouping}, so those effects are "
+                "held at zero. Give `members=` to say what the rows would attend."
+                for grouping, name, _ in moves
+            ]
+        if isinstance(self.members, Mapping):
+            return []
+        exceptions = [f"{name}={value}" for _, name, values in moves for value in sorted(values)]
+        unless = f", but none at {listing(exceptions)}" if exceptions else " on both sides"
+        return [f"Every row has the given members{unless}."]
+
+    def apply(
+        self, table: Table, settings: Mapping[str, Any], value: Any, seed: int
+    ) -> tuple[np.ndarray, dict[str, Members]]:
+        """The table's rows, repeated to cover the possible starts, and their members by grouping.
+
+        Each row gets every start where that is affordable; otherwise they are spread evenly.
+        """
+        choices = []
+        for grid, outside in zip(self.grids, self.outside, strict=True):
+            is_outside = any(_key(settings[name]) in values for name, values in outside.items())
+            by_value = isinstance(self.members, Mapping)
+            wanted = self._at(value) if by_value else None if is_outside else self.members
+            choices.append(self._choices(grid, wanted))
+        repeats = min(max(map(len, choices), default=1), max(1, _MOST_SCENARIO_ROWS // len(table)))
+        origin = np.repeat(np.arange(len(table)), repeats)
+        generator, members = np.random.default_rng(seed), {}
+        for grid, options in zip(self.grids, choices, strict=True):
+            picked = generator.permutation(len(options))[np.arange(len(origin)) % len(options)]
+            coded = Coded.of(pd.Series(options.ravel(), dtype=object))
+            levels = Coded(coded.codes.reshape(options.shape)[picked].ravel(), coded.labels)
+            rows = np.repeat(np.arange(len(origin)), options.shape[1])
+            weights = np.full(len(rows), self._weight(grid, options.shape[1]))
+            members[grid.layout.name] = Members(rows, levels, weights)
+        return origin, members
+
+    def _at(self, value: Any) -> Any:
+        by_key = {_key(each): members for each, members in self.members.items()}
+        if np.ndim(value) or _key(value) not in by_key:
+            remedy = "Give an entry for each value compared, with None for no members."
+            raise UsageError("`members` does not cover the values compared.", remedy=remedy)
+        return by_key[_key(value)]
+
+    def _choices(self, grid: Grid, members: Any) -> np.ndarray:
+        """The equally likely lists of levels, one a row."""
+        if isinstance(members, Consecutive):
+            if not grid.options.serial:
+                in_time = Grid(grid.layout, replace(grid.options, var=1), grid.span)
+                grid = in_time.learn(self.bound.whole_table)
+            runs = [run for run in grid.runs.values() if len(run) >= members.steps]
+            if not runs:
+                cause = f"No series of `{grid.layout.name}` has {members.steps} steps."
+                raise UsageError(
+                    cause, remedy=f"The longest has {max(map(len, grid.runs.values()))}."
+                )
+            windows = (np.lib.stride_tricks.sliding_window_view(run, members.steps) for run in runs)
+            return np.concatenate(list(windows))
+        if members is not None and (isinstance(members, str) or not isinstance(members, Iterable)):
+            remedy = "Give a list of levels, `fb.consecutive(n)`, or a dict of those by value."
+            raise UsageError(f"`members` cannot be {members!r}.", remedy=remedy)
+        listed = [label(each) for each in (() if members is None else members)]
+        if unknown := sorted(set(listed) - set(grid.labels)):
+            cause = f"`{grid.layout.name}` has no level {listing(unknown, 5)}."
+            raise UsageError(cause, remedy=f"Its levels are: {listing(grid.labels)}.")
+        return np.array([listed], dtype=object)
+
+    def _weight(self, grid: Grid, count: int) -> float:
+        """Each member's weight, on the pattern of the fitted rows: shares of 1, or a constant."""
+        fitted = grid.layout(self.bound.table)
+        if not count or np.allclose(
+            np.bincount(fitted.rows, fitted.weights)[fitted.rows], 1, atol=0.05
+        ):
+            return 1 / max(count, 1)
+        if np.ptp(fitted.weights) == 0:
+            return fitted.weights[0]
+        raise UsageError(
+            f"The weights of `{grid.layout.name}` are neither shares of 1 nor all equal, so "
+            "`members` does not say what they would be.",
+            remedy="Call `predict` on tables that hold the members and their weights.",
+        )
 
 
-def values_without_members(grid: Grid, name: Name, fitted: Table) -> set[str]:
-    """The column's values, such as a control arm, whose rows have next to no memberships.
+def _values_without_members(grid: Grid, names: list[Name], fitted: Table) -> dict[str, set[str]]:
+    """By column, the values, such as a control arm, whose rows have next to no memberships.
 
     Among many values, some lack members by chance; those do not count.
     """
-    coded = Coded.of(fitted.column(name))
-    attends = np.isin(np.arange(len(fitted)), grid.layout(fitted).rows)
-    rows, attending = np.bincount(coded.codes), np.bincount(coded.codes, attends).astype(int)
-    elsewhere = (attends.sum() - attending) / np.maximum(len(fitted) - rows, 1)
-    outside = attending < _CROSSOVER * elsewhere * rows
-    if len(rows) > 2:
-        outside &= bdtr(attending, rows, attends.mean()) * len(rows) < _BY_CHANCE
-    return {value for value, is_outside in zip(coded.labels, outside, strict=True) if is_outside}
+    attends, found = np.isin(np.arange(len(fitted)), grid.layout(fitted).rows), {}
+    for name in names:
+        column = fitted.column(name)
+        coded = Coded.of(pd.Series(numbers(name, fitted)) if is_numeric(column) else column)
+        rows, attending = np.bincount(coded.codes), np.bincount(coded.codes, attends).astype(int)
+        elsewhere = (attends.sum() - attending) / np.maximum(len(fitted) - rows, 1)
+        outside = attending < _CROSSOVER * elsewhere * rows
+        if len(rows) > 2:
+            outside &= bdtr(attending, rows, attends.mean()) * len(rows) < _BY_CHANCE
+        if outside.any():
+            found[name.name] = {_key(coded.labels[at]) for at in np.flatnonzero(outside)}
+    return found
 
 
-def with_members(
-    table: Table, wanted: Mapping[str, tuple[Grid, Any]], seed: int
-) -> tuple[Table, np.ndarray]:
-    """The table with these memberships by grouping, and the original row of each of its rows.
-
-    Rows are repeated to cover the possible starts: all of them for each row where that is
-    affordable, and otherwise evenly across the rows.
-    """
-    choices = {name: _choices(*pair) for name, pair in wanted.items()}
-    most = max(map(len, choices.values()), default=1)
-    repeats = min(most, max(1, _MOST_SCENARIO_ROWS // len(table)))
-    origin = np.repeat(np.arange(len(table)), repeats)
-    generator, members = np.random.default_rng(seed), {}
-    for name, options in choices.items():
-        picked = generator.permutation(len(options))[np.arange(len(origin)) % len(options)]
-        count = options.shape[1]
-        coded = Coded.of(pd.Series(options.ravel(), dtype=object))
-        levels = Coded(coded.codes.reshape(options.shape)[picked].ravel(), coded.labels)
-        rows = np.repeat(np.arange(len(origin)), count)
-        members[name] = Members(rows, levels, np.full(len(rows), 1 / max(count, 1)))
-    return replace(table.take(origin), members=members), origin
-
-
-def _choices(grid: Grid, members: Any) -> np.ndarray:
-    """The equally likely lists of levels, one a row."""
-    if isinstance(members, Consecutive):
-        runs = [run for run in grid.runs.values() if len(run) >= members.steps]
-        if not runs:
-            cause = f"No series of `{grid.layout.name}` has {members.steps} steps."
-            raise UsageError(cause, remedy=f"The longest has {max(map(len, grid.runs.values()))}.")
-        windows = (np.lib.stride_tricks.sliding_window_view(run, members.steps) for run in runs)
-        return np.concatenate(list(windows))
-    if members is not None and (isinstance(members, str) or not isinstance(members, Iterable)):
-        remedy = "Give a list of levels, `fb.consecutive(n)`, or a dict of those by value."
-        raise UsageError(f"`members` cannot be {members!r}.", remedy=remedy)
-    return np.array([[label(each) for each in (() if members is None else members)]], dtype=object)
+def _key(value: Any) -> str:
+    """A value's label, with true and false the same as 1 and 0."""
+    return {"True": "1", "False": "0"}.get(label(value), label(value))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TypeGuard
 
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.syntax.nodes import (
     Call,
     Chain,
     Dot,
+    Name,
     Node,
     PriorStatement,
     Program,
@@ -19,42 +21,52 @@ from formulaic_bayes.syntax.nodes import (
 
 
 def revise(
-    program: Program, change: Program, responses: Collection[Node], families: Collection[str]
+    program: Program, change: Program, parameters: Collection[str], families: Collection[str]
 ) -> str:
-    """The text of the changed formula.
+    """The text of the changed formula; `parameters` are the names that part statements may have.
 
-    A change to a response's statement replaces it, with `.` for what was on that side; the family
-    stays unless another is named. A prior or a rule replaces its namesake. The rest is added.
+    A statement about a response replaces it, with `.` for what was on that side; the family stays
+    unless another is named. A prior, a rule, or a part statement without `.` replaces its
+    namesakes. The rest is added.
     """
-    lines = {at: str(statement) for at, statement in enumerate(program.statements)}
+
+    def is_response(node: Node) -> TypeGuard[Relation]:
+        if not isinstance(node, Relation) or node.operator != "~":
+            return False
+        return not (isinstance(node.left, Name) and node.left.name in parameters)
+
+    lines = {old: str(old) for old in program.statements}
     added = []
     for new in change.statements:
-        rivals = [at for at, old in enumerate(program.statements) if _replaces(new, old, responses)]
-        if not rivals:
-            added.append(str(new))
-        elif not isinstance(new, Relation):
-            lines[rivals[0]] = str(new)
-        elif len(rivals) > 1:
-            cause = "`.` could stand for any of several responses."
-            raise FormulaError(cause, new.left.span, "Name the one to change.")
+        if is_response(new) and (old := _response_meant(new, list(filter(is_response, lines)))):
+            lines[old] = _revised(old, new, families)
         else:
-            old = program.statements[rivals[0]]
-            assert isinstance(old, Relation)
-            lines[rivals[0]] = _revised(old, new, families)
+            lines = {old: line for old, line in lines.items() if not _supersedes(new, old)}
+            added.append(str(new))
     return "\n".join([*lines.values(), *added])
 
 
-def _replaces(new: Node, old: Node, responses: Collection[Node]) -> bool:
+def _response_meant(new: Relation, responses: list[Relation]) -> Relation | None:
+    if len(responses) == 1:
+        return responses[0]
+    if _dots(new.left):
+        cause = "`.` could stand for any of several responses."
+        raise FormulaError(cause, new.left.span, "Name the one to change.")
+    return next((old for old in responses if _outcome(old) == _outcome(new)), None)
+
+
+def _outcome(relation: Relation) -> Node:
+    return operands(relation.left, "|")[0]
+
+
+def _supersedes(new: Node, old: Node) -> bool:
     match new, old:
         case PriorStatement(), PriorStatement():
             return new.target.value.replace(" ", "") == old.target.value.replace(" ", "")
         case Rule(), Rule():
             return new.signature.name == old.signature.name
-        case Relation(operator="~"), Relation(operator="~"):
-            outcome = operands(old.left, "|")[0]
-            return outcome in responses and (
-                bool(_dots(new.left)) or operands(new.left, "|")[0] == outcome
-            )
+        case Relation(), Relation():
+            return (new.left, new.operator) == (old.left, old.operator) and not _dots(new.right)
     return False
 
 
@@ -78,7 +90,7 @@ def _revised(old: Relation, new: Relation, families: Collection[str]) -> str:
         right = " + ".join([*(str(node) for _, node in signed if is_family(node)), right])
     outcome, *additions = operands(old.left, "|")
     left = _with_dots_as(new.left, str(outcome))
-    if len(operands(new.left, "|")) == 1:
+    if isinstance(new.left, Dot) or new.left == outcome:
         left = " | ".join([left, *map(str, additions)])
     return f"{left} ~ {right}"
 

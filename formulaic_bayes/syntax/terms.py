@@ -79,17 +79,13 @@ class _Algebra:
             case Chain(("+" | "-", *_), (first, *_)) if sign == "+":
                 for operator, operand in [("+", first), *node.steps]:
                     self.apply(total, operator, operand)
-            case Parenthesised(Chain(("+" | "-", *_)) as inner) if sign == "+":
-                # Only the intercept's removal reaches outside the brackets, as in R.
-                inside = self.apply(_sum([INTERCEPT]), "+", inner)
-                if frozenset() not in inside:
-                    total.pop(frozenset(), None)
-                total |= _sum([*total.values(), *self.terms(inner).values()])
             case Unary(operator, operand):
                 self.apply(total, "+" if operator == sign else "-", operand)
             case Number(0):
                 self.apply(total, "-" if sign == "+" else "+", Number(1, span=node.span))
             case _ if sign == "+":
+                if self._removes_intercept(node):
+                    total.pop(frozenset(), None)
                 for key, term in self.terms(node).items():
                     total.setdefault(key, term)
             case _:
@@ -97,6 +93,25 @@ class _Algebra:
                     total.pop(key, None)
         _check_size(len(total), node)
         return total
+
+    def _removes_intercept(self, node: Node) -> bool:
+        """Only the intercept's removal reaches outside brackets and products, as in R."""
+        match node:
+            case Number(0) | Unary("-", Number(1)):
+                return True
+            case Chain(("+" | "-", *_), (first, *_)):
+                removed = False
+                for sign, operand in [("+", first), *node.steps]:
+                    if isinstance(operand, Number):
+                        removed = (sign == "+") == (operand.value == 0)
+                    elif sign == "+":
+                        removed |= self._removes_intercept(operand)
+                return removed
+            case Parenthesised(inner) | Chain(("^",), (inner, _)):
+                return self._removes_intercept(inner)
+            case Chain(("*" | "/" | ":", *_), factors):
+                return any(map(self._removes_intercept, factors))
+        return False
 
     def terms(self, node: Node) -> _Sum:
         match node:

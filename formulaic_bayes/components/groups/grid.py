@@ -66,7 +66,12 @@ class Grid:
 
     def __call__(self, table: Table) -> dict[str, np.ndarray]:
         """Memberships by row, and by level its place in the fit, its process and its position."""
-        members = table.members.get(self.layout.name) or self.layout(table)
+        members, series = table.members.get(self.layout.name), self.options.series
+        if members is None:
+            members = self.layout(table)
+            if series and series in self.facts and series.name in table and not self.options.levels:
+                # A fitted level's name under another series is not that level.
+                self._fact(series, table, members.levels, members.rows, [])
         used = {members.levels.labels[code] for code in np.unique(members.levels.codes)}
         grid = self if used <= set(self.labels) else self._extended(table, members)
         codes = members.levels.in_terms_of(grid.labels).codes
@@ -112,7 +117,9 @@ class Grid:
             keys = self._keys(source, found)
             owners, rows, ordered = Coded.of(keys), np.arange(len(source)), is_ordered(keys)
             found = list(owners.labels) if options.serial else found
-        columns = [options.by, options.series, None if self._is_sorted(source) else options.order]
+        columns = [options.varies_with]
+        if options.serial:
+            columns += [options.series, None if self._is_sorted(source) else options.order]
         facts = {name: self._fact(name, source, owners, rows, found) for name in columns if name}
         grid = replace(self, facts=facts)
         labels = list(dict.fromkeys([*self.labels, *found]))
