@@ -55,7 +55,6 @@ def test_a_fit_is_healthy_and_near_the_truth(formula, truth, visits):
     common = {"*.week": 0.3, "*.Intercept": 0.2}
     simulated = fb.Model(formula, visits).simulate(common | truth, seed=1)
     fit = fb.fit(formula, simulated, seed=1)
-    summary = fit.summary()
-    errors = (summary["mean"] - pd.Series(simulated.attrs["parameters"])) / summary["sd"]
+    summary, truth = fit.summary(prob=0.999), pd.Series(simulated.attrs["parameters"])
     assert fit.verdict.healthy
-    assert errors.abs().max() < 4
+    assert truth.between(summary["lower"], summary["upper"]).all()
