@@ -92,7 +92,6 @@ class _Sampler:
         self.advance, self.metric = workers.result(advance)
         self.dimension = len(self.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
-        self.run_length = 1
 
     def run(self, thinning_wanted: Judge) -> Draws:
         """Retry with smaller steps after a divergence, and once with thinning after slow mixing."""
@@ -144,14 +143,14 @@ class _Sampler:
 
     def _transitions(self, chain: Chain, run: Run) -> Iterator[tuple[Chain, Trace, int]]:
         """Calls short enough to keep the progress bar moving and to stop promptly."""
-        left = run.transitions
+        left, length = run.transitions, 1
         while left and not self.workers.stopped.is_set():
-            count, began = min(left, self.run_length), time.perf_counter()
+            count, began = min(left, length), time.perf_counter()
             chain, trace = jax.device_get(
                 self.advance(self.data, self.metric, chain, run._replace(transitions=count))
             )
             affordable = count * _SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6)
-            self.run_length = int(np.clip(affordable, 1, longest_run(self.dimension)))
+            length = int(np.clip(affordable, 1, min(10 * length, longest_run(self.dimension))))
             self.workers.count(count)
             left -= count
             yield chain, trace, count
