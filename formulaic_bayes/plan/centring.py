@@ -10,8 +10,10 @@ from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 from formulaic_bayes.plan.evidence import Reach, Whitened, first_guess
 
-# With less than this many rows' worth of information a step, the prior outweighs the data.
-_WEAK_EVIDENCE = 1.0
+# In rows' worth of information. Below the first, the prior outweighs the data on each level; above
+# the second, the data pin the process down too tightly for non-centred chains to move.
+_WEAK_FOR_A_LEVEL = 1.0
+_WEAK_IN_ALL = 150.0
 _WIDEST_BAND = 24
 
 
@@ -63,7 +65,7 @@ def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
     weights = term.weights.value
     totals = np.abs(weights).sum(axis=1, keepdims=True)
     shares = weights / np.where(totals > 0, totals, 1)
-    return bool((shares**2).sum() < _WEAK_EVIDENCE * len(block.fitted.value))
+    return bool((shares**2).sum() < min(_WEAK_FOR_A_LEVEL * len(block.fitted.value), _WEAK_IN_ALL))
 
 
 def _whiten(graph: Graph, block: Latent, pending: list[str]) -> Graph:
