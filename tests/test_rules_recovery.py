@@ -1,5 +1,8 @@
 """Every built-in rule recovers the parameters of agents simulated from it."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from rule_tasks import TASKS, call_of, played
@@ -35,3 +38,15 @@ def test_a_covariate_and_a_condition_are_recovered():
     summary = fb.fit(formula, agents, seed=1, quiet=True).summary(list(truth))
     assert (np.abs(summary["mean"] - list(truth.values())) < 3.5 * summary["sd"]).all(), summary
     assert (summary["lower"] > 0).all(), summary
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*cannot be trusted for")
+def test_the_example_shows_a_shared_prior_shrinking_the_difference(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    fits = runpy.run_path(Path(__file__).parents[1] / "examples" / "case_control.py")["fits"]
+    shared, separate = (
+        fits[x].contrast("alpha", by="group")["mean"].iloc[0] for x in ("shared", "separate")
+    )
+    assert 0 < shared < separate
+    assert fits["forgetful"].summary().loc["forgetting", "upper"] < 0.05
+    assert len(list(tmp_path.glob("*.png"))) == 2
