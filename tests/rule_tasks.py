@@ -71,7 +71,7 @@ TASKS = {
         "reward",
         4,
         points,
-        {"retention": 0.93, "centre": 50, "drift": 0.3, "uncertainty": 2, "tau": 8},
+        {"retention": 0.93, "centre": 50, "drift": 0.3, "uncertainty": 0.5, "tau": 8},
     ),
     "go_nogo": Task(
         "reward, cue",
@@ -86,7 +86,7 @@ TASKS = {
         "gain, loss",
         4,
         decks,
-        {"alpha_gain": 0.25, "alpha_loss": 0.1, "decay": 0.6, "frequency": 1.5, "perseverance": -1},
+        {"alpha_gain": 0.25, "alpha_loss": 0.1, "decay": 0.3, "frequency": 1.5, "perseverance": -2},
     ),
 }
 

@@ -15,8 +15,9 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_parameters_are_recovered(name):
     truth = TASKS[name].truth
-    fit = fb.fit(call_of(name), played(name, 40, 150), seed=1, chains=2, draws=600, quiet=True)
+    fit = fb.fit(call_of(name), played(name, 120, 100), seed=1, quiet=True)
     summary = fit.summary().loc[list(truth)]
+    assert fit.verdict.healthy
     values = np.array(list(truth.values()))
     assert (np.abs(summary["mean"] - values) < 3.5 * summary["sd"]).all(), summary
     assert (summary["sd"] < 0.6 * np.abs(values)).all(), summary
@@ -43,7 +44,7 @@ def test_a_covariate_and_a_condition_are_recovered():
 @pytest.mark.filterwarnings("ignore:(?s).*cannot be trusted for")
 def test_the_example_shows_a_shared_prior_shrinking_the_difference(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    fits = runpy.run_path(Path(__file__).parents[1] / "examples" / "case_control.py")["fits"]
+    fits = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "case_control.py"))["fits"]
     shared, separate = (
         fits[x].contrast("alpha", by="group")["mean"].iloc[0] for x in ("shared", "separate")
     )
