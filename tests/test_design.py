@@ -122,3 +122,10 @@ def test_gaps_drop_only_rows_of_used_columns_and_leave_the_frame_alone(table):
         model = fb.Model("y ~ a + mm(visits)", table)
     assert list(model.bound.table.frame.index) == list(range(3, 60))
     pd.testing.assert_frame_equal(table, before)
+
+
+def test_a_header_in_another_case_gives_the_same_model(table):
+    formula = "y ~ x + a + mm(visits); sigma ~ z"
+    assert str(fb.Model(formula, table.rename(columns=str.upper))) == str(fb.Model(formula, table))
+    with pytest.raises(fb.DataError, match="no column `ab`"):
+        fb.Model("y ~ ab", table.assign(AB=table.x, Ab=table.z))

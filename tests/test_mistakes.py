@@ -10,7 +10,7 @@ import formulaic_bayes as fb
 @pytest.mark.parametrize(
     ("formula", "marked", "message"),
     [
-        ("y ~ x + Visits", "Visits", "Did you mean `visits`"),
+        ("y ~ x + Visit", "Visit", "Did you mean `visits`"),
         ("spnd ~ x", "spnd", "Did you mean `spend`"),
         ("y ~ (1 | gg)", "gg", "Did you mean `g`"),
         ("y ~ lg(z)", "lg", "Did you mean `log`"),
@@ -65,6 +65,8 @@ def test_a_mistake_is_marked_and_explained(formula, marked, message, table):
         ([*map(str, np.linspace(0, 1, 59)), "unknown"], "mostly numbers, but row 59 .* `unknown`"),
         (["0", "1"] * 29 + ["?", "1"], "mostly numbers, but row 58"),
         ([f"{n},5" for n in range(60)], "numbers written as text"),
+        ([f"({n})" if n % 2 else str(n) for n in range(60)], r"as text, such as `\(1\)`"),
+        ([f"{n} kg" if n % 2 else str(n) for n in range(60)], "mostly numbers, but row 1 "),
         (["Case", "control", "case "] * 20, "`Case` and `case`"),
         (["same"] * 60, "only the level"),
         ([np.inf, *range(59)], "finite number, but row 0"),

@@ -53,14 +53,21 @@ class Table:
         return len(self.frame)
 
     def __contains__(self, name: str) -> bool:
-        return name in self.frame.columns
+        return self._spelling(name) in self.frame.columns
+
+    def _spelling(self, name: str) -> str:
+        """The header's own spelling, where just one column differs from the name only in case."""
+        if name in self.frame.columns:
+            return name
+        alike = [each for each in self.frame.columns if each.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
 
     def column(self, name: Name) -> pd.Series:
         """A column, with spaces round text removed and blank text as missing."""
         if name.name not in self:
             remedy = suggest(name.name, self.frame.columns, "columns")
             raise DataError(f"There is no column `{name.name}` in {self.title}.", name.span, remedy)
-        values = self.frame[name.name]
+        values = self.frame[self._spelling(name.name)]
         if isinstance(values, pd.DataFrame):
             cause = f"{values.shape[1]} columns of {self.title} are named `{name.name}`."
             raise DataError(cause, name.span, "Rename all but one.")
@@ -87,7 +94,9 @@ class Table:
         names = list(self.frame.columns)
         for end in (columns.first, columns.last):
             self.column(end)
-        first, last = names.index(columns.first.name), names.index(columns.last.name)
+        first, last = (
+            names.index(self._spelling(end.name)) for end in (columns.first, columns.last)
+        )
         if first > last:
             cause = f"`{columns.first}` comes after `{columns.last}` in {self.title}."
             raise FormulaError(cause, columns.span, f"Write `{columns.last}..{columns.first}`.")
@@ -108,7 +117,7 @@ class Table:
     def with_columns(self, columns: Mapping[str, Any]) -> Table:
         frame = self.frame.copy(deep=False)
         for name, values in columns.items():
-            frame[name] = values
+            frame[self._spelling(name)] = values
         return replace(self, frame=frame)
 
     def place(self, row: int) -> str:

@@ -12,14 +12,14 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
-from formulaic_bayes.data.levels import Coded, label, lookalikes
+from formulaic_bayes.data.levels import NUMBER, Coded, label, lookalikes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
 from formulaic_bayes.syntax.arguments import Arguments, items, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
 _FACTOR_CALLS = ("C", "factor", "as.factor")
-_LOOKS_NUMERIC = re.compile(r"[+-]?[\d.,' ]*\d([eE][+-]?\d+)? ?%?")
+_LOOKS_NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,'\s]*\d([eE][+-]?\d+)?[-%)$€£\s]*")
 _MOST_NUMBERED_LEVELS = 12
 
 
@@ -130,14 +130,15 @@ def _refuse_accidental_factor(name: Name, table: Table) -> None:
         raise DataError(f"`{name}` holds dates or times.", name.span, remedy)
     coded = Coded.of(values, name.span)
     numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(level)) for level in coded.labels])
-    many_numbers = numeric.sum() > _MOST_NUMBERED_LEVELS and numeric.mean() > 0.5
+    many_numbers = numeric.sum() > _MOST_NUMBERED_LEVELS and numeric.mean() > 0.25
     # A level such as `3+` or `65-74` belongs among numbered levels; `unknown` does not.
     words = np.array([not re.search(r"\d", level) for level in coded.labels])
     stray = ~numeric if many_numbers else words & (numeric[coded.codes].mean() > 0.75)
     remedy = f"Correct the cell, or empty it if the value is missing. {as_categories}"
     table.refuse(stray[coded.codes], values, f"`{name}` is mostly numbers", name.span, remedy)
     if many_numbers:
-        cause = f"`{name}` holds numbers written as text, such as `{coded.labels[-1]}`."
+        odd = next((each for each in coded.labels if not NUMBER.fullmatch(each)), coded.labels[0])
+        cause = f"`{name}` holds numbers written as text, such as `{odd}`."
         remedy = f"Write plain numbers with a decimal point. {as_categories}"
         raise DataError(cause, name.span, remedy)
 
