@@ -70,7 +70,7 @@ def _rule_binder(statements: list[ResponseStatement], table: Table) -> RuleBinde
         if isinstance(statement.family, RuleFamily):
             for other in (each for each in statements if each is not statement):
                 raise FormulaError(
-                    f"`{other.name}` would be a second response, which a learning model cannot have.",
+                    f"`{other.name}` would be a second response, and a learning model has one.",
                     other.outcome.span,
                     "Fit it apart; `fit.states()` gives the rule's values as predictors.",
                 )

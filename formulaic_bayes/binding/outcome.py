@@ -41,7 +41,8 @@ class Outcome:
         if len(levels) != wanted:
             levels = categories(node, table).labels
         if len(levels) != wanted:
-            cause = f"`{family}` needs {wanted} categories, but `{node}` has {len(levels)}: {listing(levels, 8)}."
+            cause = f"`{family}` needs {wanted} categories, but `{node}` has {len(levels)}: "
+            cause += f"{listing(levels, 8)}."
             remedy = f'To model one against the rest, write `I({node} == "{levels[-1]}")`.'
             raise DataError(cause, node.span, remedy)
         return cls(node, family, Factor(node, levels))
@@ -69,7 +70,7 @@ class Outcome:
 
     def as_column(self, y: np.ndarray, table: Table) -> dict[str, Any]:
         """Simulated values as the column that the table would hold."""
-        node = self.node
+        node: Any = self.node
         if isinstance(self.values, Factor):
             original = raw_values(node, table)
             column = pd.Categorical.from_codes(y.astype(int), pd.Index(self.values.levels))
@@ -81,7 +82,7 @@ class Outcome:
             cause = f"Simulated values of `{self.node}` cannot be turned back into a column."
             raise UsageError(cause, self.node.span, "Compute the response as a column first.")
         whole = self.family.support.discrete and bool((np.abs(y) < 2**62).all())
-        whole &= isinstance(self.node, Name)
+        whole &= node == self.node
         return {node.name: np.round(y).astype(np.int64) if whole else y}
 
     def describe(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Linear predictors: each part's terms, sorted by kind and bound across the parts that share them."""
+"""Linear predictors: each part's terms, by kind, bound across the parts that share them."""
 
 from __future__ import annotations
 
@@ -83,7 +83,8 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
 def _add_predictor(builder: Builder, part: Part) -> Ref:
     if not part.terms:
         part.add(builder.rows("zeros", lambda table: np.zeros(len(table))), "0")
-    equation = f"{part.link.of(part.stretch.undone(part.name))} = {' + '.join(dict.fromkeys(part.written))}"
+    linked = part.link.of(part.stretch.undone(part.name))
+    equation = f"{linked} = {' + '.join(dict.fromkeys(part.written))}"
     name = f"{part.name}.predictor"
     return builder.add(Predictor, name, tuple(part.terms), *part.typical, equation=equation)
 

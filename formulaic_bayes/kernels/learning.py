@@ -211,7 +211,7 @@ class Learner:
         self.rule(trial)
         return trial
 
-    def first_states(self, by_run: Arrays) -> dict[str, Array]:
+    def first_states(self, by_run: Arrays) -> Arrays:
         return self.trial({**by_run, **{k: v[0] for k, v in self.by_step.items()}}, None).first
 
     def run(self, read: Callable[[Trial], Array], noise: Array | None = None) -> Array:
