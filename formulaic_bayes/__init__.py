@@ -16,10 +16,12 @@ from formulaic_bayes.errors import (
 )
 
 if TYPE_CHECKING:
+    from formulaic_bayes.components.rules.library import rule_text
     from formulaic_bayes.model import Model, fit
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
+    from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.therapy import rolling_groups
     from formulaic_bayes.variations import variants
 
@@ -28,10 +30,13 @@ _HOMES = {
     "Fit": "results.fit",
     "Model": "model",
     "average": "results.comparison",
+    "blank_trials": "studies.bandits",
     "compare": "results.comparison",
     "consecutive": "results.scenarios",
+    "drifting_schedule": "studies.bandits",
     "fit": "model",
     "rolling_groups": "studies.therapy",
+    "rule_text": "components.rules.library",
     "variants": "variations",
 }
 
@@ -48,10 +53,13 @@ __all__ = [
     "SamplingError",
     "UsageError",
     "average",
+    "blank_trials",
     "compare",
     "consecutive",
+    "drifting_schedule",
     "fit",
     "rolling_groups",
+    "rule_text",
     "variants",
 ]
 

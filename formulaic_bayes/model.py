@@ -17,7 +17,6 @@ from formulaic_bayes import plan as planner
 from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.binding import bind
-from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.data.reading import Source
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
@@ -125,7 +124,7 @@ class Model:
             for name in response.parameters
             for spelling in (name, f"{response.name}.{name}")
         ]
-        formula = revise(self.program, parse(change), parameters, FAMILIES)
+        formula = revise(self.program, parse(change), parameters, self.bound.family_names)
         table = self.bound.whole_table
         if data is None:
             data = Source(table.frame, table.lines)
@@ -155,21 +154,26 @@ class Model:
         return plots.attendance(self, grouping)
 
     def simulate(
-        self, values: Mapping[str, Any] | None = None, *, seed: int | None = None
+        self,
+        values: Mapping[str, Any] | None = None,
+        *,
+        schedule: Any = None,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """The rows used, with new responses. `values` sets labels; the rest come from the prior.
 
-        The table's `attrs["parameters"]` holds every population-level value used.
+        The table's `attrs["parameters"]` holds every population-level value used, and
+        `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
         """
         from formulaic_bayes.results.simulation import simulate
 
-        return simulate(self, {} if values is None else values, chosen_seed(seed))
+        return simulate(self, {} if values is None else values, chosen_seed(seed), schedule)
 
     def __str__(self) -> str:
         sections = {
             "Model": text.equations(self.graph),
             "Priors": text.priors(self.graph),
-            "Data": [*self.bound.notes, "The likelihood's unit is a row, given its group effects."],
+            "Data": [*self.bound.notes, f"The likelihood's unit is {self.bound.unit}."],
             "Sampling": self.planned.remarks or ["In the model's own coordinates."],
         }
         return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())

@@ -33,6 +33,6 @@ def test_a_pages_code_gives_healthy_fits(page):
 @pytest.mark.filterwarnings("ignore:(?s).*cannot be trusted for")
 def test_the_rolling_groups_example_covers_the_true_effects(monkeypatch, tmp_path):
     monkeypatch.setattr("sys.argv", ["example", str(tmp_path)])
-    summary = runpy.run_path(ROOT / "examples" / "rolling_groups.py")["fit"].summary("*.treat")
+    summary = runpy.run_path(str(ROOT / "examples" / "rolling_groups.py"))["fit"].summary("*.treat")
     assert ((summary["lower"] < [0.2, 0.5]) & (summary["upper"] > [0.2, 0.5])).all()
     assert len(list(tmp_path.glob("*.png"))) == 3

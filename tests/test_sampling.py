@@ -74,7 +74,7 @@ def test_the_code_gives_the_same_posterior_under_numpyros_own_sampler(therapy, t
     path.write_text(therapy.model.code())
     with jax.enable_x64(True):
         mcmc = MCMC(
-            NUTS(runpy.run_path(path)["model"], target_accept_prob=0.9),
+            NUTS(runpy.run_path(str(path))["model"], target_accept_prob=0.9),
             num_warmup=500,
             num_samples=5000,
             progress_bar=False,

@@ -74,10 +74,15 @@ class ResponseBinder:
             **family.parts,
             **{name: each.link for name, each in self.auxiliaries.items()},
         }
+        self.given = {k: v for each in self.additions for k, v in each.bind(builder).items()}
         parts = []
         for name, terms in self.terms.items():
             if name in family.parts:
                 typical = family.typical(name, y)
+                if "sigma" in self.given and self.links[name].unit is None:
+                    # Studies that happen to agree do not make the plausible range narrow.
+                    error = np.sqrt(np.mean(self.given["sigma"].value ** 2) + np.var(y))
+                    typical = self.links[name].typical(y.mean() + np.array([-error, error]))
             else:
                 typical = self.links[name].typical(np.array([self.auxiliaries[name].near]))
             is_only_part = [name] == list(family.parts)
@@ -93,8 +98,7 @@ class ResponseBinder:
             name: call("responses.Linked", self.links[name].name, predictors[self.prefix + name])
             for name in self.terms
         }
-        for addition in self.additions:
-            arguments |= addition.bind(builder)
+        arguments |= self.given
         for name, auxiliary in self.auxiliaries.items():
             if name not in arguments:
                 report = Report(self.prefix + name)

@@ -19,6 +19,7 @@ from formulaic_bayes.results import criteria, effects, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.hypotheses import satisfied, test
+from formulaic_bayes.results.learning import LearningResults
 from formulaic_bayes.results.posterior import Posterior, by_draw, find, safe_name
 from formulaic_bayes.results.predictions import Query, response_named
 from formulaic_bayes.results.summary import as_text, describe, summarise
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit:
+class Fit(LearningResults):
     """A model's posterior draws, and what follows from them."""
 
     def __init__(self, model: Model, sampled: Draws, conditions: tuple[str, ...] = ()) -> None:

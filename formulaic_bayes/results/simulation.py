@@ -23,6 +23,8 @@ def simulate(
 ) -> pd.DataFrame:
     from formulaic_bayes.backend import evaluate
 
+    if not isinstance(values, Mapping | pd.Series):
+        raise UsageError("`values` maps labels to numbers.", remedy='Write `{"sigma": 1}`.')
     graph, bound = model.graph, model.bound
     nodes = [response.node for response in bound.responses]
     emitted, world = model.forward, None
