@@ -15,7 +15,7 @@ PAPER = "; prior coef ~ flat; prior *.Intercept ~ flat; prior sigma ~ uniform(0,
 options = command_line(__doc__)
 trial = pd.read_csv(options.table)
 covariates = list(trial.columns.drop(["drinks", "sessions", "client"], errors="ignore"))
-attended = trial["sessions"].fillna("").str.get_dummies(";").rename(columns=int)
+attended = trial["sessions"].str.get_dummies(";").rename(columns=int)
 attended = attended.reindex(columns=range(1, attended.columns.max() + 1), fill_value=0)
 data = {
     "N": len(trial),
