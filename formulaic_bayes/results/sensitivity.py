@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,7 +53,7 @@ def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
         for name, each in densities.items()
     }
     groups["posterior"] = xr.Dataset({safe_name(label): fit.draws(label) for label in varying})
-    # ArviZ uses a spelling that xarray has deprecated, which is no concern of the user's.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    # ArviZ prints general advice, and uses a spelling that xarray has deprecated.
+    with redirect_stdout(None), warnings.catch_warnings(action="ignore", category=FutureWarning):
         table = psense_summary(xr.DataTree.from_dict(groups))
     return table.loc[list(map(safe_name, varying))].set_axis(pd.Index(varying, name="label"))
