@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +13,9 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from formulaic_bayes.backend.compiling import compiled, precision
+from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter, Recurrence
-
-type Arrays = Mapping[str, Any]
 
 _BLOCK_CELLS = 2**22
 STATES, AGENTS = "all states", "agents' own choices"
@@ -87,7 +86,6 @@ def simulate(
     graph: Graph, emitted: Emitted, given: Arrays, nodes: list[str], seed: int
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """One draw of the likelihood nodes, and of every unknown that is NaN in `given`."""
-    reported = [node.name for node in graph.nodes if node.report or isinstance(node, Parameter)]
     kind = AGENTS if graph.of_kind(Recurrence) else "response"
 
     def draw(data: Arrays, values: Arrays, key: Array) -> Any:
@@ -95,7 +93,7 @@ def simulate(
         responses = {
             name: _answer(sites[name], kind, _stream(key, 1, at)) for at, name in enumerate(nodes)
         }
-        return responses, {name: sites[name]["value"] for name in reported}
+        return responses, {name: sites[name]["value"] for name in graph.stored}
 
     arguments = (dict(emitted.data), dict(given), _key(seed))
     program, _ = compiled(("simulate", emitted.source), arguments, lambda: (draw, arguments, None))

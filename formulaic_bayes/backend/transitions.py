@@ -109,8 +109,7 @@ class Programs:
 
     def report(self) -> Callable[[Arrays, np.ndarray], dict[str, Array]]:
         """From a trace's positions to every value that results need."""
-        graph = self._graph
-        names = [node.name for node in graph.nodes if node.report or isinstance(node, Parameter)]
+        names = self._graph.stored
 
         def values(data: Arrays, positions: Array) -> dict[str, Array]:
             return lax.map(partial(self._density.values, data, names=names), positions)

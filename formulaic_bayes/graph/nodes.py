@@ -200,6 +200,11 @@ class Graph:
     def of_kind[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [node for node in self.nodes if isinstance(node, kind)]
 
+    @property
+    def stored(self) -> list[str]:
+        """The nodes whose values are kept: those reported, and the parameters beneath them."""
+        return [node.name for node in self.nodes if node.report or isinstance(node, Parameter)]
+
     def with_nodes(self, nodes: Iterable[Node], *remarks: str) -> Graph:
         """A graph in which these nodes replace their namesakes, or else are added."""
         merged = self._by_name | {node.name: node for node in nodes}
