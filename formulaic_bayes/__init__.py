@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
+    from formulaic_bayes.studies.questionnaires import questionnaire
     from formulaic_bayes.studies.therapy import rolling_groups
     from formulaic_bayes.variations import variants
 
@@ -35,6 +36,7 @@ _HOMES = {
     "consecutive": "results.scenarios",
     "drifting_schedule": "studies.bandits",
     "fit": "model",
+    "questionnaire": "studies.questionnaires",
     "rolling_groups": "studies.therapy",
     "rule_text": "components.rules.library",
     "variants": "variations",
@@ -58,6 +60,7 @@ __all__ = [
     "consecutive",
     "drifting_schedule",
     "fit",
+    "questionnaire",
     "rolling_groups",
     "rule_text",
     "variants",

@@ -61,6 +61,11 @@ class Emitted:
     source: str
     data: Mapping[str, np.ndarray]
 
+    def data_for(self, graph: Graph, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The graph's and this source's data, with any of them replaced by the `arrays`."""
+        own = {name: each.value for name, each in graph.data.items()} | dict(self.data)
+        return {name: arrays.get(name, value) for name, value in own.items()}
+
     def load(self) -> Callable[[Mapping[str, Any]], None]:
         namespace: dict[str, Any] = {}
         exec(compile(self.source, "<formulaic_bayes model>", "exec"), namespace)
@@ -79,6 +84,10 @@ def emit(graph: Graph) -> Emitted:
 
 def _definition(node: Node) -> Expression:
     match node:
+        case Parameter() if node.origin is not None:
+            return call(
+                "numpyro.sample", node.name, call("items.moved", prior_of(node), node.origin)
+            )
         case Parameter() if len(node.free):
             return call("numpyro.sample", node.name, prior_of(node))
         case Parameter():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,27 +16,53 @@ from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter, Recurrence
+from formulaic_bayes.graph.traits import Trait
 
 _BLOCK_CELLS = 2**22
-STATES, AGENTS = "all states", "agents' own choices"
+STATES, AGENTS, VALUE = "all states", "agents' own choices", "its own value"
+
+_RECURRENCE_BREADTH = 8
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+type Run = Callable[[Arrays], dict[str, Any]]
+"""The model's sites under one draw, with some nodes' values replaced."""
+
+
+class Asked(Protocol):
+    """Something to compute for each draw, with rows on its last axis. Its `repr` identifies it.
+
+    With a `breadth`, it needs all the rows at once, and so many numbers for each.
+    """
+
+    @property
+    def breadth(self) -> int: ...
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Array: ...
 
 
 class Question(NamedTuple):
     """What to compute for a likelihood node: `mean`, `response`, `log_likelihood` or a part's name.
 
-    A learning rule also answers `STATES` and `AGENTS`.
+    A learning rule also answers `STATES` and `AGENTS`, and any node with rows answers `VALUE`.
     """
 
     node: str
     kind: str
+    breadth: int = 0
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        return _answer(run({})[self.node], self.kind, key)
 
 
 class _Supply(Messenger):
-    """Gives each unknown its value; those named in `partial` have NaN where a draw is wanted."""
+    """Gives each unknown its value; those named in `partial` have NaN where a draw is wanted.
 
-    def __init__(self, values: Arrays, partial: tuple[str, ...], key: Array) -> None:
+    Those with a key of their own in `fresh` are drawn whole.
+    """
+
+    def __init__(self, values: Arrays, partial: tuple[str, ...], key: Array, fresh: Arrays) -> None:
         super().__init__()
-        self.values, self.partial, self.key = values, partial, key
+        self.values, self.partial, self.key, self.fresh = values, partial, key, fresh
         self.sites: dict[str, dict[str, Any]] = {}
 
     def process_message(self, msg: dict[str, Any]) -> None:
@@ -48,19 +74,28 @@ class _Supply(Messenger):
             elif name in self.partial:
                 value = jnp.where(jnp.isnan(value), msg["value"], value)
             msg["value"] = value
+        elif name in self.fresh:
+            msg["value"] = msg["fn"].sample(self.fresh[name])
         self.sites[name] = msg
 
 
 def _run(
-    emitted: Emitted, data: Arrays, values: Arrays, partial: tuple[str, ...], key: Array
+    emitted: Emitted,
+    data: Arrays,
+    values: Arrays,
+    partial: tuple[str, ...],
+    key: Array,
+    fresh: Arrays | None = None,
 ) -> dict[str, Any]:
-    supply = _Supply(values, partial, key)
+    supply = _Supply(values, partial, key, fresh or {})
     with handlers.block(), supply:
         emitted.load()(data)
     return supply.sites
 
 
 def _answer(site: dict[str, Any], kind: str, key: Array) -> Array:
+    if kind == VALUE:
+        return site["value"]
     response = site["fn"]
     if kind == "log_likelihood":
         return response.log_prob(site["value"])
@@ -69,6 +104,20 @@ def _answer(site: dict[str, Any], kind: str, key: Array) -> Array:
     if kind in (STATES, AGENTS):
         return response.states if kind == STATES else response.act(key)
     return response.mean if kind == "mean" else response.part(kind)
+
+
+def centres(sites: dict[str, Any], traits: Iterable[tuple[str, str | None]]) -> Array:
+    """Traits by rows: the mean of each, from the names of its node and of its mean's."""
+    return jnp.stack(
+        [sites[mean]["value"] if mean else jnp.zeros_like(sites[x]["value"]) for x, mean in traits]
+    )
+
+
+def picking(key: Array, draw: Array, rows: int, together: bool) -> Array:
+    """A uniform for each row, or one for all that covers (0, 1) evenly as the draws go by."""
+    if together:
+        return jnp.full(1, (draw + 0.5) * _GOLDEN_RATIO % 1)
+    return random.uniform(key, (rows,), minval=1e-12, maxval=1 - 1e-12)
 
 
 def _key(seed: int) -> np.ndarray:
@@ -109,11 +158,13 @@ def by_blocks(
     question: Question,
     groups: str,
     seed: int,
+    scores: Arrays | None = None,
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
     count = len(next(iter(draws.values())))
     height = _block_height(count)
-    for rows, batch, answers in by_batches(graph, emitted, data, draws, question, groups, seed):
+    batches = by_batches(graph, emitted, data, draws, question, groups, seed, scores)
+    for rows, batch, answers in batches:
         if batch.start == 0:
             joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
         if joined is not answers:
@@ -130,64 +181,48 @@ def by_batches(
     emitted: Emitted,
     data: Arrays,
     draws: Arrays,
-    question: Question,
+    question: Asked,
     groups: str,
     seed: int,
+    scores: Arrays | None = None,
 ) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Some rows, some draws, and the answers for those. A recurrence takes all its rows at once.
+    """Some rows, some draws, and the answers for those.
 
-    A new level's effect depends on the seed and the draw alone, so every block sees the same one.
+    `scores` has traits' values, draws by rows; without it they come from their population.
     """
-    blocks = graph.of_kind(Latent)
-    by_row = [name for name, each in graph.data.items() if each.by_row]
-    is_new = {
-        block.name: groups == "new" or (data[block.fitted.name] < 0).any() for block in blocks
-    }
-    partial = tuple(name for name, new in is_new.items() if new and groups != "zero")
-    unknowns = {node.name: draws[node.name] for node in (*graph.of_kind(Parameter), *blocks)}
-    count, rows = len(next(iter(draws.values()))), len(data[by_row[0]])
-    height = min(_bucket(rows), _block_height(count))
-    cells = sum(len(data[block.fitted.name]) * draws[block.name].shape[-1] for block in blocks)
-    batch = count if not partial else int(np.clip(_BLOCK_CELLS // cells, 1, count))
-    if graph.of_kind(Recurrence):
-        rows = height = len(data[graph.of_kind(Likelihood)[0].observed.name])
-        by_row, batch = [], int(np.clip(_BLOCK_CELLS // 8 // rows, 1, count))
-
-    def answer(data: Arrays, values: Arrays, key: Array, draw: Array, start: Array) -> Array:
-        values = dict(values)
-        for block in blocks:
-            place, effects = data[block.fitted.name], values[block.name]
-            if groups == "zero":
-                values[block.name] = jnp.zeros((len(place), effects.shape[1]))
-            elif block.name in partial:
-                is_known = (place >= 0) & (groups == "keep")
-                values[block.name] = jnp.where(is_known[:, None], effects[place], jnp.nan)
-        site = _run(emitted, data, values, partial, _stream(key, 0, draw))[question.node]
-        return _answer(site, question.kind, _stream(key, 1, draw, start))
+    one = _OneDraw(graph, emitted, data, question, groups)
+    unknowns = {node.name: draws[node.name] for node in (*graph.of_kind(Parameter), *one.blocks)}
+    count = len(next(iter(draws.values())))
+    rows = data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
+    if breadth := _RECURRENCE_BREADTH if graph.of_kind(Recurrence) else question.breadth:
+        by_row, height, cells = [], rows, breadth * rows
+    else:
+        by_row = [name for name, each in graph.data.items() if each.by_row]
+        height = min(_bucket(rows), _block_height(count))
+        sizes = (len(data[x.fitted.name]) * draws[x.name].shape[-1] for x in one.blocks)
+        cells = sum(sizes) if one.partial else 1
+    batch = int(np.clip(_BLOCK_CELLS // cells, 1, count))
+    with precision():
+        constant = jax.device_put({name: data[name] for name in data if name not in by_row})
+        everything = jax.device_put(unknowns) if batch == count else None
 
     def arguments(start: int, first: int) -> tuple[Any, ...]:
         """Short blocks and batches repeat their last item, so that one program serves them all."""
         picked = np.minimum(np.arange(start, start + height), rows - 1)
         numbers = np.minimum(np.arange(first, first + batch), count - 1)
-        values = (
-            everything
-            if batch == count
-            else {name: each[numbers] for name, each in unknowns.items()}
-        )
+        values = everything or {name: each[numbers] for name, each in unknowns.items()}
         return (
-            dict(data) | {name: data[name][picked] for name in by_row},
-            values,
+            constant | {name: data[name][picked] for name in by_row},
+            values | {name: each[np.ix_(numbers, picked)] for name, each in (scores or {}).items()},
             _key(seed),
             numbers,
             np.int64(start),
         )
 
-    with precision():
-        everything = jax.device_put(unknowns) if batch == count else None
     example = arguments(0, 0)
-    identity = ("evaluate", emitted.source, question, groups, partial)
+    identity = ("evaluate", emitted.source, question, groups, one.partial)
     program, _ = compiled(
-        identity, example, lambda: (jax.vmap(answer, (None, 0, None, 0, None)), example, None)
+        identity, example, lambda: (jax.vmap(one, (None, 0, None, 0, None)), example, None)
     )
     for start in range(0, rows, height):
         for first in range(0, count, batch):
@@ -196,6 +231,46 @@ def by_batches(
             stop, last = min(start + height, rows), min(first + batch, count)
             answers = answers[: last - first, ..., : stop - start]
             yield slice(start, stop), slice(first, last), answers
+
+
+class _OneDraw:
+    """A question's answer for one draw and one block of rows.
+
+    A new level's effect depends on the seed and the draw alone, so every block sees the same one.
+    """
+
+    def __init__(
+        self, graph: Graph, emitted: Emitted, data: Arrays, question: Asked, groups: str
+    ) -> None:
+        self.emitted, self.question, self.groups = emitted, question, groups
+        self.blocks = [each for each in graph.of_kind(Latent) if not each.is_personal]
+        self.personal = [each for each in graph.of_kind(Latent) if each.is_personal]
+        self.traits = [each.with_mean for each in graph.of_kind(Trait)]
+        self.partial = tuple(
+            block.name
+            for block in self.blocks
+            if groups == "new" or (groups == "keep" and (data[block.fitted.name] < 0).any())
+        )
+
+    def __call__(self, data: Arrays, given: Arrays, key: Array, draw: Array, start: Array) -> Array:
+        values = dict(given)
+        for block in self.blocks:
+            place, effects = data[block.fitted.name], values[block.name]
+            if self.groups == "zero":
+                values[block.name] = jnp.zeros((len(place), effects.shape[1]))
+            elif block.name in self.partial:
+                is_known = (place >= 0) & (self.groups == "keep")
+                values[block.name] = jnp.where(is_known[:, None], effects[place], jnp.nan)
+        keys = {x.name: _stream(key, 2, draw, start, at) for at, x in enumerate(self.personal)}
+
+        def run(replaced: Arrays) -> dict[str, Any]:
+            supplied = values | dict(replaced)
+            return _run(self.emitted, data, supplied, self.partial, _stream(key, 0, draw), keys)
+
+        if self.groups == "zero" and self.traits:
+            typical = centres(run({}), self.traits)
+            values |= {name: row for (name, _), row in zip(self.traits, typical, strict=True)}
+        return self.question.answer(run, _stream(key, 1, draw, start), draw)
 
 
 def _block_height(draws: int) -> int:

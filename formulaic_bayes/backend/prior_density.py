@@ -17,11 +17,12 @@ from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
 def log_prior(graph: Graph, emitted: Emitted, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     """Up to a constant. The distribution of group effects is part of the model, so is left out."""
     free = [node.name for node in graph.of_kind(Parameter) if len(node.free)]
-    unknowns = [*free, *(node.name for node in graph.of_kind(Latent))]
+    unknowns = [*free, *(node.name for node in graph.of_kind(Latent) if not node.is_personal)]
 
     def of_draw(data: Any, values: Any) -> jax.Array:
         with handlers.block():
-            sites = handlers.trace(handlers.substitute(emitted.load(), values)).get_trace(data)
+            model = handlers.seed(handlers.substitute(emitted.load(), values), 0)
+            sites = handlers.trace(model).get_trace(data)
         return sum((sites[name]["fn"].log_prob(values[name]) for name in free), jax.numpy.zeros(()))
 
     arguments = (dict(emitted.data), {name: draws[name] for name in unknowns})

@@ -18,7 +18,8 @@ import numpy as np
 
 from formulaic_bayes.backend.compiling import precision
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings
-from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.emit import Emitted, emit
+from formulaic_bayes.backend.review import reviewed
 from formulaic_bayes.backend.transitions import (
     DEEPEST_TREE,
     STATISTICS,
@@ -42,6 +43,8 @@ _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
 _MOST_STARTS = 30
+# Slopes that sum to about zero could otherwise be turned over for ever.
+_MOST_TURNS = 2
 
 
 class _Window(NamedTuple):
@@ -74,12 +77,21 @@ def sample(
     progress: bool | None,
 ) -> Draws:
     with precision(), Workers(settings.chains, cores, progress) as workers:
-        return _Sampler(graph, emitted, settings, workers).run(thinning_wanted)
+        tries = 0
+        while True:
+            sampler = _Sampler(graph, emitted, settings, workers, may_turn=tries < _MOST_TURNS)
+            if isinstance(result := sampler.run(thinning_wanted), Draws):
+                return result
+            graph, emitted, tries = result, emit(result), tries + 1
 
 
 class _Sampler:
-    def __init__(self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers):
+    def __init__(
+        self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers, may_turn: bool
+    ) -> None:
         programs = Programs(graph, emitted)
+        self.graph = self.revised = graph
+        self.may_turn = may_turn
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
         self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
@@ -93,8 +105,11 @@ class _Sampler:
         self.dimension = len(self.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
 
-    def run(self, thinning_wanted: Judge) -> Draws:
-        """Retry with smaller steps after a divergence, and once with thinning after slow mixing."""
+    def run(self, thinning_wanted: Judge) -> Draws | Graph:
+        """Retry with smaller steps after a divergence, and once with thinning after slow mixing.
+
+        If the draws show a fault in the plan, the result is a better graph to sample.
+        """
         settings = self.settings
         seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
         chains = self.workers.each_chain(self._start, seeds)
@@ -104,6 +119,8 @@ class _Sampler:
             chains = self._warm_up(chains, target, thin, again=bool(attempts))
             higher = next((each for each in _CAREFUL_TARGETS if each > target), None)
             chains, values, statistics = self._draw(chains, thin, bool(higher))
+            if self.revised is not self.graph:
+                return self.revised
             diverging = statistics["diverging"]
             attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
             if diverging.any() and higher:
@@ -241,7 +258,11 @@ class _Sampler:
         for start in range(0, total * thin, _DRAWS_A_ROUND * thin):
             stop = min(start + _DRAWS_A_ROUND * thin, total * thin)
             chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
-            if give_up_on_divergence and statistics[:, start:stop, -1].any():
+            if start == 0 or stop == total * thin:
+                so_far = {name: each[:, : stop // thin] for name, each in values.items()}
+                self.revised = reviewed(self.graph, so_far, self.may_turn)
+            has_diverged = give_up_on_divergence and statistics[:, start:stop, -1].any()
+            if has_diverged or self.revised is not self.graph:
                 break
         return chains, values, _by_name(statistics[:, :stop], thin)
 

@@ -8,43 +8,53 @@ import numpy as np
 
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.learning import RuleBinder
+from formulaic_bayes.binding.measurement import MeasurementBinder
 from formulaic_bayes.binding.predictors import add_predictors
 from formulaic_bayes.binding.priors import apply_priors
 from formulaic_bayes.binding.responses import ResponseBinder
 from formulaic_bayes.binding.rows import complete_rows
 from formulaic_bayes.binding.statements import ResponseStatement, classify
 from formulaic_bayes.components.builder import Builder, Need
+from formulaic_bayes.components.items.signs import turned_upright
 from formulaic_bayes.components.rules.family import RuleFamily, Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, counted
+from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation, Rule
 
 
 def bind(program: Program, table: Table) -> Bound:
-    rules = Rules.read(program.of_kind(Rule))
-    statements = classify(_formulas(program), table, rules)
-    learning = None
-    if learner := _rule_binder(statements, table):
+    rules, formulas = Rules.read(program.of_kind(Rule)), _formulas(program)
+    measurer = None
+    if any(each.operator == "=~" for each in formulas):
+        measurer = MeasurementBinder(program, formulas, table)
+    units = measurer.table if measurer else table
+    statements = classify(measurer.formulas if measurer else formulas, units, rules)
+    learning = measurement = None
+    if learner := _rule_binder(statements, table, measurer):
         required = [(name, Need.ALWAYS) for name in learner.required]
         learner.sequencing.refuse_broken_runs(table, learner.required)
         builder, rows = _start(table, required)
         response, learning = learner.bind(builder)
         responses = [response]
     else:
-        binders = [ResponseBinder(each, table, len(statements) > 1) for each in statements]
-        required = [column for binder in binders for column in binder.required(table)]
-        builder, rows = _start(table, required)
-        parts = [part for binder in binders for part in binder.open_parts(builder)]
-        predictors = dict(
-            zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True)
-        )
+        if measurer:
+            measurer.take_uses(statements)
+        binders = [ResponseBinder(each, units, len(statements) > 1) for each in statements]
+        required = measurer.required() if measurer else []
+        required += [column for binder in binders for column in binder.required(units)]
+        builder, rows = _start(units, required)
+        predictors = _add_predictors(builder, binders, measurer)
         responses = [binder.close(builder, predictors) for binder in binders]
+        if measurer:
+            items, measurement = measurer.close(builder, predictors)
+            responses += items
 
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(
-        apply_priors(graph, program.of_kind(PriorStatement)),
+        turned_upright(apply_priors(graph, program.of_kind(PriorStatement))),
         table,
         builder.table,
         rows,
@@ -55,7 +65,20 @@ def bind(program: Program, table: Table) -> Bound:
         tuple(dict.fromkeys(builder.notes)),
         tuple(builder.pools),
         learning,
+        measurement,
     )
+
+
+def _add_predictors(
+    builder: Builder, binders: list[ResponseBinder], measurer: MeasurementBinder | None
+) -> dict[str, Ref]:
+    """All at once, because group effects may be tied across responses and traits."""
+    parts = measurer.open_parts(builder) if measurer else []
+    for binder in binders:
+        parts += (own := binder.open_parts(builder))
+        if measurer:
+            measurer.add_uses(builder, binder.statement, [part for part, _ in own])
+    return dict(zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True))
 
 
 def _start(table: Table, required: list[tuple[Name, Need]]) -> tuple[Builder, np.ndarray]:
@@ -65,9 +88,14 @@ def _start(table: Table, required: list[tuple[Name, Need]]) -> tuple[Builder, np
     return builder, rows
 
 
-def _rule_binder(statements: list[ResponseStatement], table: Table) -> RuleBinder | None:
+def _rule_binder(
+    statements: list[ResponseStatement], table: Table, measurer: MeasurementBinder | None
+) -> RuleBinder | None:
     for statement in statements:
         if isinstance(statement.family, RuleFamily):
+            if measurer:
+                cause = "A learning rule and a trait cannot be in one model."
+                raise FormulaError(cause, statement.outcome.span, "Fit them apart.")
             for other in (each for each in statements if each is not statement):
                 raise FormulaError(
                     f"`{other.name}` would be a second response, and a learning model has one.",
@@ -80,7 +108,7 @@ def _rule_binder(statements: list[ResponseStatement], table: Table) -> RuleBinde
 
 def _formulas(program: Program) -> list[Relation]:
     formulas = program.of_kind(Relation)
-    for statement in (each for each in formulas if each.operator != "~"):
+    for statement in (each for each in formulas if each.operator == "~~"):
         raise FormulaError("This kind of statement cannot be fitted.", statement.span, "Remove it.")
     if not formulas:
         raise FormulaError(

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulaic_bayes.binding.learning import Learning
+from formulaic_bayes.binding.measurement import Measurement
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.binding.rows import complete_rows
+from formulaic_bayes.binding.traits import DISTRIBUTIONS
 from formulaic_bayes.components.builder import Encoder, Need, Pooled
 from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.groups.grid import Grid
@@ -34,23 +36,33 @@ class Bound:
     notes: tuple[str, ...]
     pools: tuple[Pooled, ...] = ()
     learning: Learning | None = None
+    measurement: Measurement | None = None
 
     @property
     def unit(self) -> str:
         """What one term of the likelihood describes."""
         if self.learning:
             return "a trial, given the subject's parameters and earlier trials"
+        if self.measurement:
+            return "a person, with the trait integrated out"
         return "a row, given its group effects"
 
     @property
     def family_names(self) -> tuple[str, ...]:
         """The calls that may stand as a response's family in a revised formula."""
-        return (*FAMILIES, *BUILT_IN, *(str(each.outcome.family) for each in self.responses))
+        return (
+            *FAMILIES,
+            *BUILT_IN,
+            *DISTRIBUTIONS,
+            *(str(each.outcome.family) for each in self.responses),
+        )
 
     def usable(self, table: Table, needs: Collection[Need]) -> Table:
         """The table's rows that have every value needed."""
         if self.learning:
             self.learning.trials.sequencing.refuse_broken_runs(table, (n for n, _ in self.required))
+        if self.measurement:
+            table = self.measurement.by_person(table, [name for name, _ in self.required])
         return table.take(
             complete_rows(table, (n for n, need in self.required if need in needs))[0]
         )

@@ -44,6 +44,7 @@ class Parameter(Node):
     `near` is a plausible value and `spread` a plausible distance from it, in unconstrained
     coordinates; the planner may replace `spread` by a matrix. Neither changes the posterior.
     With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
+    With `origin`, the priors and `near` are for the value less that.
     `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
     """
 
@@ -55,6 +56,11 @@ class Parameter(Node):
     centre: np.ndarray | None = None
     joint: Joint | None = None
     needs_prior: Mapping[int, Error] = field(default_factory=dict)
+    origin: Expression = None
+
+    @property
+    def definition(self) -> Expression:
+        return self.origin
 
     @property
     def free(self) -> np.ndarray:
@@ -95,6 +101,11 @@ class Latent(Node):
     @property
     def definition(self) -> Expression:
         return self.coordinates or self.distribution
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether each row of any table is a new level. Such effects are not kept."""
+        return self.fitted.by_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,16 +212,35 @@ class Graph:
         return [node for node in self.nodes if isinstance(node, kind)]
 
     @property
+    def reported(self) -> list[Node]:
+        personal = [node for node in self.of_kind(Latent) if node.is_personal]
+        return [node for node in self.nodes if node.report and node not in personal]
+
+    @property
     def stored(self) -> list[str]:
         """The nodes whose values are kept: those reported, and the parameters beneath them."""
-        return [node.name for node in self.nodes if node.report or isinstance(node, Parameter)]
+        kept = {*self.reported, *self.of_kind(Parameter)}
+        return [node.name for node in self.nodes if node in kept]
 
     def with_nodes(self, nodes: Iterable[Node], *remarks: str) -> Graph:
         """A graph in which these nodes replace their namesakes, or else are added."""
         merged = self._by_name | {node.name: node for node in nodes}
         return replace(self, nodes=tuple(merged.values()), remarks=(*self.remarks, *remarks))
 
-    def in_dependency_order(self) -> list[Node]:
+    def without(self, names: Iterable[str]) -> Graph:
+        """A graph that lacks these nodes, and all that depend on them."""
+        gone = set(names)
+        for node in self.in_dependency_order():
+            if any(parent.name in gone for parent in self.parents(node)):
+                gone.add(node.name)
+        return replace(self, nodes=tuple(node for node in self.nodes if node.name not in gone))
+
+    def beneath(self, nodes: Iterable[Node]) -> Graph:
+        """A graph of just these nodes and those that they depend on."""
+        kept = set(self.in_dependency_order(nodes))
+        return replace(self, nodes=tuple(node for node in self.nodes if node in kept))
+
+    def in_dependency_order(self, ends: Iterable[Node] | None = None) -> list[Node]:
         done: dict[str, Node] = {}
 
         def visit(node: Node) -> None:
@@ -219,7 +249,7 @@ class Graph:
                     visit(parent)
                 done[node.name] = node
 
-        for node in (*self.of_kind(Parameter), *self.nodes):
+        for node in (*self.of_kind(Parameter), *self.nodes) if ends is None else ends:
             visit(node)
         return list(done.values())
 
@@ -243,7 +273,7 @@ class Graph:
     def _labels(self, per_unit: bool) -> Labels:
         return Labels(
             entry
-            for node in self.nodes
+            for node in self.reported
             if node.report and node.report.per_unit == per_unit
             for entry in node.report.entries(node.name)
         )

@@ -1,14 +1,18 @@
 """Graph-to-graph passes. Each may change the sampler's coordinates, and never the posterior."""
 
+from collections.abc import Callable, Iterable
+
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.plan.centring import choose_centring
 from formulaic_bayes.plan.recurrences import sum_within_runs
 from formulaic_bayes.plan.scaling import decorrelate_coefficients
+from formulaic_bayes.plan.traits import plan_traits
 
-PASSES = (decorrelate_coefficients, choose_centring, sum_within_runs)
+LATER_PASSES = (decorrelate_coefficients, choose_centring, sum_within_runs)
+PASSES = (plan_traits, *LATER_PASSES)
 
 
-def plan(graph: Graph) -> Graph:
-    for improve in PASSES:
+def plan(graph: Graph, passes: Iterable[Callable[[Graph], Graph]] = PASSES) -> Graph:
+    for improve in passes:
         graph = improve(graph)
     return graph

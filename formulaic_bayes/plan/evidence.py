@@ -78,6 +78,9 @@ class Whitened(Structured):
         weights = _positive_part(np.array([[probe.curvature[a, b] for b in names] for a in names]))
         shares = [_unabsorbed(each, weights[at, at], probe) for at, each in enumerate(self.reaches)]
         weights = weights * np.sqrt(np.array(shares)[:, None] * shares)
+        if is_shared := self.block.is_personal and len(names) > 1:
+            # Persons are alike enough that one factorisation serves them all, at far less cost.
+            weights = np.repeat(weights.mean(axis=-1, keepdims=True), weights.shape[-1], axis=-1)
         zeros = np.zeros(weights.shape[-1])
         before = np.array(
             [probe.values[each.before] if each.before else zeros for each in self.reaches]
@@ -101,7 +104,7 @@ class Whitened(Structured):
         return {
             f"{name}.curvature": _as_band(blocks)
             if self.block.memory
-            else blocks[:, :, 0].T.copy(),
+            else blocks[: 1 if is_shared else None, :, 0].T.copy(),
             f"{name}.anchor": anchor + _times(blocks, effects),
             f"{name}.weights": weights,
         }

@@ -15,7 +15,8 @@ from scipy.special import logsumexp
 from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.results.likelihoods import unit_likelihoods
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -74,10 +75,13 @@ class Criterion:
 
 
 class Units:
-    """A fit's log likelihood by unit: each row, or the sum within each level of a column."""
+    """A fit's log likelihood by unit: each row, or the sum within each level of a column.
 
-    def __init__(self, fit: Fit, by: str | None) -> None:
-        self.fit, table = fit, fit.model.bound.table
+    A person's is given the scores if `conditional`, and otherwise has them integrated out.
+    """
+
+    def __init__(self, fit: Fit, by: str | None, conditional: bool = False) -> None:
+        self.fit, self.conditional, table = fit, conditional, fit.model.bound.table
         self.of_row, self.index = np.arange(len(table)), table.frame.index
         self.summed = by is not None
         if by is not None:
@@ -88,17 +92,17 @@ class Units:
             coded = Coded.of(column)
             self.of_row, self.index = coded.codes, pd.Index(coded.labels, name=by)
 
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        posterior = self.fit.posterior
+        traits = self.fit.model.graph.of_kind(Trait) if self.conditional else []
+        scores = {each.name: np.concatenate(posterior.values[each.name]) for each in traits}
+        return posterior.pooled() | scores
+
     def blocks(self, draws: Mapping[str, np.ndarray] | None = None) -> Iterator[np.ndarray]:
         """Draws by units, a block of units at a time."""
-        model, draws = self.fit.model, draws or self.fit.posterior.pooled()
-        streams = [
-            Query(model, response, "log_likelihood").blocks(model.bound.table, draws)
-            for response in model.bound.responses
-        ]
-        by_row = (
-            (each[0][0], np.sum([block for _, block in each], axis=0))
-            for each in zip(*streams, strict=True)
-        )
+        model, draws = self.fit.model, draws or self.draws
+        by_row = unit_likelihoods(model, model.bound.table, draws, self.fit.seed, self.conditional)
         if not self.summed:
             return (block for _, block in by_row)
         count = len(self.of_row)
@@ -148,11 +152,15 @@ def waic(units: Units) -> Criterion:
 
 def dic(units: Units) -> Criterion:
     """The deviance at the posterior mean, plus twice the excess of the mean deviance over that."""
-    means = {name: each.mean(axis=0)[None] for name, each in units.fit.posterior.pooled().items()}
+    means = {name: each.mean(axis=0)[None] for name, each in units.draws.items()}
     at_mean = np.concatenate([block[0] for block in units.blocks(means)])
     penalty = 2 * (at_mean - units.table(lambda block: {"mean": block.mean(axis=0)})["mean"])
     table = pd.DataFrame({"elpd": at_mean - penalty, "p": penalty, "reliable": penalty.sum() > 0})
-    return Criterion("DIC", table, "Its penalty is negative; use `loo()`.")
+    return Criterion(
+        "Conditional DIC" if units.conditional else "DIC",
+        table,
+        "Its penalty is negative; use `loo()`.",
+    )
 
 
 def kfold(units: Units, folds: int, seed: int) -> Criterion:

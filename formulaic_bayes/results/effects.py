@@ -41,6 +41,8 @@ def effect(
     members: Any,
     prob: float,
 ) -> Estimates:
+    # A change passes through the traits, so those come from their population.
+    queries = [replace(each, reads_answers=False) for each in queries]
     model, bound = queries[0].model, queries[0].model.bound
     if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
         raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')

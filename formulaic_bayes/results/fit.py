@@ -15,26 +15,28 @@ import xarray as xr
 from formulaic_bayes.backend.draws import Draws, chosen_seed
 from formulaic_bayes.errors import UsageError, counted
 from formulaic_bayes.model import Model, split_options
-from formulaic_bayes.results import criteria, effects, sensitivity
+from formulaic_bayes.results import criteria, effects, likelihoods, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.hypotheses import satisfied, test
 from formulaic_bayes.results.learning import LearningResults
+from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, by_draw, find, safe_name
-from formulaic_bayes.results.predictions import Query, response_named
+from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.summary import as_text, describe, summarise
+from formulaic_bayes.results.traits import TraitResults
 from formulaic_bayes.results.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(LearningResults):
+class Fit(LearningResults, TraitResults):
     """A model's posterior draws, and what follows from them."""
 
     def __init__(self, model: Model, sampled: Draws, conditions: tuple[str, ...] = ()) -> None:
         self.model, self.sampled, self.conditions = model, sampled, conditions
-        self.posterior = Posterior(model.graph, sampled.values)
+        self.posterior = Posterior(model.graph, WithScores(model, sampled.values, self.seed))
 
     @property
     def seed(self) -> int:
@@ -131,10 +133,7 @@ class Fit(LearningResults):
         tables: Mapping[str, Any] | None = None,
     ) -> xr.DataArray:
         """The normalised log density of each unit, by chain and draw, on the data's own scale."""
-        query = Query(
-            self.model, response_named(self.model, response), "log_likelihood", seed=self.seed
-        )
-        return query.whole(query.rows_of(data, tables), self.posterior, "unit")
+        return likelihoods.whole(self, data, response, tables)
 
     def effect(
         self,
@@ -215,8 +214,9 @@ class Fit(LearningResults):
     def waic(self, *, by: str | None = None) -> Criterion:
         return criteria.warn_unless_reliable(criteria.waic(criteria.Units(self, by)))
 
-    def dic(self) -> Criterion:
-        return criteria.warn_unless_reliable(criteria.dic(criteria.Units(self, None)))
+    def dic(self, *, conditional: bool = False) -> Criterion:
+        """With `conditional`, given the persons' scores, as BUGS computes it."""
+        return criteria.warn_unless_reliable(criteria.dic(criteria.Units(self, None, conditional)))
 
     def kfold(self, folds: int = 10, *, by: str | None = None, seed: int = 0) -> Criterion:
         """Cross-validation by refitting without each fold of rows, or of the levels of `by`."""

@@ -20,7 +20,9 @@ def find(graph: Graph, name: str) -> list[Entry]:
     population = graph.population_labels
     if found := population.find(name) or graph.all_labels.find(name):
         return found
-    units = [node.report.quantity for node in graph.nodes if node.report and node.report.per_unit]
+    units = [
+        node.report.quantity for node in graph.reported if node.report and node.report.per_unit
+    ]
     remedy = suggest(name, [*population.names(), *units], "labels")
     if parts := population.matching(f"*.{name}"):
         remedy = f"Did you mean {' or '.join(f'`{entry.label}`' for entry in parts[:4])}?"
@@ -70,7 +72,7 @@ class Posterior:
             safe_name(entry.label): by_draw(values)
             for entry, values in zip(entries, self.stacked(entries), strict=True)
         }
-        for node in self.graph.nodes:
+        for node in self.graph.reported:
             if node.report and node.report.per_unit:
                 name, report = safe_name(node.name), node.report
                 axes = {f"{name}.{plate.name}": plate.levels for plate in report.plates}

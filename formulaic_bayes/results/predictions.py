@@ -14,6 +14,7 @@ from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.results import persons
 from formulaic_bayes.results.posterior import Posterior, by_draw
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Query:
     kind: str
     groups: str = "keep"
     seed: int = 0
+    reads_answers: bool = True
 
     @classmethod
     def of(cls, model: Model, response: str | None, kind: str, groups: str, seed: int) -> Query:
@@ -81,17 +83,28 @@ class Query:
         data = {**model.forward.data, **model.bound.encode(table, self.needs)}
         question = Question(self.response.node, self.kind)
         shift = self.response.outcome.log_jacobian(table) if self.kind == "log_likelihood" else None
-        for rows, block in by_blocks(
-            model.graph, model.forward, data, draws, question, self.groups, self.seed
-        ):
-            yield rows, block if shift is None else block + shift[rows]
+        for chunk, arrays, scores in persons.scored(self, table, data, draws):
+            for within, block in by_blocks(
+                model.graph,
+                model.forward,
+                arrays,
+                draws,
+                question,
+                self.groups,
+                self.seed + chunk.start,
+                scores,
+            ):
+                rows = slice(chunk.start + within.start, chunk.start + within.stop)
+                yield rows, block if shift is None else block + shift[rows]
 
-    def whole(self, table: Table, posterior: Posterior, axis: str) -> xr.DataArray:
+    def whole(
+        self, table: Table, posterior: Posterior, axis: str, blocks: Any = None
+    ) -> xr.DataArray:
         chains, draws = posterior.shape
         remedy = "Ask for fewer rows at a time, or use `predict_summary`."
         limits.enforce(chains * draws * len(table), limits.RESULT_CELLS, "draws times rows", remedy)
         values = np.empty((chains * draws, len(table)))
-        for rows, block in self.blocks(table, posterior.pooled()):
+        for rows, block in blocks or self.blocks(table, posterior.pooled()):
             values[:, rows] = block
         labels = {axis: table.frame.index.to_flat_index()}
         return by_draw(values.reshape(chains, draws, -1), **labels).rename(self.response.name)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
+from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.schedules import World
 
@@ -53,8 +54,10 @@ def simulate(
             table = world.after(drawn)
         else:
             table = table.with_columns(response.outcome.as_column(drawn, table))
+    if bound.measurement and bound.measurement.long:
+        table = bound.measurement.long.narrowed(table, bound.whole_table)
     table.frame.attrs = {"parameters": truth}
-    if pooled := {each.node for each in bound.pools}:
+    if pooled := {each.node for each in bound.pools} | {x.name for x in graph.of_kind(Trait)}:
         table.frame.attrs["values"] = {
             each.label: float(used[each.node].flat[each.index])
             for each in graph.all_labels.entries

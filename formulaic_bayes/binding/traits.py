@@ -1,0 +1,158 @@
+"""One trait: its items, its regression, and what fixes its scale and sign."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulaic_bayes.binding.predictors import Terms
+from formulaic_bayes.binding.priors import read_prior
+from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.components.coefficients import add_slopes
+from formulaic_bayes.components.families.base import FAMILIES
+from formulaic_bayes.components.items.columns import ReadItem, lay_out, read_items
+from formulaic_bayes.components.items.direction import Rough, refuse_opposed_items
+from formulaic_bayes.components.items.statement import Section
+from formulaic_bayes.components.items.unknowns import (
+    Scale,
+    location_names,
+    priors_on,
+    slope_names,
+)
+from formulaic_bayes.components.links import LINKS, Typical
+from formulaic_bayes.data.design import Design
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, FormulaError
+from formulaic_bayes.graph.expressions import Operation, Ref
+from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.syntax.arguments import Arguments, number
+from formulaic_bayes.syntax.nodes import Call, Name, Node, PriorStatement
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
+
+DISTRIBUTIONS = ("normal", "gaussian", "skew_normal")
+_RESERVED = ("coef", "sd", "delta", "score", "step", "mean")
+_LOGIT_UNIT = 1.3
+# A slope of 1 suits an item whose sd is within this factor of the trait's.
+_REACH = 7.0
+
+
+class TraitBinder:
+    """`regression` holds the right sides of the trait's `~` statements, in written order."""
+
+    def __init__(
+        self, name: Name, sections: list[Section], regression: Sequence[Node], table: Table
+    ) -> None:
+        self.name, self.sections, self.notes = name.name, sections, list[str]()
+        if sum(len(each.listed) for each in sections) < 2:
+            cause = f"`{name}` has one item, which cannot tell a trait from noise."
+            raise FormulaError(cause, name.span, "List more, or use the column itself.")
+        terms: list[Term] = [INTERCEPT]
+        for right in regression:
+            terms = expand(right, table.columns_in, terms)
+        laws = [term for term in terms if any(map(_is_distribution, term))]
+        self._read_distribution(laws)
+        self.written = [term for term in terms if term and term not in laws]
+        self._free_groups_means()
+        self.terms = Terms.read([(term, self.name) for term in self.written], table)
+        for _, special in (each for each in self.terms.special if each[1].replaces_intercept):
+            cause = f"`{getattr(special, 'node', '')}` would give `{name}` an intercept."
+            raise FormulaError(cause, regression[0].span, "Use a group term such as `(1 | g)`.")
+
+    def _read_distribution(self, laws: list[Term]) -> None:
+        self.is_skewed, self.sd = False, None
+        for node, *others in laws:
+            if (
+                others
+                or len(laws) > 1
+                or not isinstance(node, Call)
+                or node.name not in DISTRIBUTIONS
+            ):
+                remedy = (
+                    f"Write `{self.name} ~ normal() + ...` or `{self.name} ~ skew_normal() + ...`."
+                )
+                raise FormulaError("A trait is normal or skew-normal.", laws[-1][-1].span, remedy)
+            arguments = Arguments(node, keywords=["sd"])
+            self.is_skewed = node.name == "skew_normal"
+            if "sd" in arguments:
+                self.sd = number(arguments["sd"])
+                if not 0 < self.sd < np.inf:
+                    raise FormulaError("`sd` must be positive.", arguments["sd"].span, "Try 1.")
+
+    def _free_groups_means(self) -> None:
+        """Unless the groups' means may differ, a difference in the trait would pass for DIF."""
+        used = [each for term in self.written for node in term for each in node.walk()]
+        for dif in dict.fromkeys(each.dif for each in self.sections if each.dif):
+            if all(each.dif == dif for each in self.sections):
+                cause = f"Every item of `{self.name}` differs by `{dif}`, so none links the groups."
+                raise FormulaError(cause, dif.span, "List one or more anchors without `dif=`.")
+            if dif not in used:
+                self.written.append((Call("C", (dif,), span=dif.span),))
+                self.notes.append(f"The mean of {self.name} may differ by {dif}, as its items do.")
+
+    def required(self, table: Table) -> list[tuple[Name, Need]]:
+        groups = [(each.dif, Need.ALWAYS) for each in self.sections if each.dif]
+        return [*self.terms.required(table), *groups]
+
+    def open(self, builder: Builder, priors: Sequence[PriorStatement]) -> tuple[Part, Terms] | None:
+        """Read the answers, settle the scale, and start any regression's predictor."""
+        by_section = [read_items(each, builder.table) for each in self.sections]
+        self.layouts = [lay_out(each, builder.table) for each in by_section]
+        items = [item for each in by_section for item in each]
+        fixed = [item for item in items if not item.section.free_slope]
+        rough = Rough.of(items, fixed or items)
+        refuse_opposed_items(self.name, items, fixed, rough)
+
+        free = [columns for columns, _ in self.layouts if columns[0].item.section.free_slope]
+        on_slopes = [read_prior(x) for each in free for x in priors_on(slope_names(each), priors)]
+        is_anchored = bool(fixed) or any(x.name == "fixed" and any(x.arguments) for x in on_slopes)
+        self.sd = self.sd or (None if is_anchored else 1.0)
+        unit = self._unit(fixed)
+        self.is_signed = (
+            not is_anchored
+            and all(x.name == "flat" or x.by_name.get("location") == 0 for x in on_slopes)
+            and not any(priors_on(location_names(each), priors) for each in free)
+        )
+        marker = max(items, key=lambda item: np.std(rough.shares[item.name]))
+        part = Part(
+            f"{self.name}.mean", f"{self.name}.", LINKS["identity"], Typical(0, unit), _RESERVED
+        )
+        origin = self._add_coefficients(builder, part) if self.terms.plain else None
+        self.scale = Scale(
+            self.name, unit, origin, rough, marker if self.is_signed else None, priors
+        )
+        builder.notes += self.notes
+        if self.is_signed:
+            builder.notes.append(f"{self.name} has the sign that makes its slopes sum above zero.")
+        return (part, Terms([], self.terms.offsets, self.terms.special)) if self.written else None
+
+    def _unit(self, fixed: list[ReadItem]) -> float:
+        amounts = [item for item in fixed if not item.levels]
+        sds = [float(np.nanstd(item.y)) for item in amounts]
+        unit = self.sd or (
+            _LOGIT_UNIT if len(fixed) > len(amounts) else 0.7 * min(sds, default=1.4)
+        )
+        for item, sd in zip(amounts, sds, strict=True):
+            if not unit / _REACH < sd < unit * _REACH:
+                raise DataError(
+                    f"`{item.listed.node}` runs from {np.nanmin(item.y):g} to {np.nanmax(item.y):g}"
+                    f", but with `slope=1` it must be on the scale of `{self.name}`, whose sd is "
+                    f"about {unit:.2g}.",
+                    item.listed.node.span,
+                    f"Remove `slope=1`, or write `scale({item.listed.node})`.",
+                )
+        return unit
+
+    def _add_coefficients(self, builder: Builder, part: Part) -> Ref:
+        """The regression has no intercept, so returns its value at the predictors' means."""
+        part.covariates, table = self.terms.plain, builder.table
+        _, slopes = add_slopes(builder, part, np.zeros(len(table), dtype=int))
+        means = Design.learn([INTERCEPT, *self.terms.plain], table)(table)[:, 1:].mean(axis=0)
+        value = Operation("@", (builder.constant(f"{self.name}.means", means), slopes))
+        origin = builder.add(Derived, f"{self.name}.origin", value)
+        part.add(origin, part.written[-1])
+        return origin
+
+
+def _is_distribution(node: Node) -> bool:
+    return isinstance(node, Call) and node.name in (*DISTRIBUTIONS, *FAMILIES)

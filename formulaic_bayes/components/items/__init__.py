@@ -1,0 +1,1 @@
+"""Item response models: the items of a `=~` statement, and their parameters."""

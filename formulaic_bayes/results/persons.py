@@ -1,0 +1,125 @@
+"""What a model with traits says of each person: the likelihood, and the scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulaic_bayes import limits
+from formulaic_bayes.binding.responses import Response
+from formulaic_bayes.components.builder import Need
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.traits import Trait
+
+if TYPE_CHECKING:
+    from formulaic_bayes.model import Model
+    from formulaic_bayes.results.predictions import Query
+
+type Arrays = Mapping[str, np.ndarray]
+
+_CHUNK_CELLS = 2**25
+_FOR_SCORES = (Need.ALWAYS, Need.GROUPS)
+
+
+class WithScores(dict[str, np.ndarray]):
+    """A fit's values. Scores that were integrated out are drawn back when first looked up."""
+
+    def __init__(self, model: Model, values: Arrays, seed: int) -> None:
+        super().__init__(values)
+        self._model, self._seed = model, seed
+        self._drawn: Arrays = {}
+
+    def __missing__(self, name: str) -> np.ndarray:
+        graph, shape = self._model.graph, next(iter(self.values())).shape[:2]
+        if not self._drawn and name in (each.name for each in graph.of_kind(Trait)):
+            size = len(self._model.bound.table) * shape[0] * shape[1]
+            limits.enforce(size, limits.RESULT_CELLS, "scores to keep", "Use `fit.scores()`.")
+            draws = {key: each.reshape(-1, *each.shape[2:]) for key, each in self.items()}
+            arrays = self._model.bound.encode(self._model.bound.table, _FOR_SCORES)
+            parts = [
+                drawn_scores(graph, x, draws, self._seed + y.start + 1)
+                for y, x in chunks(graph, arrays, draws)
+            ]
+            self._drawn = {name: np.hstack([each[name] for each in parts]).reshape(*shape, -1)}
+        return self._drawn[name]
+
+
+def chunks(graph: Graph, arrays: Arrays, draws: Arrays) -> Iterator[tuple[slice, Arrays]]:
+    """As many persons at a time as can have a number for every draw and trait."""
+    rows, count = len(arrays["persons"]), len(next(iter(draws.values())))
+    pieces = -(-rows * max(count, 1000) * len(graph.of_kind(Trait)) // _CHUNK_CELLS)
+    height = -(-rows // pieces)
+    by_row = [name for name, each in graph.data.items() if each.by_row]
+    for start in range(0, rows, height):
+        own = slice(start, min(start + height, rows))
+        yield own, {**arrays, **{name: arrays[name][own] for name in by_row}}
+
+
+def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict[str, np.ndarray]:
+    """Each trait's draws by persons, given the persons' answers to the items."""
+    from formulaic_bayes.backend import integrals
+
+    batches = integrals.scores(graph, arrays, draws, seed, together=False)
+    drawn = np.concatenate([batch[:, 0].copy() for batch in batches])
+    return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
+
+
+def scored(
+    query: Query, table: Table, arrays: Arrays, draws: Arrays
+) -> Iterator[tuple[slice, Arrays, Arrays | None]]:
+    """Some rows, their data, and their scores if the query is to be answered given those."""
+    graph = query.model.graph
+    names = [each.name for each in graph.of_kind(Trait)]
+    is_affected = query.response not in apart_from_traits(query.model)
+    if not (is_affected and query.reads_answers and query.groups == "keep"):
+        yield slice(0, len(table)), arrays, None
+    elif table is query.model.bound.table and names[0] in draws:
+        yield slice(0, len(table)), arrays, {name: draws[name] for name in names}
+    else:
+        for rows, own in chunks(graph, arrays, draws):
+            yield rows, own, drawn_scores(graph, own, draws, query.seed + rows.start + 1)
+
+
+def summarised_scores(
+    model: Model, table: Table, draws: Arrays, prob: float
+) -> dict[str, np.ndarray]:
+    """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
+    from formulaic_bayes.backend import integrals
+
+    parts = []
+    for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
+        batches = integrals.scores(model.graph, arrays, draws, 0, together=True)
+        drawn, means, variances = np.concatenate(list(batches)).swapaxes(0, 1)
+        sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
+        ends = np.quantile(drawn, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        parts.append([means.mean(axis=0), sd, *ends])
+    return dict(zip(("mean", "sd", "lower", "upper"), np.concatenate(parts, axis=-1), strict=True))
+
+
+def apart_from_traits(model: Model) -> list[Response]:
+    """The responses that no trait affects."""
+    graph = model.graph
+    left = {node.name for node in graph.without(x.name for x in graph.of_kind(Trait)).nodes}
+    return [response for response in model.bound.responses if response.node in left]
+
+
+def log_likelihoods(
+    model: Model, table: Table, draws: Arrays, seed: int
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Draws by persons, for some persons at a time, over the responses that traits affect."""
+    from formulaic_bayes.backend import integrals
+
+    apart = apart_from_traits(model)
+    responses = [each for each in model.bound.responses if each not in apart]
+    graph = model.graph.beneath(model.graph[each.node] for each in responses)
+    values = np.array([each.outcome(table) for each in responses])
+    shifts = np.array([each.outcome.log_jacobian(table) for each in responses])
+    shift = np.where(np.isnan(values), 0, shifts).sum(axis=0)
+    # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
+    has_answers = ~np.isnan(values).all(axis=0)
+    for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
+        block = np.concatenate(list(integrals.log_likelihoods(graph, arrays, draws, seed)))
+        yield rows, (block + shift[rows]) * has_answers[rows]
