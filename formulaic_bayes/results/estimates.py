@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from html import escape
 
 import numpy as np
 import pandas as pd
@@ -34,5 +33,7 @@ class Estimates(pd.DataFrame):
         return "\n".join([super().__repr__(), *self.notes])
 
     def _repr_html_(self) -> str | None:
+        from formulaic_bayes.results.pages.rendering import render
+
         table = super()._repr_html_()
-        return table and table + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return table and render("estimates.html", table=table, notes=self.notes)

@@ -73,11 +73,12 @@ class LearningResults:
         self, parameters: str | Sequence[str] | None = None, by: str | None = None
     ) -> Figure:
         """Each subject's value of each pooled parameter, by group."""
-        from formulaic_bayes.results import learning_plots
+        from formulaic_bayes.results.plots import canvas, learning
 
         chosen = [parameters] if isinstance(parameters, str) else parameters
         names = list(chosen or contrasts.pooled_parameters(self._fit))
-        return learning_plots.subjects([contrasts.Subjects.of(self._fit, x, by) for x in names])
+        subjects = [contrasts.Subjects.of(self._fit, name, by) for name in names]
+        return canvas.shown(learning.subjects(subjects))
 
     def plot_choices(
         self, schedule: Any = None, *, by: str | None = None, seed: int | None = None
@@ -87,12 +88,11 @@ class LearningResults:
         With a schedule the agents learn from their own choices; without one, each simulated
         choice is one step ahead of the subject's own history.
         """
-        from formulaic_bayes.results import learning_plots
+        from formulaic_bayes.results.plots import canvas, learning
 
         fit = self._fit
-        return learning_plots.choices(
-            fit, schedule, by, fit.seed if seed is None else chosen_seed(seed)
-        )
+        seed = fit.seed if seed is None else chosen_seed(seed)
+        return canvas.shown(learning.choices(fit, schedule, by, seed))
 
 
 def learning_of(fit: Fit) -> Learning:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes import limits
+from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
-from formulaic_bayes.results.posterior import find
+from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
 
 if TYPE_CHECKING:
@@ -61,6 +63,29 @@ def simulate(
             if each.node in pooled
         }
     return table.frame
+
+
+def prior(model: Model, count: int, seed: int) -> Posterior:
+    """So many draws of every unknown from its prior, as one chain."""
+    graph = model.graph
+    check_whole("draws", count, 1)
+    size = sum(node.report.size for node in graph.nodes if node.report)
+    limits.enforce(size * count, limits.RESULT_CELLS, "values to keep", "Take fewer draws.")
+    elements = [(x, each) for x in graph.of_kind(Parameter) for each in x.labels.entries(x.name)]
+    if flat := [each.label for node, each in elements if node.priors[each.index].name == "flat"]:
+        raise PriorError(
+            f"A flat prior cannot be drawn from, and these have one: {listing(flat, 8)}.",
+            remedy="Remove that `prior` statement, or name a proper distribution in it.",
+        )
+
+    from formulaic_bayes.backend.prior import draw_prior
+
+    values = draw_prior(graph, model.forward, count, seed)
+    failed = {name: np.isnan(each).any(axis=0).ravel() for name, each in values.items()}
+    if empty := [each.label for _, each in elements if failed[each.node][each.index]]:
+        cause = f"The priors of {listing(empty, 8)} lie almost wholly outside the possible values."
+        raise PriorError(cause, remedy="Move them, so that they can be drawn from.")
+    return Posterior(graph, {name: each[None] for name, each in values.items()})
 
 
 def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:

@@ -1,0 +1,1 @@
+"""HTML: what notebooks show, and the report."""

@@ -1,0 +1,139 @@
+"""What all figures share: colours, panels, users' text, and how they reach the screen."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+MODEL, FAINT, ALARM = "#3b7cb3", "#8a8f98", "#c4402f"
+# Readers with the common kinds of colour blindness can tell these apart.
+SERIES = (MODEL, "#e08214", "#1b9e77", "#b2559b", "#56b4e9", "#8c613c", "#c9b400", "#666666")
+BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
+_MOST_NAMED_TICKS = 40
+
+
+class Picture(Figure):
+    """A figure that a notebook shows once, whether or not it is a cell's result."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        # The cell's result is about to be drawn, and pyplot would draw it again as the cell ends.
+        if "inline" in matplotlib.get_backend():
+            import matplotlib.pyplot as plt
+
+            plt.close(self)
+
+
+def shown(figure: Figure) -> Figure:
+    """The figure, made known to pyplot so that `plt.show()` and notebooks display it."""
+    import matplotlib.pyplot as plt
+
+    plt.figure(figure)
+    return figure
+
+
+def blank(width: float, height: float) -> Figure:
+    return Picture(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06))
+
+
+def tidy(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize="small")
+    return axes
+
+
+def grid(
+    rows: int, columns: int, size: tuple[float, float], **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure of this size in inches, and its panels by row and column."""
+    figure = blank(*size)
+    table = figure.subplots(rows, columns, squeeze=False, **options)
+    for axes in table.flat:
+        tidy(axes)
+    return figure, table
+
+
+def panels(count: int, across: int, each: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    """So many panels in even rows of at most `across`. A lone one is drawn larger."""
+    rows = math.ceil(count / across)
+    columns = math.ceil(count / rows)
+    zoom = 1.5 if count == 1 else 1
+    figure = blank(zoom * each[0] * columns, 0.4 + zoom**0.5 * each[1] * rows)
+    places = figure.add_gridspec(rows, columns)
+    return figure, [tidy(figure.add_subplot(places[at])) for at in range(count)]
+
+
+def ink() -> Any:
+    """The colour of observed data, which follows the user's style."""
+    return matplotlib.rcParams["text.color"]
+
+
+def plain(text: object, width: int = 40, lines: int = 1) -> str:
+    """Users' text, shortened in the middle to fit, and never read as mathematics."""
+    words = " ".join("".join(x if x.isprintable() else " " for x in str(text)).split())
+    if len(words) > (room := width * lines):
+        words = f"{words[: room // 2]}…{words[-(room // 2 - 1) :]}"
+    return "\n".join(textwrap.wrap(words, width)).replace("$", r"\$")
+
+
+def title(axes: Axes, text: str) -> None:
+    axes.set_title(text, loc="left", fontsize="medium")
+
+
+def footnote(figure: Figure, text: str) -> None:
+    """How to read the figure, beneath it."""
+    width = int(figure.get_figwidth() * 14)
+    figure.supxlabel(plain(text, width, lines=4), fontsize="small", color="#6b7078")
+
+
+def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    figure.legend(
+        handles, labels, loc="outside upper right", ncols=8, frameon=False, fontsize="small"
+    )
+
+
+def name_ticks(axes: Axes, names: Sequence[object], room: int = 40) -> None:
+    """Name the whole numbers of the x axis, which has room for about so many letters."""
+    labels = [plain(name, 24) for name in names]
+    if len(labels) <= min(room // 2, _MOST_NAMED_TICKS):
+        axes.set_xticks(range(len(labels)), labels)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(nbins=room // 4, integer=True))
+        axes.xaxis.set_major_formatter(
+            FuncFormatter(lambda at, _: labels[int(at)] if 0 <= at < len(labels) else "")
+        )
+    ticks = len(labels) if len(labels) <= room // 2 else room // 4
+    if ticks * (max(map(len, labels)) + 1) > room:
+        axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
+
+
+def intervals(axes: Axes, at: np.ndarray, bands: np.ndarray, upright: bool = False) -> Artist:
+    """Medians with thick 50% and thin 95% intervals, from quantiles at `BANDS`."""
+    lines, weight = axes.vlines if upright else axes.hlines, 1 if len(at) <= 300 else 0.4
+    lines(at, bands[0], bands[4], color=MODEL, linewidth=1.1 * weight, rasterized=weight < 1)
+    lines(at, bands[1], bands[3], color=MODEL, linewidth=3.2 * weight, rasterized=weight < 1)
+    place = (at, bands[2]) if upright else (bands[2], at)
+    face = "white" if weight == 1 else ink()
+    (dots,) = axes.plot(
+        *place, "o", color=MODEL, markerfacecolor=face, markersize=4.5 * weight**1.5
+    )
+    dots.set_rasterized(weight < 1)
+    return dots
+
+
+def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ArviZ's density estimate, made on the unit interval so that units do not matter."""
+    from arviz_stats.base import array_stats
+
+    low, extent = values.min(), np.ptp(values)
+    x, height, _ = array_stats.kde((values - low) / extent, grid_len=256, bw="silverman")
+    return low + extent * x, height / extent

@@ -1,0 +1,102 @@
+"""Outcomes simulated for the fitted rows, in amounts that a figure can show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulaic_bayes.binding.responses import Response
+from formulaic_bayes.data.options import Codes
+from formulaic_bayes.data.variables import Factor
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.results.predictions import Query, response_named
+
+if TYPE_CHECKING:
+    from formulaic_bayes.model import Model
+
+MOST_RESPONSES = 6
+_MOST_ROWS = 20_000
+_DRAWS_AT_ONCE = 25
+
+
+def responses_to_show(model: Model, name: str | None) -> list[Response]:
+    """The response named, or else all of them if they are few."""
+    if name is None and len(model.bound.responses) <= MOST_RESPONSES:
+        return list(model.bound.responses)
+    return [response_named(model, name)]
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """`values` is replicates by rows. `expected` ranks the rows of a binary outcome."""
+
+    response: Response
+    observed: np.ndarray
+    values: np.ndarray
+    expected: np.ndarray | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        response: Response,
+        draws: Mapping[str, np.ndarray],
+        seed: int,
+        ranked: bool = False,
+    ) -> Replicates:
+        """A replicate for each draw. A long table is stood in for by a random part of it."""
+        table, query = model.bound.table, Query(model, response, "response", seed=seed)
+        y, notes = response.outcome(table), []
+        rows = np.flatnonzero(~np.isnan(y))
+        if not len(rows):
+            cause = f"`{response.name}` has no observed values to check against."
+            raise UsageError(cause, remedy="Use `simulate` to see what the model would do.")
+        if len(rows) > _MOST_ROWS:
+            notes.append(f"A random {_MOST_ROWS:,} of the {len(rows):,} rows are shown.")
+            rows = np.sort(np.random.default_rng(seed).choice(rows, _MOST_ROWS, replace=False))
+        expected = None
+        if model.bound.learning:
+            values = _one_step_ahead(query, draws, rows)
+        else:
+            table = table if len(rows) == len(table) else table.take(rows)
+            values = np.hstack([block for _, block in query.blocks(table, draws)])
+            if ranked and len(_categories(response)) == 2:
+                # Group effects have seen these outcomes, so ranking by them would fake a misfit.
+                blocks = replace(query, kind="mean", groups="zero").blocks(table, draws)
+                expected = np.concatenate([block.mean(axis=0) for _, block in blocks])
+                expected = expected if np.ptp(expected) > 1e-9 else None
+        if lost := (~np.isfinite(values)).any(axis=1).sum():
+            notes.append(f"{lost} of {len(values)} replicates hold values too large to compute.")
+        return cls(response, y[rows], np.nan_to_num(values, nan=1e300), expected, tuple(notes))
+
+    @property
+    def name(self) -> str:
+        return str(self.response.outcome.node)
+
+    @property
+    def categories(self) -> dict[str, float]:
+        """Each category's number, by name; empty unless the outcome is one of categories."""
+        return _categories(self.response)
+
+
+def _categories(response: Response) -> dict[str, float]:
+    values = response.outcome.values
+    if isinstance(values, Codes):
+        return dict(zip(values.levels, values.numbers, strict=True))
+    if isinstance(values, Factor):
+        return {level: at for at, level in enumerate(values.levels)}
+    return {str(at): at for at in range(response.outcome.family.support.categories or 0)}
+
+
+def _one_step_ahead(query: Query, draws: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """A rule needs every trial, so here it is the draws that are taken a few at a time."""
+    table, batches = query.model.bound.table, []
+    for first in range(0, len(next(iter(draws.values()))), _DRAWS_AT_ONCE):
+        some = {name: each[first : first + _DRAWS_AT_ONCE] for name, each in draws.items()}
+        blocks = replace(query, seed=query.seed + first).blocks(table, some)
+        batches.append(np.hstack([block for _, block in blocks])[:, rows])
+    return np.vstack(batches)
