@@ -75,7 +75,7 @@ class Replicates:
 
     @property
     def name(self) -> str:
-        return str(self.response.outcome.node)
+        return str(self.response.outcome.node).replace("`", "")
 
     @property
     def categories(self) -> dict[str, float]:

@@ -29,12 +29,12 @@ _MOST_IN_A_FOREST = 60
 
 @dataclass(frozen=True)
 class Exhibit:
-    """If `draw` raises one of our errors, the page gives its cause in the figure's place."""
+    """`draw` may return None to be left out, or raise one of our errors, which the page quotes."""
 
     section: Literal["model", "priors", "diagnostics", "estimates", "checks"]
     title: str
     caption: str
-    draw: Callable[[], Figure]
+    draw: Callable[[], Figure | None]
 
 
 def _of_any_model(fit: Fit) -> Iterator[Exhibit]:
@@ -81,16 +81,19 @@ def _of_responses(fit: Fit) -> Iterator[Exhibit]:
             f"the model misses something.{rest}",
             partial(checks.of_posterior, fit, name, fit.seed),
         )
-        if fit.model.bound.learning:
-            continue
-        conditions = Conditions(fit, name, "mean", None)
-        if curves := conditions.usual(0.95):
+        if not fit.model.bound.learning:
             yield Exhibit(
                 "estimates",
                 f"Conditional effects{of}",
                 "The expected outcome as a predictor changes and the others are held still.",
-                partial(conditional.effects, conditions.query, curves, 0.95),
+                partial(_conditional_effects, fit, name),
             )
+
+
+def _conditional_effects(fit: Fit, response: str) -> Figure | None:
+    conditions = Conditions(fit, response, "mean", None)
+    curves = conditions.usual(0.95)
+    return conditional.effects(conditions.query, curves, 0.95) if curves else None
 
 
 def _of_groups(fit: Fit) -> Iterator[Exhibit]:

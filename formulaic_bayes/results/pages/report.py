@@ -71,7 +71,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None) -> P
 def _page(fit: Fit, title: str | None) -> str:
     with style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figures = [_drawn(exhibit) for source in SOURCES for exhibit in source(fit)]
+        figures = [x for source in SOURCES for each in source(fit) if (x := _drawn(each))]
     names = [response.name for response in fit.model.bound.responses]
     title = f"A Bayesian model of {listing(names, 3)}" if title is None else title
     return render(
@@ -84,12 +84,14 @@ def _page(fit: Fit, title: str | None) -> str:
     )
 
 
-def _drawn(exhibit: Exhibit) -> _Drawn:
+def _drawn(exhibit: Exhibit) -> _Drawn | None:
     try:
         figure = exhibit.draw()
     except Error as error:
         return _Drawn(exhibit, excuse=error.cause)
+    if figure is None:
+        return None
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator")))
+    figure.savefig(svg, format="svg", dpi=120, metadata=dict.fromkeys(("Date", "Creator")))
     size = tuple(round(_PIXELS_AN_INCH * inches) for inches in figure.get_size_inches())
     return _Drawn(exhibit, base64.b64encode(svg.getvalue()).decode(), size)

@@ -19,7 +19,6 @@ MODEL, FAINT, ALARM = "#3b7cb3", "#8a8f98", "#c4402f"
 # Readers with the common kinds of colour blindness can tell these apart.
 SERIES = (MODEL, "#e08214", "#1b9e77", "#b2559b", "#56b4e9", "#8c613c", "#c9b400", "#666666")
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
-_MOST_NAMED_TICKS = 40
 
 
 class Picture(Figure):
@@ -103,15 +102,18 @@ def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> 
 
 def name_ticks(axes: Axes, names: Sequence[object], room: int = 40) -> None:
     """Name the whole numbers of the x axis, which has room for about so many letters."""
-    labels = [plain(name, 24) for name in names]
-    if len(labels) <= min(room // 2, _MOST_NAMED_TICKS):
-        axes.set_xticks(range(len(labels)), labels)
+    labels, each = [plain(name, 20) for name in names], room // len(names) - 1
+    if each >= 9:
+        axes.set_xticks(range(len(names)), [plain(name, each, 3) for name in names])
+        return
+    if len(labels) <= (ticks := room // 2):
+        ticks = len(labels)
+        axes.set_xticks(range(ticks), labels)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(nbins=room // 4, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(nbins=(ticks := room // 4), integer=True))
         axes.xaxis.set_major_formatter(
             FuncFormatter(lambda at, _: labels[int(at)] if 0 <= at < len(labels) else "")
         )
-    ticks = len(labels) if len(labels) <= room // 2 else room // 4
     if ticks * (max(map(len, labels)) + 1) > room:
         axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
 

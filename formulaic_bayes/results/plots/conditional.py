@@ -80,11 +80,10 @@ def _points(axes: Axes, x: np.ndarray, table: pd.DataFrame, colour: str, count: 
 
 def _quantity(query: Query) -> str:
     outcome = query.response.outcome
+    name = str(outcome.node).replace("`", "")
     if query.kind == "mean" and outcome.family.support.categories == 2:
-        return f"P({outcome.node} = {getattr(outcome.values, 'levels', '01')[1]})"
-    return {"mean": f"mean of {outcome.node}", "response": str(outcome.node)}.get(
-        query.kind, f"{query.kind} of {outcome.node}"
-    )
+        return f"P({name} = {getattr(outcome.values, 'levels', '01')[1]})"
+    return name if query.kind == "response" else f"{query.kind} of {name}"
 
 
 def _brief(value: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,24 +55,26 @@ def choices(fit: Fit, schedule: Any, by: str | None, seed: int) -> Figure:
     shape = len(groups.labels), len(options.levels)
     remedy = "Give `by=` a column with fewer groups, or use `plot_check`."
     limits.enforce(math.prod(shape), limits.PANELS, "groups times options", remedy)
-    if schedule is None:
-        data, picked = bound.encode(table, set(Need)), evenly(fit, _REPLICATES)
-        simulated = np.concatenate(list(answers(fit, "response", data, picked, "keep", seed)))
-    else:
-        simulated = np.array([*map(options, replays(fit, schedule, _REPLICATES, "keep", seed))])
+    used = np.flatnonzero(~np.isnan(observed) & (groups.codes >= 0))
+    keys = np.column_stack([groups.codes[used], bins[used]])
+    cells, place, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    weights = sparse.csr_array((1 / counts[place], (place, used)), (len(cells), len(table)))
+
+    def shares(chosen: np.ndarray) -> np.ndarray:
+        """Options by cells, where a cell is one group's bin of trials."""
+        return np.array([weights @ (chosen == number) for number in options.numbers])
+
+    simulated = np.array([*map(shares, _simulated(fit, schedule, seed))])
+    bands, means = np.quantile(simulated, [0.05, 0.95], axis=0), simulated.mean(axis=0)
+    x, actual = weights @ (step + 1), shares(observed)
     size = (max(5.5, 1 + 2.3 * shape[1]), 1 + 2 * shape[0])
     figure, panels = canvas.grid(*shape, size, sharex=True, sharey=True)
     for at, (group, row) in enumerate(zip(groups.labels, panels, strict=True)):
-        used = np.flatnonzero((groups.codes == at) & ~np.isnan(observed))
-        _, place, counts = np.unique(bins[used], return_inverse=True, return_counts=True)
-        weights = sparse.csr_array((1 / counts[place], (used, place)), (len(table), len(counts)))
-        x = (step + 1) @ weights
-        for level, number, axes in zip(options.levels, options.numbers, row, strict=True):
-            shares = (simulated == number) @ weights
-            band = np.quantile(shares, [0.05, 0.95], axis=0)
-            axes.fill_between(x, *band, color=MODEL, alpha=0.3, linewidth=0)
-            axes.plot(x, shares.mean(axis=0), color=MODEL)
-            axes.plot(x, (observed == number) @ weights, ".", color=ink())
+        own = cells[:, 0] == at
+        for option, (level, axes) in enumerate(zip(options.levels, row, strict=True)):
+            axes.fill_between(x[own], *bands[:, option, own], color=MODEL, alpha=0.3, linewidth=0)
+            axes.plot(x[own], means[option, own], color=MODEL)
+            axes.plot(x[own], actual[option, own], ".", color=ink())
             canvas.title(axes, plain(f"{group}: {level}" if by else level, 26))
         row[0].set_ylabel("share of choices")
     for axes in panels[-1]:
@@ -80,3 +82,13 @@ def choices(fit: Fit, schedule: Any, by: str | None, seed: int) -> Figure:
     kind = "one step ahead" if schedule is None else "simulated agents"
     canvas.legend(figure, axes.lines[::-1], ["observed", f"{kind}, with a 90% band"])
     return figure
+
+
+def _simulated(fit: Fit, schedule: Any, seed: int) -> Iterator[np.ndarray]:
+    """Every trial's choice, for one replicate at a time."""
+    if schedule is not None:
+        options = learning_of(fit).trials.options
+        return map(options, replays(fit, schedule, _REPLICATES, "keep", seed))
+    data = fit.model.bound.encode(fit.model.bound.table, set(Need))
+    batches = answers(fit, "response", data, evenly(fit, _REPLICATES), "keep", seed)
+    return (each for batch in batches for each in batch)
