@@ -61,6 +61,7 @@ class Replicates:
         expected = None
         if model.bound.learning:
             values = _one_step_ahead(query, draws, rows)
+            notes.append("Each choice is one step ahead of the subject's own history.")
         else:
             table = table if len(rows) == len(table) else table.take(rows)
             values = np.hstack([block for _, block in query.blocks(table, draws)])

@@ -18,6 +18,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 MODEL, FAINT, ALARM = "#3b7cb3", "#8a8f98", "#c4402f"
 # Readers with the common kinds of colour blindness can tell these apart.
 SERIES = (MODEL, "#e08214", "#1b9e77", "#b2559b", "#56b4e9", "#8c613c", "#c9b400", "#666666")
+_PALE = "#bcd4e8"
+CROWD = 300
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
@@ -118,18 +120,18 @@ def name_ticks(axes: Axes, names: Sequence[object], room: int = 40) -> None:
         axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
 
 
-def intervals(axes: Axes, at: np.ndarray, bands: np.ndarray, upright: bool = False) -> Artist:
+def intervals(axes: Axes, at: np.ndarray, bands: np.ndarray, upright: bool = False) -> None:
     """Medians with thick 50% and thin 95% intervals, from quantiles at `BANDS`."""
-    lines, weight = axes.vlines if upright else axes.hlines, 1 if len(at) <= 300 else 0.4
-    lines(at, bands[0], bands[4], color=MODEL, linewidth=1.1 * weight, rasterized=weight < 1)
-    lines(at, bands[1], bands[3], color=MODEL, linewidth=3.2 * weight, rasterized=weight < 1)
-    place = (at, bands[2]) if upright else (bands[2], at)
-    face = "white" if weight == 1 else ink()
-    (dots,) = axes.plot(
-        *place, "o", color=MODEL, markerfacecolor=face, markersize=4.5 * weight**1.5
-    )
-    dots.set_rasterized(weight < 1)
-    return dots
+    lines, place = (axes.vlines, (at, bands[2])) if upright else (axes.hlines, (bands[2], at))
+    if len(at) > CROWD:
+        # The lines merge into bands, which only their shades can tell apart.
+        lines(at, bands[0], bands[4], color=_PALE, linewidth=1, rasterized=True)
+        lines(at, bands[1], bands[3], color=MODEL, linewidth=1, rasterized=True)
+        axes.plot(*place, ".", color=ink(), markersize=1.5, rasterized=True)
+        return
+    lines(at, bands[0], bands[4], color=MODEL, linewidth=1.1)
+    lines(at, bands[1], bands[3], color=MODEL, linewidth=3.2)
+    axes.plot(*place, "o", color=MODEL, markerfacecolor="white", markersize=4.5)
 
 
 def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

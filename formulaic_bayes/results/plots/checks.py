@@ -32,6 +32,7 @@ _MOST_BARS = 40
 _CALIBRATION_BINS = 10
 # Replicates that range this many times as far as the data need a compressed axis.
 _FAR = 20
+_FURTHEST = 1e6
 
 
 def of_prior(model: Model, response: str | None, seed: int) -> Figure:
@@ -150,8 +151,11 @@ def _densities(axes: Axes, replicates: Replicates) -> None:
         return np.column_stack([10**x if is_logged else x, height * len(inside) / len(values)])
 
     _scale(axes, replicates, low, high)
-    _overlay(axes, curve(observed), [*map(curve, curves)])
-    axes.set(ylabel="density", yticks=[], ylim=(0, None))
+    own, others = curve(observed), [*map(curve, curves)]
+    _overlay(axes, own, others)
+    # One narrow replicate should not flatten the rest.
+    peak, *peaks = (each[:, 1].max(initial=0) for each in (own, *others))
+    axes.set(ylabel="density", yticks=[], ylim=(0, 1.15 * max(peak, np.quantile(peaks, 0.9)) or 1))
     _name_amounts(axes, replicates)
 
 
@@ -188,7 +192,9 @@ def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
         axes.xaxis.set_minor_formatter("")
     elif _ranges_far(replicates) or _is_skewed(replicates):
         typical = np.median(np.abs(observed[observed != 0])) if observed.any() else 1
-        axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+        linear = 10 ** np.floor(np.log10(typical))
+        decades = np.log10(np.maximum([-low, high], linear) / linear).sum()
+        axes.set_xscale("symlog", linthresh=linear, linscale=max(0.5, decades / 7))
         axes.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
     if axes.get_xscale() != "linear":
         axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
@@ -208,6 +214,8 @@ def _window(observed: np.ndarray, curves: list[np.ndarray]) -> tuple[float, floa
     ends = np.array([np.quantile(x, [0.005, 0.995], method="nearest") for x in (observed, *curves)])
     ends = np.clip(np.nan_to_num(ends), -1e100, 1e100)
     low, high = np.quantile(ends[:, 0], 0.25), np.quantile(ends[:, 1], 0.75)
+    reach = _FURTHEST * (np.abs(observed).max() or 1)
+    low, high = np.clip([low, high], observed.min() / _FURTHEST if low > 0 else -reach, reach)
     return min(low, observed.min()), max(high, observed.max())
 
 

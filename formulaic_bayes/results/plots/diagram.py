@@ -72,9 +72,10 @@ def diagram(graph: Graph, rows: int) -> Figure:
     by_row = [box for box in boxes if box.nodes and isinstance(box.nodes[0], _BY_ROW)]
     plates = [(_around(by_row, 1.5 * _PLATE), counted(rows, "row"))]
     plates += [(_around([box], _PLATE), _levels(box)) for box in boxes if box.has_plate]
-    edges = np.array([_around(boxes, _PLATE), *(edge for edge, _ in plates)])
+    edges = np.array([_around(boxes, 0, captioned=False), *(edge for edge, _ in plates)])
     (left, bottom), (right, top) = edges[:, :2].min(axis=0) - 0.1, edges[:, 2:].max(axis=0) + 0.1
-    figure = Picture(figsize=(right - left, top - bottom), layout="none")
+    figure = Picture(figsize=(right - left, top - bottom))
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     for (x0, y0, x1, y1), caption in plates:
@@ -137,13 +138,10 @@ def _merged(nodes: list[Node]) -> list[list[Node]]:
 
 
 def _place(columns: list[list[_Box]]) -> None:
-    right = 0.0
+    left = 0.0
     for column in columns:
-        width = max((_width(box) for box in column if box.nodes), default=0)
         for box in column:
-            box.x, box.width = right - width / 2, width
             box.y = float(np.mean([each.y for each in box.feeds])) if box.feeds else 0
-        right -= width + _COLUMN_GAP
         column.sort(key=lambda box: -box.y)
         # The nearest heights that keep this order and leave each box its room.
         rooms = np.array([box.room for box in column])
@@ -151,6 +149,12 @@ def _place(columns: list[list[_Box]]) -> None:
         shifts = isotonic_regression([-box.y for box in column] - packed).x
         for box, y in zip(column, -(shifts + packed), strict=True):
             box.y = y + _CAPTION / 2 * box.has_plate
+        # Arrows that climb far need a wider gap to stay apart.
+        climb = max((abs(box.y - each.y) for box in column for each in box.feeds), default=0)
+        width = max((_width(box) for box in column if box.nodes), default=0)
+        left -= max(_COLUMN_GAP, 0.45 * climb) + width
+        for box in column:
+            box.x, box.width = left + width / 2, width
 
 
 def _width(box: _Box) -> float:
@@ -161,11 +165,13 @@ def _width(box: _Box) -> float:
     return points / 72 + 0.4
 
 
-def _around(boxes: list[_Box], margin: float) -> tuple[float, float, float, float]:
+def _around(
+    boxes: list[_Box], margin: float, captioned: bool = True
+) -> tuple[float, float, float, float]:
     """Left, bottom, right and top, with room beneath for a caption."""
     return (
         min(box.x - box.width / 2 for box in boxes) - margin,
-        min(box.y for box in boxes) - _HEIGHT / 2 - margin - _CAPTION * 0.7,
+        min(box.y for box in boxes) - _HEIGHT / 2 - margin - _CAPTION * 0.7 * captioned,
         max(box.x + box.width / 2 for box in boxes) + margin,
         max(box.y for box in boxes) + _HEIGHT / 2 + margin,
     )
@@ -208,6 +214,8 @@ def _draw_arrow(axes: Axes, source: _Box, target: _Box) -> None:
 def _name(node: Node) -> str:
     if isinstance(node, Parameter) and not node.labels.own_names:
         return node.labels.quantity
+    if node.report and not node.report.own_names:
+        return node.report.quantity
     return node.name.removesuffix(".predictor").removesuffix(".learner")
 
 

@@ -14,7 +14,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.results.plots import canvas
-from formulaic_bayes.results.plots.canvas import ALARM, BANDS, FAINT, MODEL, SERIES, plain
+from formulaic_bayes.results.plots.canvas import ALARM, BANDS, CROWD, FAINT, MODEL, SERIES, plain
 from formulaic_bayes.results.posterior import find
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.showing import Names
 
 _DENSITIES, _TRACES = 24, 8
-_MOST_NAMED_ROWS, _MOST_AXES = 300, 10
+_MOST_AXES = 10
 _MOST_TRACED_DRAWS = 2000
 _READING = "Medians, with thick 50% and thin 95% intervals."
 
@@ -100,7 +100,8 @@ def forest(fit: Fit, labels: Names) -> Figure:
     for entry in (entries := chosen(fit, labels)):
         kinds.setdefault(_kind(fit, entry), []).append(entry)
     groups = list(kinds.values()) if len(kinds) <= _MOST_AXES else [entries]
-    are_named = [len(group) * len(entries) <= _MOST_NAMED_ROWS**2 for group in groups]
+    # In a crowd, only the small groups keep their names.
+    are_named = [len(group) * len(entries) <= CROWD**2 for group in groups]
     heights = [
         0.22 * (len(group) + 0.6) if is_named else 4
         for group, is_named in zip(groups, are_named, strict=True)
@@ -124,7 +125,7 @@ def forest(fit: Fit, labels: Names) -> Figure:
         axes.set_ylim(len(group) - 0.2, -0.8)
         axes.tick_params(left=False, labeltop=is_named and len(group) > 40)
         axes.spines["left"].set_visible(False)
-    canvas.footnote(figure, _READING)
+    canvas.footnote(figure, _READING if all(are_named) else "Medians, with 50% and 95% intervals.")
     return figure
 
 

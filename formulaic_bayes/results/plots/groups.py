@@ -75,7 +75,7 @@ def effects(fit: Fit, grouping: str | None) -> Figure:
 
 
 def _band(axes: Axes, steps: np.ndarray, bands: np.ndarray) -> None:
-    look: dict[str, Any] = {"color": MODEL, "rasterized": len(steps) > 300}
+    look: dict[str, Any] = {"color": MODEL, "rasterized": len(steps) > canvas.CROWD}
     for band, alpha in ((0, 0.18), (1, 0.3)):
         axes.fill_between(steps, bands[band], bands[-1 - band], alpha=alpha, linewidth=0, **look)
     axes.plot(steps, bands[2], **look)
