@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -113,12 +112,14 @@ def _columns(graph: Graph) -> list[list[_Box]]:
     ]
     box_of = {node: box for column in columns for box in column for node in box.nodes}
     arrows = dict.fromkeys((box_of[x], box_of[node]) for node in box_of for x in sources[node])
+    # Arrows to one box share their waypoints.
+    lanes = {box: [box] for box in box_of.values()}
     for source, target in arrows:
-        between = [_Box([], at) for at in range(source.column - 1, target.column, -1)]
-        for waypoint in between:
-            columns[waypoint.column].append(waypoint)
-        for before, after in pairwise([source, *between, target]):
-            before.feeds.append(after)
+        lane = lanes[target]
+        for at in range(lane[-1].column + 1, source.column):
+            lane.append(_Box([], at, [lane[-1]]))
+            columns[at].append(lane[-1])
+        source.feeds.append(lane[source.column - target.column - 1])
     return columns
 
 
