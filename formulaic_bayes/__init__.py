@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
+    from formulaic_bayes.results.showing import plot_comparison
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.questionnaires import questionnaire
     from formulaic_bayes.studies.therapy import rolling_groups
@@ -36,6 +37,7 @@ _HOMES = {
     "consecutive": "results.scenarios",
     "drifting_schedule": "studies.bandits",
     "fit": "model",
+    "plot_comparison": "results.showing",
     "questionnaire": "studies.questionnaires",
     "rolling_groups": "studies.therapy",
     "rule_text": "components.rules.library",
@@ -60,6 +62,7 @@ __all__ = [
     "consecutive",
     "drifting_schedule",
     "fit",
+    "plot_comparison",
     "questionnaire",
     "rolling_groups",
     "rule_text",

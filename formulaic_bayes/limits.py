@@ -15,6 +15,8 @@ ITEMS = 2_000
 ITEM_CATEGORIES = 30
 TRAITS = 30
 RESULT_CELLS = 1_000_000_000
+PANELS = 200
+EFFECT_POINTS = 50_000
 
 
 def enforce(size: int, limit: int, what: str, remedy: str, span: Span | None = None) -> None:

@@ -23,16 +23,15 @@ from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, 
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.expressions import Data, call
 from formulaic_bayes.graph.nodes import Latent, Likelihood, Parameter
+from formulaic_bayes.results.showing import ModelDisplay
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import revise
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from formulaic_bayes.results.fit import Fit
 
 
-class Model:
+class Model(ModelDisplay):
     """A formula bound to data. Building one checks and compiles the formula, and samples nothing.
 
     `data` is a table or the path of one. `tables` holds the further tables that `mm(table=)` and
@@ -146,12 +145,6 @@ class Model:
         blind.planned = planner.plan(graph) if self.plan else graph
         blind.emitted = emit(blind.planned)
         return blind
-
-    def plot_attendance(self, grouping: str | None = None) -> Figure:
-        """Which levels of an `mm` term each row belongs to."""
-        from formulaic_bayes.results import plots
-
-        return plots.attendance(self, grouping)
 
     def simulate(
         self,

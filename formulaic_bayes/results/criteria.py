@@ -73,6 +73,11 @@ class Criterion:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from formulaic_bayes.results.pages.rendering import render
+
+        return render("criterion.html", criterion=self)
+
 
 class Units:
     """A fit's log likelihood by unit: each row, or the sum within each level of a column.

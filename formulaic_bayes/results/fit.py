@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,15 +23,13 @@ from formulaic_bayes.results.learning import LearningResults
 from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, by_draw, find, safe_name
 from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.showing import FitDisplay
 from formulaic_bayes.results.summary import as_text, describe, summarise
 from formulaic_bayes.results.traits import TraitResults
 from formulaic_bayes.results.verdict import Verdict
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-class Fit(LearningResults, TraitResults):
+class Fit(LearningResults, TraitResults, FitDisplay):
     """A model's posterior draws, and what follows from them."""
 
     def __init__(self, model: Model, sampled: Draws, conditions: tuple[str, ...] = ()) -> None:
@@ -231,22 +229,6 @@ class Fit(LearningResults, TraitResults):
     def power_scale(self, labels: str | Iterable[str] | None = None) -> pd.DataFrame:
         """Each label's sensitivity to the prior and to the likelihood, without refitting."""
         return sensitivity.power_scale(self, list(self.summary(labels).index))
-
-    def plot_attendance(self, grouping: str | None = None) -> Figure:
-        """Which levels of an `mm` term each row belongs to."""
-        return self.model.plot_attendance(grouping)
-
-    def plot_effects(self, grouping: str | None = None) -> Figure:
-        """A grouping's effects over its levels, with bands."""
-        from formulaic_bayes.results import plots
-
-        return plots.effects_over_time(self, grouping)
-
-    def plot_check(self, *, response: str | None = None, seed: int | None = None) -> Figure:
-        """Replicated outcomes beside the observed ones."""
-        from formulaic_bayes.results import plots
-
-        return plots.predictive_check(self, self._query(response, "response", "keep", seed))
 
     def _query(self, response: str | None, kind: str, groups: str, seed: int | None) -> Query:
         return Query.of(

@@ -52,6 +52,10 @@ def diagnose(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
 
 
 def as_text(summary: pd.DataFrame) -> str:
+    return rounded(summary).to_string(index_names=False)
+
+
+def rounded(summary: pd.DataFrame) -> pd.DataFrame:
     """A summary with each row's estimates shown to the precision that its sd warrants."""
     estimates = summary.columns.drop(["ess_bulk", "ess_tail", "r_hat"])
     shown = summary.astype(object)
@@ -63,4 +67,4 @@ def as_text(summary: pd.DataFrame) -> str:
         shown[column] = [
             "" if np.isnan(value) else format(value, style) for value in summary[column]
         ]
-    return shown.to_string(index_names=False)
+    return shown

@@ -57,7 +57,7 @@ class TraitResults:
             found = [each.drop(columns="median") for each in found]
         else:
             stacked = persons.summarised_scores(
-                fit.model, table, _thinned(fit, _SCORING_DRAWS), prob
+                fit.model, table, thinned(fit, _SCORING_DRAWS), prob
             )
             places = [traits_of(fit, None).index(each) for each in traits]
             found = [pd.DataFrame({name: x[at] for name, x in stacked.items()}) for at in places]
@@ -144,31 +144,27 @@ class TraitResults:
 
     def plot_items(self, items: str | Iterable[str] | None = None) -> Figure:
         """Each category's probability, or a continuous item's mean, along the trait."""
-        from formulaic_bayes.results.plots import items as figures
+        from formulaic_bayes.results.plots import canvas
+        from formulaic_bayes.results.plots.items import category_curves
 
-        return _shown(figures.category_curves(cast("Fit", self), items))
+        return canvas.shown(category_curves(cast("Fit", self), items))
 
     def plot_information(self, trait: str | None = None) -> Figure:
-        from formulaic_bayes.results.plots import items as figures
-
-        return _shown(figures.information(self.information(trait)))
+        return self._plot_of_trait("information", trait)
 
     def plot_person_item(self, trait: str | None = None) -> Figure:
         """The persons' scores above the items' thresholds, on one scale."""
-        from formulaic_bayes.results.plots import items as figures
-
-        fit = cast("Fit", self)
-        owner, table = one_trait(fit, trait).owner, self.item_table()
-        return _shown(
-            figures.person_item(self.scores(trait=owner), table[table["trait"] == owner], owner)
-        )
+        return self._plot_of_trait("person_item", trait)
 
     def plot_trait(self, trait: str | None = None) -> Figure:
         """The trait's distribution under the model, beside draws of the persons' scores."""
-        from formulaic_bayes.results.plots import items as figures
+        return self._plot_of_trait("distribution", trait)
+
+    def _plot_of_trait(self, figure: str, trait: str | None) -> Figure:
+        from formulaic_bayes.results.plots import canvas, items
 
         fit = cast("Fit", self)
-        return _shown(figures.distribution(fit, one_trait(fit, trait), _thinned(fit, _CURVE_DRAWS)))
+        return canvas.shown(getattr(items, figure)(fit, one_trait(fit, trait)))
 
 
 def measurement_of(fit: Fit) -> Measurement:
@@ -202,7 +198,7 @@ def columns_of(fit: Fit) -> list[tuple[Trait, Column]]:
 
 def span_of(fit: Fit, trait: Trait) -> np.ndarray:
     """Four sds either side of the trait's mean, over the fitted persons."""
-    drawn = population_draws(fit, trait, _thinned(fit, 20))
+    drawn = population_draws(fit, trait, thinned(fit, 20))
     return np.linspace(-4, 4, 161) * drawn.std() + drawn.mean()
 
 
@@ -222,7 +218,7 @@ def curves_of(
     """The trait's columns, and draws by layers by those columns by the grid."""
     from formulaic_bayes.backend.item_answers import of_banks
 
-    graph, draws = fit.model.graph, _thinned(fit, _CURVE_DRAWS)
+    graph, draws = fit.model.graph, thinned(fit, _CURVE_DRAWS)
     count, first = len(next(iter(draws.values()))), np.zeros(len(grid), dtype=int)
     arrays = {name: x.value[first] if x.by_row else x.value for name, x in graph.data.items()}
     scores = {each.name: np.tile(grid, (count, 1)) for each in graph.of_kind(Trait)}
@@ -231,7 +227,7 @@ def curves_of(
     return [column for each, column in columns_of(fit) if each is trait], curves
 
 
-def _thinned(fit: Fit, count: int) -> dict[str, np.ndarray]:
+def thinned(fit: Fit, count: int) -> dict[str, np.ndarray]:
     picked = evenly(fit, count)
     return {name: each[picked] for name, each in fit.posterior.pooled().items()}
 
@@ -266,9 +262,3 @@ def _column_index(columns: list[Column]) -> pd.Index:
     return pd.MultiIndex.from_arrays(
         [names, [x.group or "" for x in columns]], names=["item", "group"]
     )
-
-
-def _shown(figure: Figure) -> Figure:
-    from formulaic_bayes.results.plots.canvas import shown
-
-    return shown(figure)
