@@ -50,6 +50,43 @@ import formulaic_bayes as fb
         ("y ~ mm(visits, var=1, car=true)", "true", "rival processes"),
         ("y ~ mm(g, table=t, on=g)", "t", "tables="),
         ("y ~ x:mm(visits)", "mm(visits)", "interaction"),
+        ("y ~ s(x):a", "s(x)", "by=g"),
+        ("y ~ (s(x) | g)", "s", "term of its own"),
+        ("y ~ s(a)", "a", "to hold numbers"),
+        ("y ~ s(won)", "won", "too few to bend"),
+        ("y ~ s(g, k=11)", "11", "k=10"),
+        ("y ~ s(x, z)", "z", r"gp\(x, z\)"),
+        ("y ~ s(g, bs='re')", "bs='re'", r"\(1 \| g\)"),
+        ("y ~ s(x, fx=TRUE)", "fx=TRUE", "smoothness is estimated"),
+        ("y ~ s(x, by=poly(z, 2))", "poly(z, 2)", "cannot vary"),
+        ("y ~ gp(x, k=20, c=5/4)", "c=5/4", "Remove it"),
+        ("y ~ gp(x, z, g)", "g", "one input or two"),
+        ("y ~ gp(x, k=100000)", "gp(x, k=100000)", "Too many"),
+        ("y ~ gp(x, cov='matern32')", "'matern32'", "exp_quad"),
+        ("y ~ mo(a)", "a", "ordered=True"),
+        ("y ~ mo(x)", "x", "whole numbers"),
+        ("y ~ mo(I(g * 1000))", "I(g * 1000)", "Too many"),
+        ("y ~ mo(g); prior mo(g).simplex ~ dirichlet(1, 2)", "dirichlet(1, 2)", "each of 9 steps"),
+        ("y ~ mo(g); prior coef ~ horseshoe", "horseshoe", r"prior mo\(g\) ~"),
+        ("y ~ 1; z ~ 1; y ~~ x", "x", "is not one"),
+        ("y ~ 1; y ~~ y", "y ~~ y", "to itself"),
+        ("y ~ 1; count ~ poisson(); y ~~ count", "count", "Gaussian responses"),
+        ("bf(y ~ x,\n sigma ~ x)", "bf", "y ~ x; sigma ~ x"),
+        ("bf(y ~ a * exp(b * x), a + b ~ 1, nl=TRUE)", "nl", "no non-linear"),
+        ("mvbind(y, z) ~ x", "mvbind", "y1 ~~ y2"),
+        ("y ~ x + set_rescor(TRUE)", "set_rescor", "y1 ~~ y2"),
+        ("count ~ x, family = poisson()", "family", r"y ~ poisson\(\) \+ x"),
+        ("y ~ x\nset_prior('normal(0, 1)', class='b')", "set_prior", "prior coef ~"),
+        ("y ~ x; prior(normal(0, 1), class=b)", "prior", "prior coef ~"),
+        ("y ~ x; prior coef ~ horseshoe(scale_global=2)", "scale_global=2", "par_ratio"),
+        ("y ~ t2(x, z)", "t2", r"gp\(x, z\)"),
+        ("y ~ me(x, z)", "me", "measurement error"),
+        ("y ~ mi(x)", "mi", "not imputed"),
+        ("y ~ cs(x)", "cs", "category-specific"),
+        ("y ~ ar(time=g, gr=a)", "ar", "var=1"),
+        ("y ~ (1 + mmc(x, z) | mm(g, count))", "mmc", "weights"),
+        ("y ~ (1 | gr(g, cov=A))", "cov=A", "known covariance"),
+        ("y ~ a + b %in% a", "%", "write `a:b`"),
     ],
 )
 def test_a_mistake_is_marked_and_explained(formula, marked, message, table):
@@ -100,3 +137,29 @@ def test_one_row_or_one_group_is_refused(table):
 def test_a_bad_option_is_named(options, table):
     with pytest.raises(fb.UsageError, match=next(iter(options))):
         fb.fit("y ~ x", table, **options)
+
+
+def test_another_packages_option_is_translated(table):
+    with pytest.raises(fb.UsageError, match=r"y ~ poisson\(\) \+ x"):
+        fb.fit("count ~ x", table, family="poisson")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("y ~ 0 + x + Intercept + a", "y ~ x + a"),
+        ("y ~ (x | gr(g, cor=FALSE))", "y ~ (x || g)"),
+        (
+            "y ~ (1 | gr(g, id='i')); sigma ~ (1 | i | gr(g))",
+            "y ~ (1 | i | g); sigma ~ (1 | i | g)",
+        ),
+        ("y ~ s(x, bs='cr')", "y ~ s(x)"),
+    ],
+)
+def test_another_packages_spelling_gives_our_model(theirs, ours, table):
+    assert str(fb.Model(theirs, table)) == str(fb.Model(ours, table))
+
+
+def test_a_function_of_the_users_may_have_a_name_that_we_use(table):
+    model = fb.Model("y ~ s(x) + me(z)", table, functions={"s": np.sin, "me": np.cos})
+    np.testing.assert_allclose(model.arguments()["design"][:, 1], np.sin(table.x))

@@ -45,6 +45,14 @@ def test_the_most_specific_statement_wins_in_any_order(table):
         ("prior sigma ~ norml(0, 1)", "Did you mean `normal`"),
         ("prior sigma ~ lkj(2)", "for a matrix"),
         ("prior g.cor ~ normal(0, 1)", "lkj"),
+        ("prior sigma ~ dirichlet(1, 2)", "for a simplex"),
+        ("prior sigma ~ horseshoe", "slopes of plain terms, not `sigma`"),
+        ("prior any.* ~ horseshoe", "not `any.Intercept`"),
+        ("prior any.x ~ horseshoe; prior any.a ~ horseshoe(3)", "share one horseshoe"),
+        ("prior coef ~ horseshoe(df=0)", "df must be positive"),
+        ("prior coef ~ R2D2()", r"horseshoe\(\)"),
+        ("prior b ~ normal(0, 1)", "Did you mean `coef`"),
+        ("prior sigma ~ constant(1)", "prior name = 1"),
     ],
 )
 def test_a_prior_that_cannot_apply_is_refused(statements, message, table):
@@ -85,7 +93,15 @@ def test_a_prior_has_scipys_density_cut_to_the_support(prior, law, table):
     np.testing.assert_allclose(difference, difference[0], atol=1e-8)
 
 
-@pytest.mark.parametrize("formula", ["y ~ x * a + (x | g)", "y ~ 0 + a + x + mm(visits, var=1)"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x * a + (x | g)",
+        "y ~ 0 + a + x + mm(visits, var=1)",
+        "y ~ s(x) + gp(z, by=x, k=12) + mo(count)",
+        "y ~ x * a; prior coef ~ horseshoe",
+    ],
+)
 def test_other_units_leave_the_samplers_posterior_unchanged(formula, table):
     def potentials(density, data):
         positions = np.random.default_rng(0).normal(size=(3, density.dimension))

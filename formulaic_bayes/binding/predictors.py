@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import insort
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from formulaic_bayes.components import monotonic, smooths  # noqa: F401 (they register their calls)
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.coefficients import add_coefficients
 from formulaic_bayes.components.families.base import FAMILIES
@@ -21,8 +23,9 @@ from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import FormulaError, suggest
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Predictor
+from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Number
-from formulaic_bayes.syntax.terms import Group, Term
+from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term
 
 
 @dataclass
@@ -43,17 +46,27 @@ class Terms:
                 node for node, each in zip(term, specials, strict=True) if each or is_offset(node)
             ]
             if unusual and len(term) > 1:
-                remedy = "For slopes that vary by group, write `(x | g)` or `(x | mm(...))`."
+                remedy = next(filter(None, specials), Special).in_interaction
                 raise FormulaError(
                     f"`{unusual[0]}` cannot be in an interaction.", unusual[0].span, remedy
                 )
             if not unusual:
-                found.plain.append(term)
+                found.add_plain(INTERCEPT if _spells_intercept(term, table) else term)
             elif special := specials[0]:
                 found.special.append((special.tie or (statement, term), special))
             else:
                 found.offsets.append(term[0])
+        # One term may bring a column that another then need not.
+        brought = [term for _, special in found.special for term in special.join(found.plain)]
+        for _, special in found.special:
+            for term in special.join([*found.plain, *brought]):
+                found.add_plain(term)
         return found
+
+    def add_plain(self, term: Term) -> None:
+        """Terms stay distinct, and in order of degree."""
+        if frozenset(term) not in map(frozenset, self.plain):
+            insort(self.plain, term, key=len)
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         nodes = [*(node for term in self.plain for node in term), *self.offsets]
@@ -89,16 +102,25 @@ def _add_predictor(builder: Builder, part: Part) -> Ref:
     return builder.add(Predictor, name, tuple(part.terms), *part.typical, equation=equation)
 
 
+def _spells_intercept(term: Term, table: Table) -> bool:
+    """As in brms's `0 + Intercept`."""
+    return list(map(str, term)) == ["Intercept"] and "Intercept" not in table
+
+
 def _special(node: Node, table: Table) -> Special | None:
     if isinstance(node, Group):
+        match node.grouping:
+            case (Call(name) as grouping,) if name in GROUPING_CALLS:
+                node = dialects.plain_group(node, grouping)
         return GroupTerm(node, table)
     if not isinstance(node, Call) or node.name in (*FUNCTIONS, *table.functions):
         return None
     if node.name in GROUPING_CALLS:
         intercept = Number(1.0, span=node.span)
-        return GroupTerm(Group(intercept, None, (node,), True, span=node.span), table)
+        return _special(Group(intercept, None, (node,), True, span=node.span), table)
     if node.name in SPECIAL_CALLS:
         return SPECIAL_CALLS[node.name](node, table)
+    dialects.refuse_call(node)
     known = [*FUNCTIONS, *GROUPING_CALLS, *SPECIAL_CALLS, *FAMILIES, *BUILT_IN, *table.functions]
     cause = f"There is no function or family `{node.name}`."
     raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))

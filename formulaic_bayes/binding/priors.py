@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from formulaic_bayes.binding.horseshoe import add_horseshoes
 from formulaic_bayes.errors import PriorError, listing, suggest
 from formulaic_bayes.graph.labels import Entry, Labels
 from formulaic_bayes.graph.nodes import Graph, Parameter
-from formulaic_bayes.graph.priors import ELEMENTWISE, JOINT, Prior
-from formulaic_bayes.syntax.arguments import Arguments, number
-from formulaic_bayes.syntax.nodes import Call, Name, PriorStatement
+from formulaic_bayes.graph.priors import ELEMENTWISE, FORMS, JOINT, SHRINKING, Prior
+from formulaic_bayes.syntax import dialects
+from formulaic_bayes.syntax.arguments import Arguments, items, number
+from formulaic_bayes.syntax.nodes import Call, Name, Node, PriorStatement
 
 _LABEL, _QUANTITY, _PATTERN, _PART_COEF, _COEF = range(5)
 
@@ -34,9 +36,17 @@ def apply_priors(graph: Graph, statements: list[PriorStatement]) -> Graph:
                 cause, tied[0].span, f"Remove one, or add `prior {entry.label} ~ ...`."
             )
         chosen.setdefault(entry.node, {})[entry.index] = winner
-    return graph.with_nodes(
+    graph = graph.with_nodes(
         _set(node, chosen.get(node.name, {})) for node in graph.of_kind(Parameter)
     )
+    shrinking = [statement for statement in statements if read_prior(statement).is_scaled]
+    spans = {
+        name: statement.value.span
+        for name, winners in chosen.items()
+        for statement in winners.values()
+        if statement in shrinking
+    }
+    return add_horseshoes(graph, spans)
 
 
 def read_prior(statement: PriorStatement) -> Prior:
@@ -46,27 +56,43 @@ def read_prior(statement: PriorStatement) -> Prior:
             remedy = "Use `=` for a finite number, and `~` for a distribution."
             raise PriorError(f"`{node}` is not a value to fix.", node.span, remedy)
         return Prior("fixed", (value,), default=False)
-    forms = ELEMENTWISE | JOINT
+    forms = ELEMENTWISE | JOINT | SHRINKING
     if isinstance(node, Name):
         node = Call(node.name, (), span=node.span)
     if not isinstance(node, Call):
         remedy = f"To fix the value, write `prior {statement.target.value} = {node}`."
         raise PriorError(f"`{node}` is not a distribution.", node.span, remedy)
     if node.name not in forms:
-        remedy = suggest(node.name, forms, "distributions")
+        remedy = dialects.DISTRIBUTIONS.get(node.name) or suggest(node.name, forms, "distributions")
         raise PriorError(f"There is no distribution `{node.name}`.", node.name_span, remedy)
     form = forms[node.name]
-    arguments = Arguments(node, form.arguments)
-    values = {name: number(arguments[name]) for name in form.arguments}
-    for name, value in values.items():
-        if not math.isfinite(value) or (name in form.positive and value <= 0):
-            must = "positive and finite" if name in form.positive else "finite"
-            remedy = f"Write `{node.name}({', '.join(form.arguments)})`."
-            raise PriorError(f"The {name} must be {must}.", arguments[name].span, remedy)
-    return Prior(node.name, tuple(values.values()), default=False)
+    dialects.refuse_arguments(node)
+    arguments = Arguments(node, form.arguments, variadic=node.name == "dirichlet")
+    if node.name == "dirichlet":
+        listed = (*items(arguments["alpha"]), *arguments.rest)
+        values = [_argument(node, "alpha", each) for each in listed]
+    else:
+        values = [
+            form.defaults[name]
+            if name in form.defaults and name not in arguments
+            else _argument(node, name, arguments[name])
+            for name in form.arguments
+        ]
+    return Prior(node.name, tuple(values), default=False)
+
+
+def _argument(prior: Call, name: str, node: Node) -> float:
+    form, value = FORMS[prior.name], number(node)
+    if not math.isfinite(value) or (name in form.positive and value <= 0):
+        must = "positive and finite" if name in form.positive else "finite"
+        remedy = f"Write `{prior.name}({', '.join(form.arguments)})`."
+        raise PriorError(f"The {name} must be {must}.", node.span, remedy)
+    return value
 
 
 def _targets(node: Parameter) -> list[Entry]:
+    if node.is_weights:
+        return []
     if node.joint:
         return [Entry(node.name, 0, node.labels.quantity, node.labels.quantity)]
     return node.labels.entries(node.name)
@@ -102,6 +128,8 @@ def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[i
     hint = suggest(target, settable.names(), "labels")
     if settable.matching(f"*.{target}"):
         hint = f"Did you mean `*.{target}`?"
+    if target in dialects.PRIOR_CLASSES:
+        hint = f"Did you mean `{dialects.PRIOR_CLASSES[target]}`?"
     remedy = f"{hint} {can_set}" if hint.endswith("?") else can_set
     raise PriorError(f"No parameter matches `{target}`.", statement.target.span, remedy)
 
@@ -130,7 +158,8 @@ def _checked(prior: Prior, node: Parameter, statement: PriorStatement) -> Prior:
     target, span = statement.target.value, statement.value.span
     if prior.name in JOINT:
         remedy = f"Use one of: {listing(ELEMENTWISE)}."
-        raise PriorError(f"`{prior.name}` is for a matrix, which `{target}` is not.", span, remedy)
+        whole = "a simplex" if prior.name == "dirichlet" else "a matrix"
+        raise PriorError(f"`{prior.name}` is for {whole}, which `{target}` is not.", span, remedy)
     lower, upper = prior.cut_to(*node.bounds)
     if not (lower < prior.arguments[0] < upper if prior.name == "fixed" else lower < upper):
         remedy = f"It lies strictly between {node.bounds[0]:g} and {node.bounds[1]:g}."

@@ -9,16 +9,23 @@ from typing import Self
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.syntax.nodes import Name, Node
+from formulaic_bayes.syntax.terms import Term
 
 
 class Special(ABC):
     """A term of its own kind.
 
     The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
+    `in_interaction` is the advice for someone who multiplies it by another term.
     """
 
     tie: Hashable | None = None
     replaces_intercept = False
+    in_interaction = "For slopes that vary by group, write `(x | g)` or `(x | mm(...))`."
+
+    def join(self, plain: Sequence[Term]) -> list[Term]:
+        """Meet the part's plain terms, and return those that this term brings with it."""
+        return []
 
     @abstractmethod
     def required(self, table: Table) -> list[tuple[Name, Need]]:

@@ -15,12 +15,27 @@ from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
 from formulaic_bayes.data.levels import NUMBER, Coded, label, lookalikes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
+from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments, items, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
 _FACTOR_CALLS = ("C", "factor", "as.factor")
 _LOOKS_NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,'\s]*\d([eE][+-]?\d+)?[-%)$€£\s]*")
 _MOST_NUMBERED_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Slope(Node):
+    """The straight part of `s(x)`: the input, less its mean."""
+
+    of: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.of,)
+
+    def __str__(self) -> str:
+        return f"s({self.of}).slope"
 
 
 @dataclass(frozen=True)
@@ -61,12 +76,16 @@ def is_factor_call(node: Node) -> TypeGuard[Call]:
 
 def variable_columns(node: Node, table: Table) -> list[Name]:
     """The columns that a term's factor reads; a bare word after `ref=` is not one."""
+    if isinstance(node, Call) and node.name not in table.functions:
+        dialects.refuse_call(node)
     if is_factor_call(node):
         node = _factor_arguments(node)["x"]
     return list(columns_of(node, table))
 
 
 def learn(node: Node, table: Table) -> Numeric | Factor:
+    if isinstance(node, Slope):
+        return Numeric(node, Expression(Call("center", (node.of,), span=node.span)))
     if isinstance(node, Call) and node.name not in table.functions:
         if node.name in _FACTOR_CALLS:
             arguments = _factor_arguments(node)

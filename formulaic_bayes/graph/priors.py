@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 INF = math.inf
 
 
 @dataclass(frozen=True)
 class Form:
-    """A distribution's arguments in order, those that must be positive, its support and kernel."""
+    """A distribution's arguments in order, those that must be positive, its support and kernel.
+
+    The kernel of a `scaled` one takes the parameter's `scales`, in place of the arguments.
+    """
 
     arguments: tuple[str, ...]
     positive: tuple[str, ...]
     kernel: str | None
     support: tuple[float, float] = (-INF, INF)
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    scaled: bool = False
 
 
 _LOCATED = ("location", "scale")
@@ -37,12 +42,20 @@ ELEMENTWISE = {
 JOINT = {
     "lkj": Form(("eta",), ("eta",), None),
     "inv_wishart": Form(("df",), ("df",), None),
+    "dirichlet": Form(("alpha",), ("alpha",), None),
+}
+_HORSESHOE = {"df": 1.0, "par_ratio": 1.0, "df_global": 1.0, "scale_slab": 2.0, "df_slab": 4.0}
+SHRINKING = {
+    "horseshoe": Form(
+        tuple(_HORSESHOE), tuple(_HORSESHOE), "shrinkage.normal", defaults=_HORSESHOE, scaled=True
+    ),
 }
 _INTERNAL = {
+    "shrunk": Form((), (), "shrinkage.normal", scaled=True),
     "fixed": Form(("value",), (), None),
     "partial_correlation": Form(("shape",), ("shape",), "priors.symmetric_beta", (-1, 1)),
 }
-FORMS = ELEMENTWISE | JOINT | _INTERNAL
+FORMS = ELEMENTWISE | JOINT | SHRINKING | _INTERNAL
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,12 @@ class Prior:
 
     @property
     def by_name(self) -> dict[str, float]:
-        return dict(zip(FORMS[self.name].arguments, self.arguments, strict=True))
+        """A Dirichlet's one argument may have further values, which this leaves out."""
+        return dict(zip(FORMS[self.name].arguments, self.arguments, strict=False))
+
+    @property
+    def is_scaled(self) -> bool:
+        return FORMS[self.name].scaled
 
     def cut_to(self, lower: float, upper: float) -> tuple[float, float]:
         """The part of a range on which this prior has mass."""
@@ -64,6 +82,8 @@ class Prior:
         shown = ", ".join(
             f"{value:.3g}" if self.default else f"{value:g}" for value in self.arguments
         )
+        if FORMS[self.name].defaults:
+            shown = ", ".join(f"{name}={value:g}" for name, value in self.by_name.items())
         if self.name == "fixed":
             return f"= {shown}"
         return f"~ {self.name}({shown})" if shown else f"~ {self.name}"
@@ -75,7 +95,7 @@ def default(name: str, *arguments: float) -> Prior:
 
 @dataclass(frozen=True)
 class Joint:
-    """A prior on a whole matrix, met by independent priors on the elements that build it.
+    """A prior on a whole matrix or simplex, met by independent priors on its building blocks.
 
     `spell_out` gives those, or raises ValueError to say why this prior cannot be used.
     """

@@ -18,7 +18,9 @@ def equations(graph: Graph) -> list[str]:
 
 
 def priors(graph: Graph) -> list[str]:
-    lines = [line for node in graph.of_kind(Parameter) for line in _priors_of(node)]
+    """A smooth's weights are left out, as their distribution is among the equations."""
+    nodes = [node for node in graph.of_kind(Parameter) if not node.is_weights]
+    lines = [line for node in nodes for line in _priors_of(node)]
     width = min(max((len(name) for name, _ in lines), default=0), 40)
     return [f"{name:<{width}} {prior}" for name, prior in lines]
 
@@ -34,7 +36,8 @@ def _priors_of(node: Parameter) -> list[tuple[str, str]]:
         node.labels.entries(node.name), lambda entry: described[entry.index]
     ):
         labels = [entry.label for entry in alike]
-        brief = len(labels) > 3 and not node.labels.own_names
+        is_shared = not node.labels.own_names or prior.startswith("~ horseshoe")
+        brief = len(labels) > 3 and is_shared
         lines += [(listing(labels, 1), prior)] if brief else [(label, prior) for label in labels]
     return lines
 

@@ -30,7 +30,7 @@ class Probe(NamedTuple):
     """Averages over some draws: nodes' values, and the log likelihood's derivatives by row.
 
     `score` is by predictor, and `curvature`, the negative second derivative, by pair of them.
-    `variances` has each block's mean square by term.
+    `variances` has each block's mean square by term, or by weight.
     """
 
     values: Mapping[str, np.ndarray]
@@ -40,9 +40,7 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(cls, values: Mapping[str, np.ndarray], score: Any, curvature: Any) -> Probe:
-        variances = {
-            name: (each**2).mean(axis=0) for name, each in values.items() if each.ndim == 2
-        }
+        variances = {name: (np.atleast_2d(each) ** 2).mean(axis=0) for name, each in values.items()}
         return cls(values, score, curvature, variances)
 
 
@@ -85,7 +83,7 @@ class Whitened(Structured):
         target = np.array([probe.score[name] for name in names]) + (weights * before).sum(axis=1)
         effects = probe.values[self.block.name]
         levels, size = effects.shape
-        members = _members(self.reaches[0].terms[0], levels)
+        members = membership(self.reaches[0].terms[0], levels)
         inflation, is_wide = _taper_inflation(members, self.bandwidth)
         columns = self._columns()
         anchor = np.column_stack([members.T @ (column * target[at]) for at, column in columns])
@@ -162,7 +160,7 @@ def _positive_part(weights: np.ndarray) -> np.ndarray:
     return np.einsum("nab,nb,ncb->acn", vectors, np.maximum(values, 0), vectors, order="C")
 
 
-def _members(term: Varying, levels: int) -> sparse.csr_array:
+def membership(term: Varying, levels: int) -> sparse.csr_array:
     """Membership weights, rows by levels."""
     index = term.index.value.reshape(len(term.index.value), -1)
     weights = np.ones(index.shape) if term.weights is None else term.weights.value

@@ -7,12 +7,13 @@ import re
 from lark import UnexpectedInput, UnexpectedToken
 
 from formulaic_bayes.errors import FormulaError, Span
+from formulaic_bayes.syntax import dialects
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _BRACKET_OUTSIDE_QUOTES = re.compile(r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*|([][(){}])""")
 _OPERANDS = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "_LPAR"}
 _CHARACTER_REMEDIES = {
-    "%": "For `b %in% a`, write `a/b` or `a:b`.",
+    "%": "For `b %in% a`, write `a:b`; `a/b` is `a + a:b`.",
     "$": "Name the column alone; the table is passed separately.",
     **dict.fromkeys("`\"'", "Close the quotation on the same line."),
     **dict.fromkeys("“”‘’", 'Use straight quotes: "like this".'),
@@ -24,6 +25,8 @@ _QUOTE_IT = "A column name with spaces or symbols goes in backticks: `like this`
 
 
 def explain(mistake: UnexpectedInput, text: str) -> FormulaError:
+    if foreign := dialects.in_unreadable(text, mistake.pos_in_stream or 0):
+        return foreign
     if not isinstance(mistake, UnexpectedToken):
         start = mistake.pos_in_stream or 0
         return FormulaError(

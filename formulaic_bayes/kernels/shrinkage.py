@@ -1,0 +1,35 @@
+"""Normal weights whose scales are unknown: those of smooths, and coefficients under a horseshoe."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+# Keeps the variances of the highest frequencies from underflowing.
+_JITTER = 1e-14
+
+
+def normal(scales: Array) -> dist.Distribution:
+    return dist.Normal(0.0, scales)
+
+
+def spectral(sd: Array, lengths: Sequence[Array], half_range: Array, frequencies: Array) -> Array:
+    """The root of the squared-exponential kernel's spectral density, curve after curve."""
+    relative = jnp.stack([jnp.ravel(each) for each in lengths], axis=1) / half_range
+    by_input = relative[:, None] * jnp.exp(-0.5 * (relative[:, None] * frequencies) ** 2)
+    density = (math.sqrt(2 * math.pi) * by_input).prod(axis=-1)
+    return jnp.ravel(jnp.reshape(sd, (-1, 1)) * jnp.sqrt(density + _JITTER))
+
+
+def horseshoe(overall: Array, local: Array, slab_variance: Array, units: Array) -> Array:
+    """The regularised horseshoe's scales (Piironen and Vehtari 2017): τλ, levelling off at c."""
+    return units * (1 / (overall * local) ** 2 + 1 / slab_variance) ** -0.5
+
+
+def rejoined(rest: Array, weights: Array, at: Array, centre: Array) -> Array:
+    """Coefficients from those `at` some places, and the rest with their intercept at `centre`."""
+    return rest.at[at].set(weights).at[0].add(-jnp.sum(centre * weights))

@@ -1,0 +1,179 @@
+"""Whiten weights whose prior scales are unknown; `kernels.whitening` has the change of variables.
+
+Each set of weights is drawn given the coefficients and the smaller sets. The larger sets and the
+group effects come later, so its approximation to the likelihood has those averaged out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formulaic_bayes.graph.bases import Basis
+from formulaic_bayes.graph.expressions import Data, Expression, Ref, call, leaves
+from formulaic_bayes.graph.nodes import Derived, Fixed, Graph, Latent, Parameter, Predictor, Varying
+from formulaic_bayes.graph.priors import default
+from formulaic_bayes.plan.evidence import Probe, Reach, Whitened, membership
+
+# Treating weights jointly costs the cube of their number at every gradient.
+_MOST_JOINT_COEFFICIENTS = 64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WhitenedWeights(Whitened):
+    basis: Basis
+    scales: Expression
+    later: tuple[Expression, ...]
+
+    @property
+    def expression(self) -> Expression:
+        (reach,), rows = self.reaches, len(self.basis.matrix.value)
+        so_far = (
+            Ref(reach.before) if reach.before else Data(f"{reach.predictor}.zeros", np.zeros(rows))
+        )
+        evidence = (Data(name, value) for name, value in self.guess.items())
+        return call("whitening.by_weight", self.block.name, self.scales, *evidence, so_far)
+
+    def refit(self, probe: Probe) -> dict[str, np.ndarray]:
+        """With E the part of the basis B that later terms cannot mimic, H = BᵀWE.
+
+        For the score s, b = Eᵀs + EᵀW(η − before), where η is the whole predictor.
+        """
+        (reach,), name, basis = self.reaches, self.block.name, self.basis.matrix.value
+        by_row = np.maximum(probe.curvature[reach.predictor, reach.predictor], 0)
+        others = probe.values[reach.before] if reach.before else np.zeros(len(basis))
+        exposed = basis
+        for term in self.later:
+            exposed, added = _without(term, exposed, by_row, probe)
+            others = others + added
+        weighted = by_row[:, None] * exposed
+        anchor = probe.score[reach.predictor] @ exposed + others @ weighted
+        band, start = np.zeros((basis.shape[1], self.bandwidth + 1)), 0
+        for size in self.basis.blocks:
+            own = slice(start, start + size)
+            curvature = _nearest_semidefinite(basis[:, own].T @ weighted[:, own])
+            anchor[own] += curvature @ probe.values[name][own]
+            for at, row in enumerate(curvature):
+                band[start + at, : size - at] = row[at:]
+            start += size
+        return {f"{name}.curvature": band, f"{name}.anchor": anchor, f"{name}.weighted": weighted}
+
+
+def whiten_weights(graph: Graph) -> Graph:
+    for predictor in graph.of_kind(Predictor):
+        for term in predictor.terms:
+            if isinstance(term, Fixed):
+                graph = _set_apart(graph, predictor.name, term)
+    for predictor in graph.of_kind(Predictor):
+        if any(isinstance(term, Basis) for term in predictor.terms):
+            graph = _whiten(graph, predictor)
+    return graph
+
+
+def _set_apart(graph: Graph, name: str, term: Fixed) -> Graph:
+    """Make the coefficients that have unknown scales the weights of a basis of their own."""
+    node, predictor = graph[term.coefficients.name], graph[name]
+    if not isinstance(node, Parameter) or node.scales is None:
+        return graph
+    assert isinstance(predictor, Predictor)
+    at = np.flatnonzero([prior.is_scaled for prior in node.priors])
+    centre = np.zeros(len(at)) if node.centre is None else node.centre[at - 1]
+    weights = replace(node, name=f"{node.name}.shrunk", report=None)
+    priors = tuple(default("fixed", 0) if prior.is_scaled else prior for prior in node.priors)
+    rest = replace(node, name=f"{node.name}.rest", priors=priors, scales=None, report=None)
+    places = Data(f"{weights.name}.at", at), Data(f"{weights.name}.centre", centre)
+    whole = call("shrinkage.rejoined", Ref(rest.name), Ref(weights.name), *places)
+    basis = Basis(
+        Data(f"{weights.name}.basis", term.matrix.value[:, at] - centre, by_row=True),
+        Ref(weights.name),
+        (len(at),) if len(at) <= _MOST_JOINT_COEFFICIENTS else (1,) * len(at),
+    )
+    kept = (each for each in predictor.terms if each is not term)
+    terms = (replace(term, coefficients=Ref(rest.name)), basis, *kept)
+    return graph.with_nodes(
+        [
+            rest,
+            weights,
+            Derived(node.name, whole, report=node.labels),
+            replace(predictor, terms=terms),
+        ]
+    )
+
+
+def _whiten(graph: Graph, predictor: Predictor) -> Graph:
+    bases = [term for term in predictor.terms if isinstance(term, Basis)]
+    bases.sort(key=lambda basis: sum(basis.blocks))
+    others = [term for term in predictor.terms if not isinstance(term, Basis)]
+    effects = [term for term in others if _is_latent(graph, term)]
+    known = tuple(term for term in others if not _is_latent(graph, term))
+    for at, basis in enumerate(bases):
+        node = graph[basis.weights.name]
+        assert isinstance(node, Parameter)
+        name = f"{predictor.name}.before.{node.name}"
+        before = [Predictor(name, known, predictor.location, predictor.unit)] if known else []
+        size = sum(basis.blocks)
+        fitted = Data(f"{node.name}.fitted", np.arange(size))
+        block = Latent(node.name, call("shrinkage.normal", node.scales), fitted, report=node.report)
+        coordinates = _WhitenedWeights(
+            block,
+            (Reach(predictor.name, name if known else None, (), ()),),
+            max(basis.blocks) - 1,
+            basis=basis,
+            scales=node.scales,
+            later=(*effects, *bases[at + 1 :]),
+        )
+        # As for group effects, each row first measures the typical value, give or take two units.
+        rows = np.ones(len(basis.matrix.value))
+        guess = Probe(
+            {node.name: np.zeros(size), name: rows * predictor.location},
+            {predictor.name: 0 * rows},
+            {(predictor.name, predictor.name): rows / (2 * predictor.unit) ** 2},
+            {},
+        )
+        coordinates = replace(coordinates, guess=coordinates.refit(guess))
+        graph = graph.with_nodes(
+            [*before, replace(block, coordinates=coordinates)],
+            f"{node.name} is whitened by its conditional posterior.",
+        )
+        known = (*(Ref(each.name) for each in before), basis)
+    return graph.with_nodes([replace(predictor, terms=(*known, *effects))])
+
+
+def _is_latent(graph: Graph, expression: Expression) -> bool:
+    """Whether it reads any block of effects, however indirectly."""
+    parents = (graph[leaf.name] for leaf in leaves(expression) if isinstance(leaf, Ref))
+    return any(isinstance(node, Latent) or _is_latent(graph, node.definition) for node in parents)
+
+
+def _without(
+    term: Expression, columns: np.ndarray, by_row: np.ndarray, probe: Probe
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns' residuals from a ridge regression on a later term, and that term's values."""
+    added = np.zeros(len(columns))
+    if isinstance(term, Basis) and (name := term.weights.name) in probe.variances:
+        scaled = term.matrix.value * np.sqrt(probe.variances[name])
+        weighted = scaled.T * by_row
+        precision = np.eye(len(weighted)) + weighted @ scaled
+        columns = columns - scaled @ np.linalg.solve(precision, weighted @ columns)
+        added = term.matrix.value @ probe.values[name]
+    elif isinstance(term, Varying) and (name := term.effects.name) in probe.variances:
+        members = membership(term, len(probe.values[name]))
+        for at in range(term.width):
+            loads = members if term.columns is None else members * term.columns.value[:, [at]]
+            variance = probe.variances[name][term.first + at]
+            # Absolute row sums bound the curvature, where a row has several members.
+            total = (by_row * abs(loads).sum(axis=1)) @ abs(loads)
+            shrunk = variance / (1 + variance * total)
+            columns = columns - loads @ (shrunk[:, None] * (loads.T @ (by_row[:, None] * columns)))
+            added += loads @ probe.values[name][:, term.first + at]
+    return columns, added
+
+
+def _nearest_semidefinite(matrix: np.ndarray) -> np.ndarray:
+    """Scaling first keeps this accurate for columns in very different units."""
+    sizes = np.sqrt(np.abs(np.diag(matrix)))
+    sizes[sizes == 0] = 1
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / sizes / sizes[:, None])
+    root = sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return root @ root.T

@@ -1,0 +1,189 @@
+"""What brms, lme4, mgcv and Bambi spell otherwise, or have and we lack."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from formulaic_bayes.errors import FormulaError, Span
+from formulaic_bayes.syntax.arguments import FLAGS, word
+from formulaic_bayes.syntax.nodes import Call, Keyword, Node, Text
+from formulaic_bayes.syntax.terms import Group
+
+_FAMILY = "The family is a term of the formula, as in `y ~ poisson() + x` or `bernoulli(probit)`."
+_PRIOR = "A prior is a statement of the formula, on its own line: `prior coef ~ normal(0, 1)`."
+_STATEMENTS = "Write each formula as a statement of its own, as in `y ~ x; sigma ~ x`."
+_RESCOR = "For correlated residuals add the statement `y1 ~~ y2`; without it there are none."
+_NONLINEAR = "There are no non-linear formulas. `s(x)` and `gp(x)` fit curves of unknown shape."
+_SERIAL = (
+    "Residuals cannot be autocorrelated. For an autoregressive effect beside independent "
+    "residuals, write `(1 | gr(time, var=1))`, or `(1 | gr(id:time, var=1, series=id))`."
+)
+_SMOOTHING = "The smoothness is estimated; set `k=`, or a prior on the term's `sd`."
+_NEEDLESS = "Remove it: the basis and the priors follow the inputs' own ranges."
+
+
+def _each(names: str, remedy: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), remedy)
+
+
+_CALLS = {
+    **_each("bf brmsformula mvbf mvbrmsformula lf Formula", _STATEMENTS),
+    **_each("prior set_prior prior_string", _PRIOR),
+    **_each("t2 te ti", "There are no tensor-product splines. For a surface, write `gp(x, z)`."),
+    **_each("ar ma arma ar1", _SERIAL),
+    **_each("cs cse", "There are no category-specific effects. `categorical()` gives each "
+            "category its own coefficients."),
+    **_each("sar fcor", "There are no spatial or fixed residual covariances. For a smooth "
+            "surface, write `gp(x, z)`."),
+    **_each("ns rcs cr tp", "For a natural cubic spline with a penalty, write `s(x)`."),
+    **_each("Surv censored", "Write `time | cens(censored) ~ weibull() + x`."),
+    **_each("p prop proportion", "Write `successes | trials(n) ~ binomial() + x`."),
+    **_each("mvbind c", "Give each response a statement: `y1 ~ x; y2 ~ x`. Add `y1 ~~ y2` for the "
+            "correlated residuals that brms fits by default."),
+    "cbind": "For successes and failures, write `successes | trials(n) ~ binomial() + x`, where n "
+    "is their sum. For two responses, write `y1 ~ x; y2 ~ x`.",
+    "truncated": "Write `y | trunc(lb=0) ~ x`.",
+    "set_rescor": _RESCOR,
+    "nlf": _NONLINEAR,
+    "me": "Predictors cannot have measurement error. A trait with several indicators can be a "
+    "predictor: `t =~ continuous(x1, x2, x3); y ~ t`.",
+    "mi": "Missing values are not imputed, and their rows are dropped. Impute them beforehand.",
+    "mmc": "A covariate cannot differ between a row's members. For slopes alone, use it as the "
+    "weights: `mm(g1, g2, weights=[x1, x2])`.",
+    "cosy": "For equal positive correlations within a group, write `(1 | g)`.",
+    "unstr": "Put each time in its own column, and write `y1 ~ x; y2 ~ x; y1 ~~ y2`.",
+    "car": "There is no adjacency matrix. For levels in a line, write `(1 | gr(g, car=true))`.",
+    "hsgp": "Write `gp(x)`.",
+    "relevel": 'Write `C(x, ref="level")`.',
+    "us": "Write `(1 + x | g)`.",
+    "diag": "Write `(1 + x || g)`.",
+}  # fmt: skip
+
+_ARGUMENTS = {
+    "s": {
+        **_each("sp fx m df pc", _SMOOTHING),
+        **_each("xt id knots", "Remove it: `s` takes `k=` and `by=`."),
+    },
+    "gp": {
+        **_each("c L scale gr cmc centered", _NEEDLESS),
+        "iso": "Remove it: each input has a length scale of its own.",
+        "m": "Write `k=` for the number of basis functions.",
+    },
+    "horseshoe": {
+        "scale_global": "Write `par_ratio=`: the global scale is that over the root of the rows.",
+        **_each("autoscale main", "Remove it: the horseshoe follows the data's units."),
+    },
+    "mo": {"id": "Remove it: each `mo` term has a simplex of its own."},
+    "gr": _each("cov pw", "Levels cannot have a known covariance or prior weights; remove it."),
+    "mm": {
+        **_each("cov pw", "Levels cannot have a known covariance or prior weights; remove it."),
+        "scale": "Remove it: weights are used as given, so divide them by their sum if need be.",
+    },
+}
+_BASES = {
+    "re": "Write `(1 | g)`.",
+    **_each("fs sz", "Write `g + s(x, by=g)`."),
+    **_each("cc cp", "There are no cyclic splines. Add columns of sines and cosines instead."),
+    "gp": "Write `gp(x)`.",
+}
+
+OPTIONS = {
+    **_each("family link", _FAMILY),
+    **_each("prior priors", _PRIOR),
+    **_each("iter tune", "Give `draws=` and `warmup=`, each for one chain."),
+    **_each("control adapt_delta", "Give `target_accept=`, as in `target_accept=0.95`."),
+    **_each("random_seed", "Give `seed=`."),
+    **_each("weights", "Write `y | weights(w) ~ x`."),
+    **_each("offset", "Write `y ~ x + offset(z)`."),
+    **_each("sample_prior", "`model.simulate()` draws from the prior."),
+    **_each("REML backend", "Remove it: every model is sampled by NUTS."),
+    **_each("rescor", _RESCOR),
+    **_each("nl", _NONLINEAR),
+}
+"""Remedies for the arguments of other packages' fitting functions."""
+
+DISTRIBUTIONS = {
+    **_each("R2D2 lasso double_exponential", "For shrinkage, write `horseshoe()`."),
+    **_each("lkj_corr lkj_corr_cholesky", "Write `lkj(eta)`."),
+    "constant": "To fix a value, write `prior name = 1`.",
+    "std_normal": "Write `normal(0, 1)`.",
+}
+"""Remedies for the priors of brms and Stan."""
+
+PRIOR_CLASSES = {
+    "b": "coef",
+    "sds": "s(*).sd",
+    "sdgp": "gp(*).sd",
+    "lscale": "*.lengthscale",
+    "simo": "*.simplex",
+    "rescor": "residual.cor",
+    "L": "*.cor",
+}
+"""Our names for brms's classes of parameters."""
+
+_QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*"""
+_WRAPPERS = "bf|brmsformula|mvbf|mvbrmsformula|lf|nlf|Formula|prior|set_prior|prior_string"
+_WRAPPER_OR_OPTION = re.compile(
+    rf"{_QUOTED}|(?<![\w.])(?P<call>{_WRAPPERS}|set_rescor)(?=\s*\()"
+    rf"|(?:^|[,;\n])\s*(?P<option>family|priors?|nl|rescor)(?=\s*=(?!~))"
+)
+
+
+def in_unreadable(text: str, until: int) -> FormulaError | None:
+    """Another package's wrapper or option in the statement where the parser gave up."""
+    start = max(text.rfind("\n", 0, until), text.rfind(";", 0, until), 0)
+    found = [each for each in _WRAPPER_OR_OPTION.finditer(text) if each.lastgroup]
+    for each in found:
+        if each["option"] == "nl":
+            return FormulaError(
+                "There is no `nl=` here.", Span(text, *each.span("option")), _NONLINEAR
+            )
+    for each in found:
+        kind = each.lastgroup
+        assert kind is not None
+        if start <= each.start(kind) and each.start() <= until:
+            name, span = each[kind], Span(text, *each.span(kind))
+            if kind == "call":
+                return FormulaError(f"There is no `{name}()` here.", span, _CALLS[name])
+            return FormulaError(f"There is no `{name}=` here.", span, OPTIONS[name])
+    return None
+
+
+def refuse_call(node: Call) -> None:
+    """For a call that stands where a column would."""
+    if node.name in ("s", "gp", "mo"):
+        cause = f"`{node.name}()` can only be a term of its own."
+        remedy = "For a curve for each level of a factor, write `s(x, by=g)`."
+        raise FormulaError(cause, node.name_span, remedy)
+    if node.name in _CALLS:
+        raise FormulaError(f"There is no `{node.name}()` here.", node.name_span, _CALLS[node.name])
+
+
+def refuse_arguments(node: Call) -> None:
+    for keyword in (each for each in node.arguments if isinstance(each, Keyword)):
+        if remedy := _ARGUMENTS.get(node.name, {}).get(keyword.name):
+            cause = f"`{node.name}` has no argument `{keyword.name}` here."
+            raise FormulaError(cause, keyword.span, remedy)
+        if keyword.name == "bs" and (remedy := _BASES.get(_plain(keyword.value))):
+            raise FormulaError(f"There is no basis {keyword.value} here.", keyword.span, remedy)
+
+
+def plain_group(group: Group, grouping: Call) -> Group:
+    """`(x | gr(g, cor=FALSE, id="a"))` as `(x | a || gr(g))`, where the call is the grouping."""
+    refuse_arguments(grouping)
+    kept, tie, correlated = [], group.tie, group.correlated
+    for argument in grouping.arguments:
+        match argument:
+            case Keyword("cor", value):
+                correlated &= FLAGS[word(value, FLAGS, "`cor`")]
+            case Keyword("id", value) if tie is None:
+                tie = _plain(value)
+            case _:
+                kept.append(argument)
+    grouping = replace(grouping, arguments=tuple(kept))
+    return replace(group, grouping=(grouping,), tie=tie, correlated=correlated)
+
+
+def _plain(node: Node) -> str:
+    return node.value if isinstance(node, Text) else str(node)

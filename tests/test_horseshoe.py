@@ -1,0 +1,69 @@
+"""The regularised horseshoe."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import test_planner
+from numpyro.infer.util import log_density
+from scipy import stats
+
+import formulaic_bayes as fb
+from formulaic_bayes.backend.compiling import tracing
+
+
+def sparse(rows, columns, effects):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1)) + 3
+    data = pd.DataFrame(x, columns=[f"x{at + 1}" for at in range(columns)])
+    return data.assign(y=x[:, : len(effects)] @ effects + rng.normal(size=rows))
+
+
+def test_the_density_is_piironen_and_vehtaris(table):
+    prior = "horseshoe(3, par_ratio=0.2, df_global=2, scale_slab=1.5, df_slab=5)"
+    formula = f"y ~ x + z; prior coef ~ {prior}; prior Intercept ~ flat; prior sigma = 1"
+    emitted, x = fb.Model(formula, table).forward, table[["x", "z"]].to_numpy()
+    differences = []
+    for drawn in np.random.default_rng(0).uniform(0.1, 2, (4, 7)):
+        coef, overall, local, slab = drawn[:3], drawn[3], drawn[4:6], drawn[6]
+        scales = overall * np.sqrt(slab * local**2 / (slab + (overall * local) ** 2))
+        expected = (
+            stats.norm(coef[0] + x @ coef[1:]).logpdf(table.y).sum()
+            + stats.norm(0, scales * table.y.std(ddof=0) / x.std(axis=0)).logpdf(coef[1:]).sum()
+            + stats.t(2, 0, 0.2 / np.sqrt(len(x))).logpdf(overall)
+            + stats.t(3).logpdf(local).sum()
+            + stats.invgamma(2.5, scale=2.5 * 1.5**2).logpdf(slab)
+        )
+        values = {"global": overall, "local": local, "slab_variance": slab}
+        values = {f"horseshoe.{name}": each for name, each in values.items()} | {"coef": coef}
+        with tracing():
+            found = log_density(emitted.load(), (emitted.data,), {}, values)[0]
+        differences.append(float(found) - expected)
+    np.testing.assert_allclose(differences, differences[0], atol=1e-8)
+
+
+def test_whitening_many_coefficients_one_by_one_leaves_the_posterior_unchanged():
+    formula = "y ~ x1..x70; prior coef ~ horseshoe"
+    data = sparse(30, 70, [1])
+    test_planner.test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, data)
+
+
+@pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
+def test_a_few_effects_are_found_among_more_columns_than_rows():
+    data = sparse(60, 80, [3, -2])
+    model = fb.Model("y ~ x1..x80; prior coef ~ horseshoe()", data)
+    fit = model.fit(seed=1, chains=2, draws=200, warmup=200, cores=1, quiet=True)
+    coef = fit.summary(["Intercept", "x*"])["mean"].to_numpy()
+    np.testing.assert_allclose(coef[1:], np.pad([3, -2], (0, 78)), atol=0.45)
+    by_hand = coef[0] + data.drop(columns="y").to_numpy() @ coef[1:]
+    np.testing.assert_allclose(fit.predict().mean(["chain", "draw"]), by_hand, atol=1e-8)
+    truth = model.simulate({"Intercept": 2, "x1": 1, "horseshoe.global": 1e-9}, seed=0)
+    values = truth.attrs["parameters"]
+    assert (values["Intercept"], values["x1"]) == (2, 1)
+    assert 0 < abs(values["x2"]) < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("columns", "effects"), [(20, [0]), (20, [30, -2, 0.3]), (150, [3, -2])])
+def test_default_settings_are_healthy(columns, effects):
+    formula = f"y ~ x1..x{columns}; prior coef ~ horseshoe"
+    assert fb.fit(formula, sparse(100, columns, effects), seed=1, quiet=True).verdict.healthy
