@@ -1,0 +1,78 @@
+"""`y1 ~~ y2`: Gaussian responses whose residuals are correlated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from formulaic_bayes.binding.responses import Response
+from formulaic_bayes.components.builder import Builder
+from formulaic_bayes.components.families.gaussian import Gaussian
+from formulaic_bayes.components.groups.covariance import Block, correlation_factor
+from formulaic_bayes.errors import FormulaError, listing, suggest
+from formulaic_bayes.graph.expressions import Call, call
+from formulaic_bayes.graph.labels import Plate
+from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.syntax.nodes import Name, Node, Relation, operands
+
+
+def correlate_residuals(
+    builder: Builder, responses: Sequence[Response], statements: Sequence[Relation]
+) -> None:
+    """Rewrite the likelihoods of the responses that `~~` statements link, however indirectly."""
+    by_name = {response.name: response for response in responses}
+    likelihoods = {node.name: node for node in builder.nodes if isinstance(node, Likelihood)}
+    linked: list[set[str]] = []
+    for statement in statements:
+        nodes = (*operands(statement.left, "+"), *operands(statement.right, "+"))
+        names = {_checked_name(node, by_name, likelihoods) for node in nodes}
+        if len(names) == 1:
+            remedy = "Name two responses. Each one's own spread is its `sigma`."
+            raise FormulaError("`~~` joins a response to itself here.", statement.span, remedy)
+        joined = names.union(*(each for each in linked if each & names))
+        linked = [*(each for each in linked if not each & names), joined]
+    for names in linked:
+        members = [response for response in responses if response.name in names]
+        _correlate(builder, members, [likelihoods[each.node] for each in members])
+
+
+def _checked_name(
+    node: Node, responses: dict[str, Response], likelihoods: dict[str, Likelihood]
+) -> str:
+    name = node.name if isinstance(node, Name) else str(node)
+    if name not in responses:
+        cause = f"`~~` joins responses, and `{node}` is not one."
+        raise FormulaError(cause, node.span, suggest(name, responses, "responses"))
+    family, law = responses[name].outcome.family, likelihoods[responses[name].node].distribution
+    remedy = "Tie the responses through a group effect instead: add `(1 | id | g)` to each."
+    if type(family) is not Gaussian:
+        cause = f"`~~` joins Gaussian responses, and `{node}` is `{family}`."
+        raise FormulaError(cause, node.span, remedy)
+    match law:
+        case Call("responses.Response", (kernel,), keywords) if kernel == family.kernel and dict(
+            keywords
+        ).keys() == {"mu", "sigma"}:
+            return name
+    cause = f"`~~` cannot join `{node}`, which is weighted, censored or truncated."
+    raise FormulaError(cause, node.span, remedy)
+
+
+def _correlate(builder: Builder, responses: list[Response], nodes: list[Likelihood]) -> None:
+    names = Plate("response", tuple(response.name for response in responses))
+    block = Block(builder, "residual", names, np.ones(len(names)), True, (), False)
+    factor, _ = correlation_factor(block, eta=1)
+    for at, node in enumerate(nodes):
+        earlier = tuple((each.distribution, each.observed) for each in nodes[:at])
+        others = listing(name for name in names.levels if name != names.levels[at])
+        builder.nodes[builder.nodes.index(node)] = replace(
+            node,
+            distribution=call("residuals.Correlated", node.distribution, earlier, factor),
+            noise_of=nodes[0].name,
+            equation=f"{node.equation}, its residual correlated with {others}",
+        )
+    builder.notes.append(
+        f"{listing(names.levels)}: every pair of residuals is correlated, and each response's "
+        "likelihood is given those before it."
+    )
