@@ -24,6 +24,7 @@ from formulaic_bayes.graph import text
 from formulaic_bayes.graph.expressions import Data, call
 from formulaic_bayes.graph.nodes import Latent, Likelihood, Parameter
 from formulaic_bayes.results.showing import ModelDisplay
+from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import revise
 
@@ -184,7 +185,7 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     """Those for building a model, and those for fitting it."""
     building, sampling = Model.__init__.__kwdefaults__ or {}, Model.fit.__kwdefaults__ or {}
     for name in options.keys() - building - sampling.keys():
-        remedy = suggest(name, [*sampling, *building], "options")
+        remedy = dialects.OPTIONS.get(name) or suggest(name, [*sampling, *building], "options")
         raise UsageError(f"There is no option `{name}`.", remedy=remedy)
     return (
         {name: value for name, value in options.items() if name in building},

@@ -15,7 +15,7 @@ from numpyro.primitives import Messenger
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter, Recurrence
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Recurrence
 from formulaic_bayes.graph.traits import Trait
 
 _BLOCK_CELLS = 2**22
@@ -131,6 +131,12 @@ def _stream(key: Array, *path: Any) -> Array:
     return key
 
 
+def _noise(graph: Graph, name: str) -> int:
+    """Which random numbers a response is drawn with: its own, unless it shares another's."""
+    sources = {node.name: node.noise_of or node.name for node in graph.of_kind(Likelihood)}
+    return list(sources).index(sources[name])
+
+
 def simulate(
     graph: Graph, emitted: Emitted, given: Arrays, nodes: list[str], seed: int
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
@@ -140,7 +146,7 @@ def simulate(
     def draw(data: Arrays, values: Arrays, key: Array) -> Any:
         sites = _run(emitted, data, values, tuple(values), _stream(key, 0))
         responses = {
-            name: _answer(sites[name], kind, _stream(key, 1, at)) for at, name in enumerate(nodes)
+            name: _answer(sites[name], kind, _stream(key, 1, _noise(graph, name))) for name in nodes
         }
         return responses, {name: sites[name]["value"] for name in graph.stored}
 
@@ -159,11 +165,12 @@ def by_blocks(
     groups: str,
     seed: int,
     scores: Arrays | None = None,
+    first_row: int = 0,
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
     count = len(next(iter(draws.values())))
     height = _block_height(count)
-    batches = by_batches(graph, emitted, data, draws, question, groups, seed, scores)
+    batches = by_batches(graph, emitted, data, draws, question, groups, seed, scores, first_row)
     for rows, batch, answers in batches:
         if batch.start == 0:
             joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
@@ -185,13 +192,15 @@ def by_batches(
     groups: str,
     seed: int,
     scores: Arrays | None = None,
+    first_row: int = 0,
 ) -> Iterator[tuple[slice, slice, np.ndarray]]:
     """Some rows, some draws, and the answers for those.
 
     `scores` has traits' values, draws by rows; without it they come from their population.
+    `first_row` places these rows in a longer table, so that their noise is their own.
     """
     one = _OneDraw(graph, emitted, data, question, groups)
-    unknowns = {node.name: draws[node.name] for node in (*graph.of_kind(Parameter), *one.blocks)}
+    unknowns = {node.name: draws[node.name] for node in graph.unknowns}
     count = len(next(iter(draws.values())))
     rows = data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
     if breadth := _RECURRENCE_BREADTH if graph.of_kind(Recurrence) else question.breadth:
@@ -216,11 +225,11 @@ def by_batches(
             values | {name: each[np.ix_(numbers, picked)] for name, each in (scores or {}).items()},
             _key(seed),
             numbers,
-            np.int64(start),
+            np.int64(first_row + start),
         )
 
     example = arguments(0, 0)
-    identity = ("evaluate", emitted.source, question, groups, one.partial)
+    identity = ("evaluate", emitted.source, question, groups, one.partial, one.noise)
     program, _ = compiled(
         identity, example, lambda: (jax.vmap(one, (None, 0, None, 0, None)), example, None)
     )
@@ -245,6 +254,7 @@ class _OneDraw:
         self.emitted, self.question, self.groups = emitted, question, groups
         self.blocks = [each for each in graph.of_kind(Latent) if not each.is_personal]
         self.personal = [each for each in graph.of_kind(Latent) if each.is_personal]
+        self.noise = _noise(graph, question.node) if isinstance(question, Question) else 0
         self.traits = [each.with_mean for each in graph.of_kind(Trait)]
         self.partial = tuple(
             block.name
@@ -261,7 +271,7 @@ class _OneDraw:
             elif block.name in self.partial:
                 is_known = (place >= 0) & (self.groups == "keep")
                 values[block.name] = jnp.where(is_known[:, None], effects[place], jnp.nan)
-        keys = {x.name: _stream(key, 2, draw, start, at) for at, x in enumerate(self.personal)}
+        keys = {x.name: _stream(key, 0, draw, start, 0, at) for at, x in enumerate(self.personal)}
 
         def run(replaced: Arrays) -> dict[str, Any]:
             supplied = values | dict(replaced)
@@ -270,7 +280,7 @@ class _OneDraw:
         if self.groups == "zero" and self.traits:
             typical = centres(run({}), self.traits)
             values |= {name: row for (name, _), row in zip(self.traits, typical, strict=True)}
-        return self.question.answer(run, _stream(key, 1, draw, start), draw)
+        return self.question.answer(run, _stream(key, 1 + self.noise, draw, start), draw)
 
 
 def _block_height(draws: int) -> int:

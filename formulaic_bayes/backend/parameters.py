@@ -27,7 +27,9 @@ def prior_of(node: Parameter) -> Expression:
         pieces.append(
             call(
                 "priors.Piece",
-                call(form.kernel, *arguments) if form.kernel else None,
+                call(form.kernel, *([node.scales] if form.scaled else arguments))
+                if form.kernel
+                else None,
                 at=None if len(places) == len(node.priors) else _briefly(places),
                 lower=Data(f"{name}.above", lower[places]) if has_lower else None,
                 upper=Data(f"{name}.below", upper[places]) if has_upper else None,

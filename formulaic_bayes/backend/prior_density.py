@@ -11,13 +11,15 @@ from numpyro import handlers
 
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.graph.nodes import Graph, Parameter
 
 
 def log_prior(graph: Graph, emitted: Emitted, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     """Up to a constant. The distribution of group effects is part of the model, so is left out."""
-    free = [node.name for node in graph.of_kind(Parameter) if len(node.free)]
-    unknowns = [*free, *(node.name for node in graph.of_kind(Latent) if not node.is_personal)]
+    free = [
+        node.name for node in graph.of_kind(Parameter) if len(node.free) and not node.is_weights
+    ]
+    unknowns = [node.name for node in graph.unknowns]
 
     def of_draw(data: Any, values: Any) -> jax.Array:
         with handlers.block():

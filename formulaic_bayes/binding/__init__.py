@@ -11,6 +11,7 @@ from formulaic_bayes.binding.learning import RuleBinder
 from formulaic_bayes.binding.measurement import MeasurementBinder
 from formulaic_bayes.binding.predictors import add_predictors
 from formulaic_bayes.binding.priors import apply_priors
+from formulaic_bayes.binding.residuals import correlate_residuals
 from formulaic_bayes.binding.responses import ResponseBinder
 from formulaic_bayes.binding.rows import complete_rows
 from formulaic_bayes.binding.statements import ResponseStatement, classify
@@ -51,6 +52,8 @@ def bind(program: Program, table: Table) -> Bound:
             items, measurement = measurer.close(builder, predictors)
             responses += items
 
+    covarying = [each for each in program.of_kind(Relation) if each.operator == "~~"]
+    correlate_residuals(builder, responses, covarying)
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(
@@ -107,9 +110,7 @@ def _rule_binder(
 
 
 def _formulas(program: Program) -> list[Relation]:
-    formulas = program.of_kind(Relation)
-    for statement in (each for each in formulas if each.operator == "~~"):
-        raise FormulaError("This kind of statement cannot be fitted.", statement.span, "Remove it.")
+    formulas = [each for each in program.of_kind(Relation) if each.operator != "~~"]
     if not formulas:
         raise FormulaError(
             "The formula has no response.", remedy="Add a statement such as `y ~ x`."

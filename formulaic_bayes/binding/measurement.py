@@ -63,7 +63,7 @@ class MeasurementBinder:
         everything = [section for each in sections.values() for section in each]
         self.names, self.priors = list(sections), program.of_kind(PriorStatement)
         self.formulas = [each for each in formulas if each.left not in self.names]
-        self._check_names(everything, formulas)
+        self._check_names(everything, program.of_kind(Relation))
         self.long = long_layout(everything, table)
         if self.long:
             sides = [

@@ -46,6 +46,8 @@ class Parameter(Node):
     With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
     With `origin`, the priors and `near` are for the value less that.
     `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
+    `scales` are the sds of the elements whose prior `is_scaled`. `doubt` reads the draws, and says
+    why they cannot be trusted, if they cannot.
     """
 
     labels: Report
@@ -57,10 +59,17 @@ class Parameter(Node):
     joint: Joint | None = None
     needs_prior: Mapping[int, Error] = field(default_factory=dict)
     origin: Expression = None
+    scales: Expression = None
+    doubt: Callable[[np.ndarray], str] | None = None
 
     @property
     def definition(self) -> Expression:
-        return self.origin
+        return self.origin, self.scales
+
+    @property
+    def is_weights(self) -> bool:
+        """Whether its distribution is part of the model, like a smooth's, and not for setting."""
+        return any(prior.name == "shrunk" for prior in self.priors)
 
     @property
     def free(self) -> np.ndarray:
@@ -190,8 +199,11 @@ class Recurrence(Node):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(Node):
+    """`noise_of` names a likelihood whose random numbers this one's simulations share."""
+
     distribution: Expression
     observed: Data
+    noise_of: str = field(default="", kw_only=True)
 
     @property
     def definition(self) -> Expression:
@@ -210,6 +222,12 @@ class Graph:
 
     def of_kind[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [node for node in self.nodes if isinstance(node, kind)]
+
+    @property
+    def unknowns(self) -> list[Node]:
+        """The nodes whose draws settle all the others, but for persons' traits."""
+        blocks = [node for node in self.of_kind(Latent) if not node.is_personal]
+        return [*self.of_kind(Parameter), *blocks]
 
     @property
     def reported(self) -> list[Node]:

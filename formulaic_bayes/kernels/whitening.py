@@ -78,6 +78,26 @@ def by_band(name: str, prior: Markov, evidence: Evidence) -> Array:
     return _record(name, effects, prior.log_prob(effects) - log_det)
 
 
+def by_weight(
+    name: str, scales: Array, curvature: Array, anchor: Array, weighted: Array, so_far: Array
+) -> Array:
+    """For independent weights, with P = diag(scales)⁻² and b = anchor − so_far @ weighted.
+
+    `curvature` is H's band. Working with weights / scales keeps this stable as a scale nears zero.
+    """
+    size, width = curvature.shape
+    ahead = jnp.minimum(jnp.arange(size)[:, None] + jnp.arange(width), size - 1)
+    band = jnp.eye(1, width) + scales[:, None] * curvature * scales[ahead]
+    pull, z = scales * (anchor - so_far @ weighted), _coordinates(name, (size,))
+    if width > 1:
+        standard, log_det = banded.colour(band, pull, z)
+    else:
+        root = jnp.sqrt(band[:, 0])
+        standard, log_det = (pull / root + z) / root, jnp.log(root).sum()
+    log_density = dist.Normal().log_prob(standard).sum() - log_det
+    return _record(name, scales * standard, log_density)
+
+
 def _coordinates(name: str, shape: tuple[int, ...]) -> Array:
     return numpyro.sample(f"{name}.z", dist.ImproperUniform(dist.constraints.real, (), shape))
 

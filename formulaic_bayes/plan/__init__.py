@@ -6,9 +6,10 @@ from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.plan.centring import choose_centring
 from formulaic_bayes.plan.recurrences import sum_within_runs
 from formulaic_bayes.plan.scaling import decorrelate_coefficients
+from formulaic_bayes.plan.shrinkage import whiten_weights
 from formulaic_bayes.plan.traits import plan_traits
 
-LATER_PASSES = (decorrelate_coefficients, choose_centring, sum_within_runs)
+LATER_PASSES = (whiten_weights, decorrelate_coefficients, choose_centring, sum_within_runs)
 PASSES = (plan_traits, *LATER_PASSES)
 
 

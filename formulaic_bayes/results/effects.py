@@ -19,7 +19,7 @@ from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.scenarios import Attendance
-from formulaic_bayes.syntax.nodes import Chain, Name, Node, Relation
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 
 
 class _Change(NamedTuple):
@@ -92,7 +92,8 @@ def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: A
     as_factor = next(
         (node for node in uses if is_factor_call(node) and name in node.children), None
     )
-    if as_factor or not is_numeric(column):
+    is_monotonic = any(isinstance(x, Call) and x.name == "mo" and name in x.children for x in uses)
+    if as_factor or is_monotonic or not is_numeric(column):
         coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
         low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
         value_of = dict(zip(coded.values(), column, strict=True))

@@ -14,6 +14,7 @@ import xarray as xr
 
 from formulaic_bayes.backend.draws import Draws, chosen_seed
 from formulaic_bayes.errors import UsageError, counted
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.results import criteria, effects, likelihoods, sensitivity
 from formulaic_bayes.results.criteria import Criterion
@@ -43,7 +44,12 @@ class Fit(LearningResults, TraitResults, FitDisplay):
     @cached_property
     def verdict(self) -> Verdict:
         """Whether R-hat, effective sample size and divergences give cause for doubt."""
-        return Verdict.of(self._summary, self.sampled.attempts)
+        verdict, nodes = (
+            Verdict.of(self._summary, self.sampled.attempts),
+            self.model.graph.of_kind(Parameter),
+        )
+        doubts = (node.doubt(self.sampled.values[node.name]) for node in nodes if node.doubt)
+        return replace(verdict, problems=(*verdict.problems, *filter(None, doubts)))
 
     def summary(
         self, labels: str | Iterable[str] | None = None, *, prob: float = 0.95, units: bool = False

@@ -91,8 +91,9 @@ class Query:
                 draws,
                 question,
                 self.groups,
-                self.seed + chunk.start,
+                self.seed,
                 scores,
+                chunk.start,
             ):
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
