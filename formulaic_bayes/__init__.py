@@ -7,6 +7,7 @@ from formulaic_bayes.errors import (
     DataError,
     DataWarning,
     Error,
+    FileError,
     FitWarning,
     FormulaError,
     LimitError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
+    from formulaic_bayes.storage.fits import load
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.therapy import rolling_groups
     from formulaic_bayes.variations import variants
@@ -35,6 +37,7 @@ _HOMES = {
     "consecutive": "results.scenarios",
     "drifting_schedule": "studies.bandits",
     "fit": "model",
+    "load": "storage.fits",
     "rolling_groups": "studies.therapy",
     "rule_text": "components.rules.library",
     "variants": "variations",
@@ -44,6 +47,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Error",
+    "FileError",
     "Fit",
     "FitWarning",
     "FormulaError",
@@ -58,6 +62,7 @@ __all__ = [
     "consecutive",
     "drifting_schedule",
     "fit",
+    "load",
     "rolling_groups",
     "rule_text",
     "variants",

@@ -22,7 +22,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.expressions import Data, call
-from formulaic_bayes.graph.nodes import Latent, Likelihood, Parameter
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import revise
 
@@ -75,6 +75,7 @@ class Model:
     def fit(
         self,
         *,
+        method: str = Settings.method,
         seed: int | None = None,
         chains: int = Settings.chains,
         draws: int = Settings.draws,
@@ -84,12 +85,12 @@ class Model:
         progress: bool | None = None,
         quiet: bool = False,
     ) -> Fit:
-        """Sample the posterior with NUTS.
+        """Sample the posterior with NUTS, or take a fast, approximate look with "laplace".
 
         The progress bar shows in a terminal or notebook unless `progress` says otherwise. `quiet`
         silences it and a healthy verdict; an unhealthy verdict is always a `FitWarning`.
         """
-        settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept)
+        settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept, method)
         check_whole("cores", 1 if cores is None else cores, 1)
         if not self.graph.of_kind(Latent) and not any(
             len(node.free) for node in self.graph.of_kind(Parameter)
@@ -102,13 +103,19 @@ class Model:
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
 
+        from formulaic_bayes.backend.laplace import approximate
         from formulaic_bayes.backend.sampler import sample
         from formulaic_bayes.results.fit import Fit
         from formulaic_bayes.results.verdict import thinning_wanted
 
         shows_progress = False if quiet and progress is None else progress
         judge = partial(thinning_wanted, self.graph)
-        sampled = sample(self.planned, self.emitted, settings, judge, cores, shows_progress)
+        if method == "laplace":
+            # In a model's own coordinates, the mode has every group sd at zero.
+            planned = self.planned if self.plan else planner.plan(self.planned)
+            sampled = approximate(planned, emit(planned), settings)
+        else:
+            sampled = sample(self.planned, self.emitted, settings, judge, cores, shows_progress)
         fitted = Fit(self, sampled)
         if not fitted.verdict.healthy:
             warn(str(fitted.verdict), FitWarning)
@@ -127,13 +134,21 @@ class Model:
         formula = revise(self.program, parse(change), parameters, self.bound.family_names)
         table = self.bound.whole_table
         if data is None:
-            data = Source(table.frame, table.lines)
+            data = Source(table.frame, table.lines) if building else table
         kept: dict[str, Any] = {
             "tables": table.tables,
             "functions": table.functions,
             "plan": self.plan,
         }
         return Model(formula, data, **kept | building)
+
+    def with_graph(self, graph: Graph) -> Model:
+        """This formula and table, with a graph that differs only in its priors."""
+        other = copy(self)
+        other.bound, other.graph = replace(self.bound, graph=graph), graph
+        other.planned = planner.plan(graph) if self.plan else graph
+        other.emitted, other.forward = emit(other.planned), emit(graph)
+        return other
 
     def without_rows(self, held_out: np.ndarray) -> Model:
         """The same model, blind to some outcomes. One compilation serves every choice of rows."""

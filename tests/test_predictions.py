@@ -1,10 +1,14 @@
 """Predictions, likelihoods and effects, against calculations by hand from the draws."""
 
+import subprocess
+import sys
+
 import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import flat
+from invented import invented
 from scipy import stats
 
 import formulaic_bayes as fb
@@ -238,3 +242,94 @@ def test_a_slope_keeps_its_groups_and_follows_a_skewed_column(table):
     np.testing.assert_allclose(pooled(fit.effect("income").draws)[:, 0], expected, rtol=1e-6)
     with pytest.raises(fb.DataError, match="constant within a level"):
         fit.predict(table.head(1).assign(arm="other"))
+
+
+def test_a_grid_may_hold_one_level_of_a_factor(table):
+    fit = invented("y ~ scale(x) * a", table)
+    grid = pd.DataFrame({"x": [-1.0, 0, 4], "a": pd.Categorical(["top"] * 3)})
+    slope = flat(fit, "scale(x)") + flat(fit, "scale(x):a[top]")
+    expected = np.outer(slope, (grid.x - table.x.mean()) / table.x.std())
+    expected += (flat(fit, "Intercept") + flat(fit, "a[top]"))[:, None]
+    np.testing.assert_allclose(pooled(fit.predict(grid)), expected)
+    np.testing.assert_allclose(fit.predict(grid.tail(1)), expected[None, :, 2:])
+    np.testing.assert_allclose(fit.predict_summary(grid.tail(1))["mean"], expected[:, 2].mean())
+
+
+@pytest.mark.parametrize(
+    "terms", ["0 + x*a", "a/b", "I(scale(x)^2)", "poly(x, 2)", "bs(x, df=4)", "(1 | a:b)"]
+)
+def test_fitted_rows_as_new_data_reuse_what_was_learned(table, terms):
+    fit = invented(f"y ~ {terms}", table)
+    in_sample = fit.predict()
+    assert np.ptp(in_sample.values, axis=-1).all()
+    np.testing.assert_allclose(fit.predict(table), in_sample)
+    # These lack some levels, and have another mean and spread.
+    some = table[(table.a != "lo") & (table.x > -1)].iloc[::-1].drop(columns="y")
+    np.testing.assert_allclose(fit.predict(some), in_sample.sel(row=some.index))
+
+
+def test_an_unseen_group_has_one_effect_for_its_rows_and_its_seed(table, monkeypatch):
+    monkeypatch.setattr(evaluate, "_BLOCK_CELLS", 1)
+    fit, rows = invented("y ~ (1 | g)", table), {"g": ["new", "other", *["3"] * 100, "new"]}
+    first, again, reseeded = (pooled(fit.predict(rows, seed=seed)) for seed in (5, 5, 6))
+    np.testing.assert_array_equal(first, again)
+    np.testing.assert_array_equal(first[:, 0], first[:, -1])
+    assert (first[:, 0] != first[:, 1]).all()
+    assert (first[:, 0] != reseeded[:, 0]).all()
+    np.testing.assert_array_equal(first[:, 2], reseeded[:, 2])
+
+
+def test_nested_groups_predict_as_their_expansion_does(table):
+    nested, spelled = (
+        invented(f"y ~ {terms}", table) for terms in ("(x | arm/g)", "(x | arm) + (x | arm:g)")
+    )
+    rows = table.iloc[::7].assign(arm="left")
+    assert nested.predict(rows).equals(spelled.predict(rows))
+
+
+def test_only_a_gap_in_a_predictor_costs_a_new_row(table):
+    fit = invented("y ~ x", table)
+    rows = table.head(3).assign(y=np.nan, z=np.nan, x=[0, np.nan, 1])
+    with pytest.warns(fb.DataWarning, match=r"1 row dropped for missing values \(x: 1\)"):
+        assert list(fit.predict(rows).row) == [0, 2]
+
+
+def test_an_offset_follows_the_new_rows(table):
+    fit = invented("count ~ poisson() + offset(log(z))", table)
+    rows = pd.DataFrame({"z": [0.5, 100], "count": [0, 150]})
+    rates = np.outer(np.exp(flat(fit, "Intercept")), rows.z)
+    np.testing.assert_allclose(pooled(fit.predict(rows)), rates)
+    expected = stats.poisson.logpmf(rows["count"], rates)
+    np.testing.assert_allclose(pooled(fit.log_likelihood(rows)), expected)
+
+
+def test_a_member_listed_twice_in_a_new_row_counts_twice(table):
+    fit = invented("y ~ 0 + mm(visits)", table)
+    effects = flat(fit, "visits.effect")
+    expected = (2 * effects[:, 0] + effects[:, 1]) / 3
+    np.testing.assert_allclose(pooled(fit.predict({"visits": ["1;2;1"]}))[:, 0], expected)
+
+
+MILLION = """
+import resource, sys
+import formulaic_bayes as fb
+from formulaic_bayes.cli import main
+fit, rows, output = sys.argv[1:]
+assert len(fb.load(fit).predict_summary(rows)) == 10**6
+main(["predict", fit, rows, "--output", output])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+@pytest.mark.slow
+def test_a_million_new_rows_need_less_memory_than_their_draws(table, tmp_path):
+    fit, rng = invented("y ~ x + a + (1 | g)", table, draws=200), np.random.default_rng(0)
+    rows = table[["a", "g"]].sample(10**6, replace=True, random_state=0, ignore_index=True)
+    rows = rows.assign(x=rng.normal(size=10**6).round(3), g=rows.g + 2)
+    paths = [tmp_path / name for name in ("fit.nc", "rows.csv", "predicted.csv")]
+    fit.save(paths[0])
+    rows.to_csv(paths[1], index=False)
+    peak = subprocess.check_output([sys.executable, "-c", MILLION, *paths])
+    assert int(peak) < 200 * 10**6 * 8
+    expected = fit.predict(rows.tail(500)).mean(["chain", "draw"])
+    np.testing.assert_allclose(pd.read_csv(paths[2])["mean"].tail(500), expected)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
 from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.errors import UsageError
+from formulaic_bayes.errors import UsageError, suggest
+
+METHODS = ("nuts", "laplace")
+HIGHEST_PARETO_K = 0.7
+_LIBRARIES = ("formulaic_bayes", "numpyro", "jax", "numpy", "scipy", "pandas", "formulae", "arviz")
 
 
 def check_whole(name: str, value: object, least: int) -> None:
@@ -34,8 +41,12 @@ class Settings:
     draws: int = 1000
     warmup: int = 400
     target_accept: float | None = None
+    method: str = "nuts"
 
     def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            remedy = suggest(str(self.method), METHODS, "methods")
+            raise UsageError(f"`method` cannot be {self.method!r}.", remedy=remedy)
         for name, least in (("chains", 1), ("draws", 4), ("warmup", 1)):
             check_whole(name, getattr(self, name), least)
         target = self.target_accept
@@ -51,11 +62,29 @@ class Attempt(NamedTuple):
     draws: int
 
 
+class Weighing(NamedTuple):
+    """An approximation's importance weights: the shape of their tail, and their effective size."""
+
+    pareto_k: float
+    ess: float
+
+
+@cache
+def installed_versions() -> Mapping[str, str]:
+    found = {name: metadata.version(name) for name in _LIBRARIES}
+    return found | {"python": platform.python_version()}
+
+
 @dataclass(frozen=True)
 class Draws:
-    """`values` by node and `statistics` by name, each with axes chain and draw in front."""
+    """`values` by node and `statistics` by name, each with axes chain and draw in front.
+
+    NUTS makes `attempts`; an approximation has a `weighing` instead.
+    """
 
     values: Mapping[str, np.ndarray]
     statistics: Mapping[str, np.ndarray]
     settings: Settings
     attempts: tuple[Attempt, ...]
+    weighing: Weighing | None = None
+    versions: Mapping[str, str] = field(default_factory=installed_versions)

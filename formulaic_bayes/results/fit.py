@@ -12,15 +12,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from formulaic_bayes.backend.draws import Draws, chosen_seed
+from formulaic_bayes.backend.draws import Draws, Weighing, chosen_seed
 from formulaic_bayes.errors import UsageError, counted
 from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.results import criteria, effects, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.hypotheses import satisfied, test
+from formulaic_bayes.results.inference_data import inference_data
 from formulaic_bayes.results.learning import LearningResults
-from formulaic_bayes.results.posterior import Posterior, by_draw, find, safe_name
+from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.predictions import Query, response_named
 from formulaic_bayes.results.summary import as_text, describe, summarise
 from formulaic_bayes.results.verdict import Verdict
@@ -40,33 +41,57 @@ class Fit(LearningResults):
     def seed(self) -> int:
         return self.sampled.settings.seed
 
+    @property
+    def approximate(self) -> bool:
+        return self.sampled.weighing is not None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The software that made the draws."""
+        return dict(self.sampled.versions)
+
     @cached_property
     def verdict(self) -> Verdict:
-        """Whether R-hat, effective sample size and divergences give cause for doubt."""
+        """Whether R-hat, ESS and divergences, or an approximation's Pareto k, raise doubts."""
+        if self.sampled.weighing:
+            return Verdict.of_approximation(self.sampled.weighing)
         return Verdict.of(self._summary, self.sampled.attempts)
 
     def summary(
-        self, labels: str | Iterable[str] | None = None, *, prob: float = 0.95, units: bool = False
+        self,
+        labels: str | Iterable[str] | None = None,
+        *,
+        prob: float = 0.95,
+        units: bool = False,
+        extra: bool | str | Iterable[str] = False,
     ) -> pd.DataFrame:
         """Mean, sd, central interval, ESS and R-hat for each label.
 
         `labels` picks labels, quantities or patterns. Without it, per-unit rows such as each
-        group's effect are left out unless `units` is true.
+        group's effect are left out unless `units` is true. `extra` adds any of the columns
+        "median", "mcse" and "geweke", or if true all three.
         """
         graph = self.model.graph
-        if labels is None and prob == 0.95 and not units:
+        if labels is None and prob == 0.95 and not units and extra is False:
             return self._summary.copy()
         if labels is None:
             entries = (graph.all_labels if units else graph.population_labels).entries
         else:
             names = _listed(labels)
             entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
-        return summarise(self.posterior.stacked(entries), [entry.label for entry in entries], prob)
+        draws, labels = self.posterior.stacked(entries), [entry.label for entry in entries]
+        return summarise(draws, labels, prob, extra, self._weighing)
+
+    @property
+    def _weighing(self) -> Weighing | None:
+        weighing = self.sampled.weighing
+        return weighing and weighing._replace(ess=weighing.ess * self.share)
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
         entries = self.model.graph.population_labels.entries
-        return summarise(self.posterior.stacked(entries), [entry.label for entry in entries])
+        labels = [entry.label for entry in entries]
+        return summarise(self.posterior.stacked(entries), labels, weighing=self._weighing)
 
     def draws(self, label: str) -> xr.DataArray:
         """One label's draws by chain and draw; several labels' draws have a third axis, `label`."""
@@ -74,18 +99,25 @@ class Fit(LearningResults):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The fit as ArviZ reads it: `posterior`, `sample_stats` and `observed_data`."""
-        bound = self.model.bound
-        units = bound.table.frame.index.to_flat_index()
-        observed = {
-            safe_name(each.name): ("unit", each.outcome(bound.table)) for each in bound.responses
-        }
-        groups = {
-            "posterior": self.posterior.dataset(),
-            "sample_stats": xr.Dataset({k: by_draw(v) for k, v in self.sampled.statistics.items()}),
-            "observed_data": xr.Dataset(observed, {"unit": np.asarray(units)}),
-        }
-        return xr.DataTree.from_dict(groups)
+        """The fit as ArviZ reads it. Arrays of draws by rows are computed on first use."""
+        return inference_data(self)
+
+    def save(self, path: Any, *, columns: str | Iterable[str] | None = None) -> None:
+        """Write one netCDF file, for `fb.load`.
+
+        It holds the columns that the formula names, and any further `columns`, or "all".
+        """
+        from formulaic_bayes.storage.fits import save
+
+        save(self, path, columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from formulaic_bayes.storage.fits import reduced
+
+        return reduced(self)
+
+    def __copy__(self) -> Fit:
+        return Fit(self.model, self.sampled, self.conditions)
 
     def predict(
         self,
@@ -253,13 +285,20 @@ class Fit(LearningResults):
             self.model, response, kind, groups, self.seed if seed is None else chosen_seed(seed)
         )
 
-    def __str__(self) -> str:
+    @property
+    def heading(self) -> str:
+        """The formula, the rows used, and where the draws came from."""
         settings = self.sampled.settings
         size = f"{counted(settings.chains, 'chain')} of {settings.draws:,} draws, seed {self.seed}."
+        if self.approximate:
+            count = settings.chains * settings.draws
+            size = f"Approximate: {count:,} draws by Laplace's method, seed {self.seed}."
         if self.conditions:
             size += f" Only the {self.share:.1%} with {' & '.join(self.conditions)} are used."
-        heading = "\n".join([str(self.model.program), *self.model.bound.notes, size])
-        return "\n\n".join([heading, as_text(self._summary), str(self.verdict)])
+        return "\n".join([str(self.model.program), *self.model.bound.notes, size])
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.heading, as_text(self._summary), str(self.verdict)])
 
     __repr__ = __str__
 

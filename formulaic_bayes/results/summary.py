@@ -2,18 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.errors import UsageError
+from formulaic_bayes.backend.draws import Weighing
+from formulaic_bayes.errors import UsageError, suggest
+
+EXTRAS = ("median", "mcse", "geweke")
+_DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
+_STYLES = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "mcse": ".2g", "geweke": ".2f"}
+_SHORTEST_STRETCH = 10
 
 
-def summarise(draws: np.ndarray, labels: Sequence[str], prob: float = 0.95) -> pd.DataFrame:
-    """From quantities by chains by draws. The interval is equal-tailed."""
-    table = describe(draws.reshape(len(draws), -1), labels, prob).drop(columns="median")
-    return table.join(diagnose(draws, labels))
+def summarise(
+    draws: np.ndarray,
+    labels: Sequence[str],
+    prob: float = 0.95,
+    extra: bool | str | Iterable[str] = False,
+    weighing: Weighing | None = None,
+) -> pd.DataFrame:
+    """From quantities by chains by draws. The interval is equal-tailed.
+
+    Draws with a `weighing` come from no chain, so the chains' diagnostics are NaN.
+    """
+    wanted, table = _extras(extra), describe(draws.reshape(len(draws), -1), labels, prob)
+    median = table.pop("median")
+    if weighing:
+        table[_DIAGNOSTICS] = np.nan
+        error = table["sd"] / np.sqrt(weighing.ess)
+        further = {"median": median, "mcse": error, "geweke": np.nan}
+        table = table.assign(**{name: further[name] for name in wanted})
+        return table.rename_axis(columns="approximate")
+    measures = {"median": lambda _: median, "mcse": monte_carlo_error, "geweke": geweke}
+    return table.join(diagnose(draws, labels)).assign(**{x: measures[x](draws) for x in wanted})
+
+
+def _extras(extra: bool | str | Iterable[str]) -> list[str]:
+    if isinstance(extra, bool):
+        return list(EXTRAS) if extra else []
+    wanted = [extra] if isinstance(extra, str) or not isinstance(extra, Iterable) else list(extra)
+    for name in (name for name in wanted if name not in EXTRAS):
+        remedy = suggest(str(name), EXTRAS, "further columns")
+        raise UsageError(f"A summary has no further column {name!r}.", remedy=remedy)
+    return wanted
+
+
+def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
+    """The standard error of the mean over the last two axes, chain and draw."""
+    from arviz_stats.base import array_stats
+
+    error = np.ptp(draws, axis=(-2, -1)).astype(float)
+    if (varies := error > 0).any():
+        error[varies] *= array_stats.mcse(draws[varies] / error[varies][:, None, None])
+    return error
+
+
+def geweke(draws: np.ndarray) -> np.ndarray:
+    """The z of a chain's first tenth against its last half (Geweke 1992), for the worst chain."""
+    length = draws.shape[2]
+    if length // 10 < _SHORTEST_STRETCH:
+        return np.full(len(draws), np.nan)
+    early, late = draws[:, :, None, : length // 10], draws[:, :, None, length // 2 :]
+    error = np.hypot(monte_carlo_error(early), monte_carlo_error(late))
+    z = (early.mean(axis=(2, 3)) - late.mean(axis=(2, 3))) / np.where(error > 0, error, np.nan)
+    return z[np.arange(len(z)), np.abs(z).argmax(axis=1)]
 
 
 def describe(draws: np.ndarray, labels: Sequence[str], prob: float) -> pd.DataFrame:
@@ -37,7 +91,7 @@ def diagnose(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
     """Rank-normalised ESS and split R-hat (Vehtari et al. 2021); NaN for a fixed value."""
     from arviz_stats.base import array_stats
 
-    table = pd.DataFrame(np.nan, pd.Index(labels, name="label"), ["ess_bulk", "ess_tail", "r_hat"])
+    table = pd.DataFrame(np.nan, pd.Index(labels, name="label"), _DIAGNOSTICS)
     varies = np.ptp(draws, axis=(1, 2)) > 0
     if varies.any():
         # ArviZ takes a tiny range for a constant, whatever the quantity's units.
@@ -53,14 +107,16 @@ def diagnose(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
 
 def as_text(summary: pd.DataFrame) -> str:
     """A summary with each row's estimates shown to the precision that its sd warrants."""
-    estimates = summary.columns.drop(["ess_bulk", "ess_tail", "r_hat"])
+    if summary.columns.name == "approximate":
+        summary = summary.dropna(axis="columns", how="all")
+    estimates = summary.columns.drop(list(_STYLES), errors="ignore")
     shown = summary.astype(object)
     for label, row in summary.iterrows():
         decimals = 2 - int(np.floor(np.log10(row["sd"]))) if 0 < row["sd"] < np.inf else 99
         style = f".{max(decimals, 0)}f" if -6 < decimals < 8 else ".4g"
         shown.loc[label, estimates] = [format(value, style) for value in row[estimates]]
-    for column, style in (("ess_bulk", ".0f"), ("ess_tail", ".0f"), ("r_hat", ".3f")):
+    for column in summary.columns.drop(estimates):
         shown[column] = [
-            "" if np.isnan(value) else format(value, style) for value in summary[column]
+            "" if np.isnan(value) else format(value, _STYLES[column]) for value in summary[column]
         ]
     return shown.to_string(index_names=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import Attempt
+from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Attempt, Weighing
 from formulaic_bayes.errors import counted
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.results.posterior import Posterior
@@ -23,11 +23,14 @@ _MOST_THINNING = 5
 
 @dataclass(frozen=True)
 class Verdict:
+    """An approximation has a `pareto_k` and no R-hat, and its `ess` is that of its weights."""
+
     r_hat: float
     ess: float
     divergences: int
     problems: tuple[str, ...]
     retries: tuple[str, ...]
+    pareto_k: float | None = None
 
     @classmethod
     def of(cls, summary: pd.DataFrame, attempts: tuple[Attempt, ...]) -> Verdict:
@@ -66,6 +69,21 @@ class Verdict:
         figures = float(r_hats.max()), float(sizes.min()), last.divergences
         return cls(*figures, tuple(problems), tuple(retries))
 
+    @classmethod
+    def of_approximation(cls, weighing: Weighing) -> Verdict:
+        problems = []
+        if not weighing.pareto_k <= HIGHEST_PARETO_K:
+            problems.append(
+                f"Pareto k is above {HIGHEST_PARETO_K}, so the posterior is too far from normal "
+                'to be corrected by weights. Fit with `method="nuts"`.'
+            )
+        elif weighing.ess < LOWEST_ESS:
+            problems.append(
+                f"The draws are worth only {weighing.ess:.0f} independent ones. "
+                'Take more draws, or fit with `method="nuts"`.'
+            )
+        return cls(math.nan, weighing.ess, 0, tuple(problems), (), weighing.pareto_k)
+
     @property
     def healthy(self) -> bool:
         return not self.problems
@@ -76,6 +94,13 @@ class Verdict:
             f"{counted(self.divergences, 'divergence')}."
         )
         headline = "The fit is healthy" if self.healthy else "Do not trust this fit yet"
+        if self.pareto_k is not None:
+            figures = f"Pareto k {self.pareto_k:.2f}, ESS {self.ess:,.0f}."
+            headline = (
+                "This approximate fit passes its check"
+                if self.healthy
+                else "Do not trust this approximate fit"
+            )
         return "\n".join([f"{headline}: {figures}", *self.problems, *self.retries])
 
     __repr__ = __str__

@@ -1,0 +1,196 @@
+"""Laplace's approximation in the sampler's coordinates, checked by importance sampling.
+
+Effects are whitened by their conditional posterior, so the joint mode lies near the marginal one,
+and no sd collapses to zero. What bias remains is taken out by moving the centre to where the
+gradient is zero on average over the approximation, as variational Bayes would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from formulaic_bayes.backend.compiling import compiled, precision
+from formulaic_bayes.backend.density import Density
+from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
+from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.normal import Shape, dense_places
+from formulaic_bayes.backend.transitions import Programs, longest_run
+from formulaic_bayes.errors import SamplingError
+from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.plan.evidence import Probe
+
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+_FEWEST_PROPOSALS = 3000
+_WIDE_SHARE = 0.25
+_FIRST_STEP = 1e-4
+_REFITS = 3
+_CORRECTIONS = 2
+_PAIRS = 16
+_REMEDY = 'Use `method="nuts"`.'
+
+
+def approximate(graph: Graph, emitted: Emitted, settings: Settings) -> Draws:
+    with precision(), np.errstate(all="ignore"):
+        return _Approximation(graph, emitted, settings).run()
+
+
+class _Approximation:
+    def __init__(self, graph: Graph, emitted: Emitted, settings: Settings) -> None:
+        def build() -> Any:
+            density = Density(emitted)
+            examples = (dict(emitted.data), np.zeros(density.dimension))
+            return jax.value_and_grad(density.potential, 1), examples, density.sizes
+
+        self.program, sizes = compiled(("gradient", emitted.source), dict(emitted.data), build)
+        self.programs, self.settings = Programs(graph, emitted), settings
+        self.data, self.dimension = jax.device_put(dict(emitted.data)), sum(sizes.values())
+        self.dense = dense_places(sizes, {node.name for node in graph.of_kind(Parameter)})
+
+    def run(self) -> Draws:
+        centre = np.zeros(self.dimension)
+        if not np.isfinite(self.potential(centre)[0]):
+            cause = "The data are impossible, or the density overflows, at the starting point."
+            raise SamplingError(cause, remedy=_REMEDY)
+        centre = _descend(self.potential, centre, 200)
+        for _ in range(_REFITS if self.programs.whitened else 0):
+            self._refit_whitening(centre[None])
+            centre = _descend(self.potential, centre, 200)
+        shape = self._shape(centre, np.full(self.dimension, _FIRST_STEP))
+        centre = self._recentred(centre, shape, np.zeros((1, self.dimension)))
+        noise = np.random.default_rng([self.settings.seed, 0]).normal(size=(_PAIRS, self.dimension))
+        noise /= np.sqrt((noise**2).mean(axis=0))
+        noise = np.concatenate([noise, -noise])
+        for _ in range(_CORRECTIONS):
+            shape = self._shape(centre, np.minimum(shape.scale, 1))
+            centre = self._recentred(centre, shape, noise)
+            if self.programs.whitened:
+                self._refit_whitening(centre + shape(noise))
+                centre = self._recentred(centre, shape, noise)
+        return self._draws(centre, self._shape(centre, np.minimum(shape.scale, 1)))
+
+    def potential(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = map(np.asarray, self.program(self.data, position))
+        is_finite = np.isfinite(value) and np.isfinite(gradient).all()
+        return (float(value), gradient) if is_finite else (np.inf, np.full(len(position), np.nan))
+
+    def _shape(self, centre: np.ndarray, steps: np.ndarray) -> Shape:
+        """Over steps of one sd the curvature describes the bulk; shorter ones stay in bounds."""
+        for shortening in (1, 1e-3):
+            try:
+                return Shape.at(
+                    lambda x: self.potential(x)[1], centre, steps * shortening, self.dense
+                )
+            except FloatingPointError:
+                continue
+        raise SamplingError("The posterior has no finite curvature at its mode.", remedy=_REMEDY)
+
+    def _recentred(self, centre: np.ndarray, shape: Shape, noise: np.ndarray) -> np.ndarray:
+        """The centre at which these draws have the least mean potential."""
+        departures = shape(noise)
+
+        def mean_potential(shift: np.ndarray) -> tuple[float, np.ndarray]:
+            values, gradients = zip(
+                *map(self.potential, centre + shape(shift) + departures), strict=True
+            )
+            return float(np.mean(values)), shape.pull_back(np.mean(gradients, axis=0))
+
+        return centre + shape(_descend(mean_potential, np.zeros(len(centre)), 20))
+
+    def _refit_whitening(self, positions: np.ndarray) -> None:
+        """As in warm-up, a refit that lands somewhere far worse is undone."""
+        program, before = self.programs.probe(), self.data
+        probes = (Probe.of(*jax.device_get(program(before, at))) for at in positions)
+        total = reduce(partial(jax.tree.map, np.add), probes)
+        probe = jax.tree.map(lambda each: each / len(positions), total)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
+            return
+        ceiling = self.potential(positions[0])[0] + 5 * self.dimension
+        for block in self.programs.whitened:
+            self.data = self.data | jax.device_put(block.refit(probe))
+        if not self.potential(positions[0])[0] < ceiling:
+            self.data = before
+
+    def _draws(self, centre: np.ndarray, shape: Shape) -> Draws:
+        """A share of the proposals is wider, so that a slightly heavy tail has tame weights."""
+        settings, size, height = self.settings, self.dimension, longest_run(self.dimension)
+        wanted = settings.chains * settings.draws
+        plain, width = max(wanted, _FEWEST_PROPOSALS), 1 + 2 / np.sqrt(size)
+        total = round(plain / (1 - _WIDE_SHARE))
+
+        def noise_of(number: int) -> np.ndarray:
+            generator = np.random.default_rng([settings.seed, 1, number])
+            return generator.normal(0, 1 if number < plain else width, size)
+
+        def proposals(numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            """Each is made again from its number, so that all need not be held at once."""
+            for start in range(0, len(numbers), height):
+                noise = np.array(list(map(noise_of, numbers[start : start + height])))
+                yield noise, centre + shape(noise)
+
+        lp, squares = np.transpose(
+            [
+                (-self.potential(position)[0], z @ z)
+                for batch in proposals(np.arange(total))
+                for z, position in zip(*batch, strict=True)
+            ]
+        )
+        log_proposal = np.logaddexp(
+            np.log1p(-_WIDE_SHARE) - squares / 2,
+            np.log(_WIDE_SHARE) - squares / (2 * width**2) - size * np.log(width),
+        )
+        picked, weighing = _resampled(lp - log_proposal, wanted, settings.seed)
+        report, values = self.programs.report(), dict[str, list[np.ndarray]]()
+        for _, positions in proposals(picked):
+            padded = np.resize(positions, (height, self.dimension))
+            for name, rows in jax.device_get(report(self.data, padded)).items():
+                values.setdefault(name, []).append(rows[: len(positions)])
+
+        def by_chain(rows: np.ndarray) -> np.ndarray:
+            return rows.reshape(settings.chains, settings.draws, *rows.shape[1:])
+
+        joined = {name: by_chain(np.concatenate(values.pop(name))) for name in list(values)}
+        return Draws(joined, {"lp": by_chain(lp[picked])}, settings, (), weighing)
+
+
+def _descend(objective: Objective, start: np.ndarray, iterations: int) -> np.ndarray:
+    """L-BFGS. Its line search backs away from a high wall, but not from an infinite one."""
+    first = objective(start)[0]
+    if not np.isfinite(first):
+        return start
+
+    def walled(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(x)
+        wall = 1e4 + abs(first)
+        return (value - first, gradient) if value - first < wall else (wall, np.zeros(len(x)))
+
+    options = {"maxiter": iterations, "gtol": 1e-3, "ftol": 1e-10, "maxls": 40}
+    return minimize(walled, start, jac=True, method="L-BFGS-B", options=options).x
+
+
+def _resampled(log_ratios: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, Weighing]:
+    """Systematic resampling under Pareto-smoothed weights (Vehtari et al. 2024).
+
+    Weights with too heavy a tail would leave a handful of distinct draws, so the first
+    proposals are then taken as they are.
+    """
+    from arviz_stats.base import array_stats
+
+    possible = np.flatnonzero(np.isfinite(log_ratios))
+    if len(possible) < len(log_ratios) / 2:
+        raise SamplingError("Most of the approximation's draws are impossible.", remedy=_REMEDY)
+    log_weights, pareto_k = array_stats.psislw(-log_ratios[possible], axis=-1)
+    weights, generator = softmax(log_weights), np.random.default_rng([seed, 2])
+    weighing = Weighing(float(pareto_k), min(float(1 / (weights**2).sum()), count))
+    if not pareto_k <= HIGHEST_PARETO_K:
+        return np.resize(possible, count), weighing
+    marks = (np.arange(count) + generator.uniform()) / count
+    picked = np.searchsorted(np.cumsum(weights)[:-1], marks)
+    return generator.permutation(possible[picked]), weighing

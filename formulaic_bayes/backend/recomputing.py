@@ -1,0 +1,56 @@
+"""What the unplanned model makes of draws that it is handed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+
+from formulaic_bayes.backend.compiling import compiled, precision
+from formulaic_bayes.backend.density import Arrays
+from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+
+
+def log_densities(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
+    """For each draw, the log density of the data, and that of the unknowns up to a constant."""
+
+    def totals(sites: dict[str, Any]) -> jax.Array:
+        found = jnp.zeros(2)
+        for site in (each for each in sites.values() if each["type"] == "sample"):
+            log_density = jnp.sum(site["fn"].log_prob(site["value"]))
+            found = found.at[int(not site["is_observed"])].add(log_density)
+        return found
+
+    return _at_each_draw(graph, emitted, draws, "log densities", totals)
+
+
+def derived(graph: Graph, emitted: Emitted, draws: Arrays, names: list[str]) -> Arrays:
+    """The values of nodes that follow from the unknowns."""
+
+    def values(sites: dict[str, Any]) -> Arrays:
+        return {name: sites[name]["value"] for name in names}
+
+    return _at_each_draw(graph, emitted, draws, ("derived", names), values)
+
+
+def _at_each_draw(
+    graph: Graph, emitted: Emitted, draws: Arrays, purpose: object, read: Callable[[Any], Any]
+) -> Any:
+    def run(data: Arrays, unknowns: Arrays) -> Any:
+        def one(values: Arrays) -> Any:
+            with handlers.block():
+                model = handlers.substitute(emitted.load(), values)
+                return read(handlers.trace(model).get_trace(data))
+
+        return jax.lax.map(one, unknowns)
+
+    nodes = (*graph.of_kind(Parameter), *graph.of_kind(Latent))
+    arguments = (dict(emitted.data), {node.name: draws[node.name] for node in nodes})
+    program, _ = compiled((purpose, emitted.source), arguments, lambda: (run, arguments, None))
+    with precision():
+        return jax.device_get(program(*arguments))

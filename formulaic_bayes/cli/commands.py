@@ -1,0 +1,152 @@
+"""What each command does. Each returns whether its result can be trusted."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import formulaic_bayes as fb
+from formulaic_bayes.cli import output
+from formulaic_bayes.cli.paths import check_outputs, read_formula, side_tables
+from formulaic_bayes.errors import FitWarning, UsageError, warn
+from formulaic_bayes.syntax.parser import parse
+
+if TYPE_CHECKING:
+    from formulaic_bayes import Fit, Model
+
+_SAMPLING = ("method", "seed", "chains", "draws", "warmup", "target_accept", "cores")
+
+
+def fit(options: Namespace) -> bool:
+    inputs = [options.formula, options.data, *side_tables(options.table).values()]
+    check_outputs([options.save, options.output], inputs)
+    if options.columns and not options.save:
+        raise UsageError("`--columns` says what to save.", remedy="Add `--save FILE`.")
+    model = _model(options)
+    columns = "all" if options.columns == ["all"] else options.columns
+
+    from formulaic_bayes.results.posterior import find
+    from formulaic_bayes.storage.fits import check_destination
+    from formulaic_bayes.storage.tables import further_columns
+
+    # Every mistake is found before the sampling, which may be long.
+    for label in options.label or ():
+        find(model.graph, label)
+    if options.save:
+        check_destination(options.save)
+        further_columns(model.bound.whole_table, columns)
+    settings = {x: getattr(options, x) for x in _SAMPLING if getattr(options, x) is not None}
+    progress = sys.stderr.isatty() and not options.quiet
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        fitted = model.fit(**settings, quiet=True, progress=progress)
+    try:
+        if options.save:
+            fitted.save(options.save, columns=columns)
+    finally:
+        # The estimates outlive a full disk.
+        _summarise(fitted, options)
+    return fitted.verdict.healthy
+
+
+def show(options: Namespace) -> bool:
+    if options.data is None and "~" in options.formula and not options.formula.endswith(".nc"):
+        raise UsageError("A formula needs a table.", remedy="Write `show FORMULA DATA`.")
+    model = fb.load(options.formula).model if options.data is None else _model(options)
+    print(model.code().rstrip() if options.code else model.graph if options.graph else model)
+    return True
+
+
+def summary(options: Namespace) -> bool:
+    check_outputs([options.output], [options.fit])
+    fitted = fb.load(options.fit)
+    _summarise(fitted, options)
+    return fitted.verdict.healthy
+
+
+def predict(options: Namespace) -> bool:
+    """One line for each row of the table, with no estimates where a value was missing."""
+    tables = side_tables(options.table)
+    check_outputs([options.output], [options.fit, options.data, *tables.values()])
+    fitted = fb.load(options.fit)
+
+    import pandas as pd
+
+    from formulaic_bayes.data.table import Table
+
+    asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
+    bound, is_new = fitted.model.bound, options.data is not None
+    source = Table.read(options.data, tables, bound.table.functions) if is_new else bound.whole_table
+    numbers = pd.RangeIndex(1, len(source) + 1, name="row")
+    kept = [source.column_named(name).set_axis(numbers) for name in options.keep]
+    if is_new:
+        source = replace(source, frame=source.frame.set_axis(numbers), title="the new table")
+        table = fitted.predict_summary(source, **asked)
+    else:
+        table = fitted.predict_summary(tables=tables, **asked).set_axis(numbers[bound.rows])
+    _write(pd.concat([*kept, table.reindex(numbers)], axis="columns"), fitted, options)
+    return fitted.verdict.healthy
+
+
+def compare(options: Namespace) -> bool:
+    check_outputs([options.output], [*options.fits, options.data])
+    fits = {path: fb.load(path, data=options.data) for path in options.fits}
+    table = fb.compare(fits, options.criterion, by=options.by, refit=options.refit)
+    table["healthy"] = [fits[path].verdict.healthy for path in table.index]
+    for path, each in fits.items():
+        _caution(each, f"{path}: ")
+    table = table.rename_axis("fit")
+    text = table.to_string(float_format="{:.2f}".format)
+    output.write(table, {"criterion": options.criterion}, options, text)
+    return bool((table["reliable"] & table["healthy"]).all())
+
+
+def report(options: Namespace) -> bool:
+    check_outputs([options.output], [options.fit])
+    fitted: Any = fb.load(options.fit)
+    fitted.report(options.output)
+    _caution(fitted)
+    return bool(fitted.verdict.healthy)
+
+
+def _model(options: Namespace) -> Model:
+    formula = read_formula(options.formula)
+    parse(formula)  # A typo need not wait for pandas to load.
+    return fb.Model(formula, options.data, tables=side_tables(options.table), plan=options.plan)
+
+
+def _summarise(fitted: Fit, options: Namespace) -> None:
+    from formulaic_bayes.results.summary import as_text
+
+    table = fitted.summary(
+        options.label, prob=options.prob, units=options.units, extra=options.extra
+    )
+    if output.chosen_format(options) != "text":
+        return _write(table, fitted, options)
+    if options.output:
+        _caution(fitted)
+    text = "\n\n".join([fitted.heading, as_text(table), str(fitted.verdict)])
+    return output.write(table, {}, options, text)
+
+
+def _write(table: Any, fitted: Fit, options: Namespace) -> None:
+    """A fit's table as CSV or JSON."""
+    facts = {
+        "formula": str(fitted.model.program),
+        "method": fitted.sampled.settings.method,
+        "seed": fitted.seed,
+        "prob": options.prob,
+        "healthy": fitted.verdict.healthy,
+        "verdict": str(fitted.verdict),
+    }
+    if fitted.approximate:
+        table.insert(table.shape[1], "approximate", True, allow_duplicates=True)
+    _caution(fitted)
+    output.write(table, facts, options)
+
+
+def _caution(fitted: Fit, prefix: str = "") -> None:
+    if fitted.approximate or not fitted.verdict.healthy:
+        warn(f"{prefix}{fitted.verdict}", FitWarning)

@@ -1,0 +1,51 @@
+"""The files that a command names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.storage.writing import as_path, writable
+
+
+def read_formula(argument: str) -> str:
+    if "~" in argument and not os.path.isfile(argument):  # noqa: PTH113 (Path raises on long text)
+        return argument
+    try:
+        return Path(argument).read_text(encoding="utf-8-sig")
+    except OSError as failure:
+        cause = f"`{argument}` has no `~`, and cannot be read as a file: {failure.strerror}."
+        raise UsageError(
+            cause, remedy="Quote a formula, as in 'y ~ x', or check the path."
+        ) from None
+    except UnicodeDecodeError:
+        cause = f"`{argument}` is not UTF-8 text."
+        raise UsageError(cause, remedy="Save the formula as plain text in UTF-8.") from None
+
+
+def side_tables(pairs: Iterable[str]) -> dict[str, str]:
+    tables = {}
+    for pair in pairs:
+        name, equals, path = pair.partition("=")
+        if not equals:
+            raise UsageError(
+                f"`--table {pair}` names no table.", remedy="Write `--table NAME=FILE`."
+            )
+        tables[name] = path
+    return tables
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Each can be written, and is neither an input, under any name, nor another output."""
+    read = [path for each in inputs if each and os.path.exists(path := as_path(each))]  # noqa: PTH110
+    written: set[Path] = set()
+    for name in (each for each in outputs if each is not None):
+        target = writable(name)
+        if target.exists() and any(map(target.samefile, read)):
+            cause = f"`{name}` is an input of this command, and would be overwritten."
+            raise UsageError(cause, remedy="Choose another name for the output.")
+        if target in written:
+            raise UsageError(f"`{name}` would be written twice.", remedy="Use two names.")
+        written.add(target)

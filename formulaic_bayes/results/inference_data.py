@@ -1,0 +1,96 @@
+"""A fit as ArviZ reads it. Arrays of draws by rows are computed when their values are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from formulaic_bayes import limits
+from formulaic_bayes.results.criteria import Units
+from formulaic_bayes.results.posterior import by_draw, safe_name
+
+if TYPE_CHECKING:
+    from formulaic_bayes.results.fit import Fit
+
+_RIPPLE = 1e-10
+
+
+class _Deferred(BackendArray):
+    def __init__(self, shape: tuple[int, ...], compute: Callable[[], Any]) -> None:
+        self.shape, self.dtype, self._compute = shape, np.dtype(float), compute
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return np.asarray(self._compute(), dtype=float).reshape(self.shape)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._values.__getitem__)
+
+    def __deepcopy__(self, _: object) -> _Deferred:
+        return self
+
+
+def inference_data(fit: Fit) -> xr.DataTree:
+    bound, (chains, draws) = fit.model.bound, fit.posterior.shape
+    names = [_variable(each.name) for each in bound.responses]
+    by_unit = {"unit": _unit_labels(bound.table.frame.index)}
+    shape = (chains, draws, len(bound.table))
+
+    def deferred(arrays: dict[str, Callable[[], Any]]) -> xr.Dataset:
+        variables = {
+            name: xr.Variable(
+                ("chain", "draw", "unit"), indexing.LazilyIndexedArray(_Deferred(shape, compute))
+            )
+            for name, compute in arrays.items()
+        }
+        return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **by_unit})
+
+    responses = dict(zip(names, bound.responses, strict=True))
+    observed = {name: ("unit", each.outcome(bound.table)) for name, each in responses.items()}
+    replicated: dict[str, Callable[[], Any]] = {
+        name: partial(fit.predict, kind="response", response=each.name)
+        for name, each in responses.items()
+    }
+    scored = names[0] if len(names) == 1 else "joint"
+    groups = {
+        "posterior": fit.posterior.dataset(),
+        "sample_stats": xr.Dataset({k: by_draw(v) for k, v in fit.sampled.statistics.items()}),
+        "observed_data": xr.Dataset(observed, by_unit),
+        "posterior_predictive": deferred(replicated),
+        "log_likelihood": deferred({scored: partial(_log_likelihood, fit)}),
+    }
+    method = "laplace (approximate)" if fit.approximate else "nuts"
+    groups["posterior"].attrs = {"inference_library": "formulaic_bayes", "method": method}
+    return xr.DataTree.from_dict(groups)
+
+
+def _variable(response: str) -> str:
+    """A variable named like an axis would vanish."""
+    return f"`{response}`" if response in ("chain", "draw", "unit") else safe_name(response)
+
+
+def _unit_labels(index: pd.Index) -> np.ndarray:
+    """The table's index where xarray can select by it and save it, and otherwise positions."""
+    is_plain = index.inferred_type in ("integer", "string", "floating")
+    return np.array(index.tolist()) if is_plain and index.is_unique else np.arange(len(index))
+
+
+def _log_likelihood(fit: Fit) -> np.ndarray:
+    count, units = int(np.prod(fit.posterior.shape)), Units(fit, None)
+    remedy = "Use `fit.loo()`, which works through the rows in blocks."
+    limits.enforce(count * len(units.index), limits.RESULT_CELLS, "draws times rows", remedy)
+    values, start = np.empty((count, len(units.index))), 0
+    for block in units.blocks():
+        # ArviZ refuses a unit that no unknown affects, such as a learner's first choice.
+        ripple = np.outer(np.linspace(-_RIPPLE, _RIPPLE, count), np.ptp(block, axis=0) == 0)
+        values[:, start : start + block.shape[1]] = block + ripple
+        start += block.shape[1]
+    return values

@@ -1,0 +1,156 @@
+"""A fit as plain data, and back."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from formulaic_bayes.backend.draws import Attempt, Draws, Settings, Weighing
+from formulaic_bayes.errors import DataWarning, Error, FileError, UsageError, listing
+from formulaic_bayes.model import Model
+from formulaic_bayes.results.fit import Fit
+from formulaic_bayes.storage import frames, netcdf, pairing, tables
+from formulaic_bayes.storage.netcdf import Contents
+from formulaic_bayes.storage.writing import as_path, replacing, writable
+
+type Functions = Mapping[str, Callable[..., Any]]
+
+
+def save(fit: Fit, path: Any, columns: tables.Columns) -> None:
+    check_destination(path)
+    encoded = netcdf.encode(_pack(fit, columns))
+    try:
+        _read(io.BytesIO(encoded), "the file", _functions_of(fit))
+    except FileError as failure:
+        cause = f"This fit was not saved, because it would not open again. {failure.cause}"
+        remedy = 'Try `columns="all"`, and see that any `functions` always give the same values.'
+        raise FileError(cause, remedy=remedy) from failure
+    with replacing(path) as file:
+        file.write(encoded)
+
+
+def load(path: Any, *, functions: Functions | None = None, data: Any = None) -> Fit:
+    """Open a fit that `Fit.save` wrote.
+
+    `functions` are those that the formula calls, which no file can hold. `data` is the table that
+    was fitted, for the sake of columns that were not saved.
+    """
+    try:
+        with as_path(path).open("rb") as file:
+            return _read(file, str(path), functions or {}, data)
+    except OSError as failure:
+        cause = f"`{path}` cannot be opened: {failure.strerror}."
+        raise FileError(cause, remedy="Check the path.") from None
+
+
+def check_destination(path: Any) -> None:
+    """A slip such as `save("data.csv")` must not cost the data."""
+    target = writable(path)
+    if target.suffix.lower() != ".nc" and target.exists():
+        with target.open("rb") as file:
+            if file.read(len(netcdf.SIGNATURE)) not in (b"", netcdf.SIGNATURE):
+                cause = f"`{path}` exists, and is not a saved fit."
+                raise FileError(cause, remedy="Choose another name, such as `fit.nc`.")
+
+
+def reduced(fit: Fit) -> tuple[Any, ...]:
+    """For `pickle`: the bytes of a file with every column, and the functions."""
+    return _from_bytes, (netcdf.encode(_pack(fit, "all")), _functions_of(fit))
+
+
+def _from_bytes(encoded: bytes, functions: Functions) -> Fit:
+    return _read(io.BytesIO(encoded), "the pickled fit", functions)
+
+
+def _functions_of(fit: Fit) -> Functions:
+    table = fit.model.bound.whole_table
+    return {x: table.functions[x] for x in tables.functions_called(fit.model.program, table)}
+
+
+def _pack(fit: Fit, columns: tables.Columns) -> Contents:
+    model, sampled, writer = fit.model, fit.sampled, frames.Writer()
+    arrays: dict[str, np.ndarray] = {}
+
+    def stored(array: np.ndarray) -> dict[str, Any]:
+        variable = f"draws{len(arrays)}" if array.size else None
+        if variable:
+            arrays[variable] = array.astype(np.int8) if array.dtype == bool else array
+        return {"variable": variable, "dtype": array.dtype.name, "shape": array.shape}
+
+    manifest = {
+        "formula": model.formula,
+        "plan": bool(model.plan),
+        "functions": list(_functions_of(fit)),
+        "tables": tables.describe(model.program, model.bound.whole_table, columns, writer),
+        "settings": asdict(sampled.settings),
+        "attempts": [each._asdict() for each in sampled.attempts],
+        "weighing": sampled.weighing and {k: str(v) for k, v in sampled.weighing._asdict().items()},
+        "conditions": fit.conditions,
+        "versions": dict(sampled.versions),
+        "values": [
+            pairing.describe(model.graph, name) | stored(each)
+            for name, each in sampled.values.items()
+        ],
+        "statistics": {name: stored(each) for name, each in sampled.statistics.items()},
+        "witness": pairing.witness(model, sampled.values),
+    }
+    title = "Approximate draws, by Laplace's method" if fit.approximate else "Draws by NUTS"
+    return Contents(manifest, arrays | writer.arrays(), title)
+
+
+def _read(file: BinaryIO, name: str, functions: Functions, data: Any = None) -> Fit:
+    try:
+        return _unpack(netcdf.decode(file, name), name, functions, data)
+    except (Error, MemoryError):
+        raise
+    except Exception as failure:  # HDF5, JSON and pandas each have their own errors.
+        cause = f"`{name}` is damaged or incomplete: {failure}"
+        raise FileError(cause, remedy="Copy it again from its source, or refit.") from failure
+
+
+def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> Fit:
+    manifest, arrays, _ = contents
+    if lacking := [each for each in manifest["functions"] if each not in functions]:
+        raise UsageError(
+            f"The formula in `{name}` calls {listing(lacking)}, and a file cannot hold functions.",
+            remedy=f'Write `fb.load(path, functions={{"{lacking[0]}": ...}})`.',
+        )
+
+    def array(stored: Mapping[str, Any]) -> np.ndarray:
+        found = arrays[stored["variable"]] if stored["variable"] else np.zeros(0)
+        return found.astype(stored["dtype"], copy=False).reshape(stored["shape"])
+
+    table = tables.restore(manifest["tables"], frames.Reader(arrays), functions, data)
+    saved = manifest["values"]
+    try:
+        # The table's faults were reported when it was fitted.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            model = Model(manifest["formula"], table, plan=manifest["plan"])
+        model, values = pairing.pair(model, saved, list(map(array, saved)), manifest["witness"])
+    except (pairing.Mismatch, Error) as reason:
+        cause = f"The model that `{name}` builds is not the one that was fitted: {reason}"
+        remedy = _remedy(manifest, data)
+        raise FileError(cause if isinstance(reason, Error) else f"{cause}.", None, remedy) from None
+    weighing = manifest["weighing"]
+    sampled = Draws(
+        values,
+        {key: array(each) for key, each in manifest["statistics"].items()},
+        Settings(**manifest["settings"]),
+        tuple(Attempt(**each) for each in manifest["attempts"]),
+        weighing and Weighing(**{key: float(each) for key, each in weighing.items()}),
+        manifest["versions"],
+    )
+    return Fit(model, sampled, tuple(manifest["conditions"]))
+
+
+def _remedy(manifest: Mapping[str, Any], data: Any) -> str:
+    given = ["`data`"] * (data is not None) + ["`functions`"] * bool(manifest["functions"])
+    if given:
+        return f"Give the {' and '.join(given)} that it was fitted with."
+    release = manifest["versions"]["formulaic_bayes"]
+    return f"Register any family of your own first, or else open it with release {release}."
