@@ -108,7 +108,7 @@ def folder(tmp_path, monkeypatch, table):
 def printed_table(capsys, command, status=0):
     capsys.readouterr()
     assert main(command.split()) == status
-    return pd.read_csv(io.StringIO(capsys.readouterr().out), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(capsys.readouterr().out))
 
 
 def test_a_saved_fit_is_shown_and_summarised_in_every_format(folder, capsys):
@@ -119,7 +119,7 @@ def test_a_saved_fit_is_shown_and_summarised_in_every_format(folder, capsys):
         assert main([command, "fit.nc"]) == 0
         assert capsys.readouterr().out == f"{expected}\n"
     table = printed_table(capsys, "summary fit.nc --format csv")
-    assert table.equals(pd.read_csv("first.csv", float_precision="round_trip"))
+    assert table.equals(pd.read_csv("first.csv"))
     assert list(table["mean"]) == list(fit.summary()["mean"])
     assert table["approximate"].all()
     assert main(["summary", "fit.nc", "--label=x", "--prob=0.5", "--extra", "-o", "x.json"]) == 0

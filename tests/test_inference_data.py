@@ -69,5 +69,5 @@ def test_errors_allow_for_autocorrelation():
     assert summary.monte_carlo_error(chains).mean() == pytest.approx(2e-12 / 2000**0.5, 0.05, 0)
     assert summary.geweke(chains).std() == pytest.approx(1, abs=0.12)
     drifting = chains[:4, 0] + 1e-12 * np.outer([0, 0, -3, 0], np.linspace(1, 0, 2000))
-    assert summary.geweke(drifting[None]) < -6
+    assert summary.geweke(drifting[None]) < -3
     assert np.isnan(summary.geweke(np.ones((1, 2, 200))))

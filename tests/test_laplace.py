@@ -97,11 +97,17 @@ def test_the_seed_decides_the_draws(quick):
         quick.model.fit(method="Laplace")
 
 
-def test_a_posterior_far_from_normal_fails_the_check():
-    """The data say next to nothing, so the posterior is the prior: a Cauchy distribution."""
+def test_weights_recover_one_heavy_tail():
+    """The data say next to nothing, so the posterior is the prior."""
     formula = "y ~ 1; prior Intercept ~ cauchy(0, 1); prior sigma = 1e9"
+    fit = fb.fit(formula, {"y": [0.0, 1.0]}, method="laplace", seed=1, quiet=True)
+    assert stats.kstest(flat(fit, "Intercept"), "cauchy").statistic < 0.025
+
+
+def test_a_posterior_far_from_normal_fails_the_check(table):
+    formula = "y ~ C(g) * b; prior coef ~ cauchy(0, 1); prior sigma = 1e9"
     with pytest.warns(fb.FitWarning, match="Do not trust this approximate fit: Pareto k"):
-        fit = fb.fit(formula, {"y": [0.0, 1.0]}, method="laplace", seed=1)
+        fit = fb.fit(formula, table, method="laplace", seed=1)
     assert fit.verdict.pareto_k > 0.7
     assert len(np.unique(flat(fit, "Intercept"))) == 4000
 
@@ -116,7 +122,9 @@ def test_a_posterior_far_from_normal_fails_the_check():
 def test_it_agrees_with_nuts(table, formula):
     table = pd.concat([table] * 4, ignore_index=True)
     table["count"] += table.g % 3 * 2
-    exact, fast = (fb.fit(formula, table, method=x, seed=1, quiet=True) for x in ("nuts", "laplace"))
+    exact, fast = (
+        fb.fit(formula, table, method=x, seed=1, quiet=True) for x in ("nuts", "laplace")
+    )
     for ask in (fb.Fit.summary, fb.Fit.predict_summary, lambda fit: fit.effect("x")):
         ours, theirs = ask(fast), ask(exact)
         assert (abs(ours["mean"] - theirs["mean"]) < 0.15 * theirs["sd"]).all()

@@ -317,7 +317,8 @@ from formulaic_bayes.cli import main
 fit, rows, output = sys.argv[1:]
 assert len(fb.load(fit).predict_summary(rows)) == 10**6
 main(["predict", fit, rows, "--output", output])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
 """
 
 

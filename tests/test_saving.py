@@ -151,7 +151,9 @@ def test_saved_priors_outlive_a_change_of_defaults(monkeypatch):
 
 def test_draws_follow_their_labels_and_derived_ones_are_made_again(path):
     def change(manifest):
-        manifest["values"] = [x for x in manifest["values"] if x["node"] != "g.cor" or "priors" in x]
+        manifest["values"] = [
+            x for x in manifest["values"] if x["node"] != "g.cor" or "priors" in x
+        ]
         for each in manifest["values"]:
             each["node"] = f"old {each['node']}"
 

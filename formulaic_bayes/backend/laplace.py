@@ -1,8 +1,9 @@
 """Laplace's approximation in the sampler's coordinates, checked by importance sampling.
 
 Effects are whitened by their conditional posterior, so the joint mode lies near the marginal one,
-and no sd collapses to zero. What bias remains is taken out by moving the centre to where the
-gradient is zero on average over the approximation, as variational Bayes would.
+and no sd collapses to zero. What bias remains is taken out as variational Bayes would: the centre
+moves to where the gradient is zero on average over the approximation, and the curvature is
+averaged likewise.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Density
@@ -29,11 +30,13 @@ from formulaic_bayes.plan.evidence import Probe
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 _FEWEST_PROPOSALS = 3000
-_WIDE_SHARE = 0.25
+# The proposals mix these shares of the normal, each widened by so much over √dimension.
+_SHARES, _WIDENINGS = np.array([0.75, 0.15, 0.1]), np.array([0, 2, 10])
 _FIRST_STEP = 1e-4
 _REFITS = 3
 _CORRECTIONS = 2
 _PAIRS = 16
+_CURVATURE_EFFORT = 250
 _REMEDY = 'Use `method="nuts"`.'
 
 
@@ -63,31 +66,39 @@ class _Approximation:
         for _ in range(_REFITS if self.programs.whitened else 0):
             self._refit_whitening(centre[None])
             centre = _descend(self.potential, centre, 200)
-        shape = self._shape(centre, np.full(self.dimension, _FIRST_STEP))
-        centre = self._recentred(centre, shape, np.zeros((1, self.dimension)))
+        nowhere = np.zeros((1, self.dimension))
+        shape = self._shape(centre, np.full(self.dimension, _FIRST_STEP), nowhere)
+        centre = self._recentred(centre, shape, nowhere)
         noise = np.random.default_rng([self.settings.seed, 0]).normal(size=(_PAIRS, self.dimension))
         noise /= np.sqrt((noise**2).mean(axis=0))
-        noise = np.concatenate([noise, -noise])
+        few = max(1, _CURVATURE_EFFORT // (len(self.dense) + _PAIRS))
         for _ in range(_CORRECTIONS):
-            shape = self._shape(centre, np.minimum(shape.scale, 1))
-            centre = self._recentred(centre, shape, noise)
+            centre = self._recentred(centre, shape, _mirrored(noise))
             if self.programs.whitened:
-                self._refit_whitening(centre + shape(noise))
-                centre = self._recentred(centre, shape, noise)
-        return self._draws(centre, self._shape(centre, np.minimum(shape.scale, 1)))
+                self._refit_whitening(centre + shape(_mirrored(noise)))
+                centre = self._recentred(centre, shape, _mirrored(noise))
+            departures = shape(_mirrored(np.sign(noise[:few])))
+            shape = self._shape(centre, np.minimum(shape.scale, 1), departures)
+        return self._draws(centre, shape)
 
     def potential(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = map(np.asarray, self.program(self.data, position))
         is_finite = np.isfinite(value) and np.isfinite(gradient).all()
         return (float(value), gradient) if is_finite else (np.inf, np.full(len(position), np.nan))
 
-    def _shape(self, centre: np.ndarray, steps: np.ndarray) -> Shape:
-        """Over steps of one sd the curvature describes the bulk; shorter ones stay in bounds."""
-        for shortening in (1, 1e-3):
+    def _mean_potential(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = zip(*map(self.potential, positions), strict=True)
+        return float(np.mean(values)), np.mean(gradients, axis=0)
+
+    def _shape(self, centre: np.ndarray, steps: np.ndarray, departures: np.ndarray) -> Shape:
+        """From the mean curvature at these departures, or nearer in if they are impossible."""
+        for nearer in (1, 1e-3):
+
+            def gradient(x: np.ndarray, moves: np.ndarray = nearer * departures) -> np.ndarray:
+                return self._mean_potential(x + moves)[1]
+
             try:
-                return Shape.at(
-                    lambda x: self.potential(x)[1], centre, steps * shortening, self.dense
-                )
+                return Shape.at(gradient, centre, nearer * steps, self.dense)
             except FloatingPointError:
                 continue
         raise SamplingError("The posterior has no finite curvature at its mode.", remedy=_REMEDY)
@@ -97,10 +108,8 @@ class _Approximation:
         departures = shape(noise)
 
         def mean_potential(shift: np.ndarray) -> tuple[float, np.ndarray]:
-            values, gradients = zip(
-                *map(self.potential, centre + shape(shift) + departures), strict=True
-            )
-            return float(np.mean(values)), shape.pull_back(np.mean(gradients, axis=0))
+            value, gradient = self._mean_potential(centre + shape(shift) + departures)
+            return value, shape.pull_back(gradient)
 
         return centre + shape(_descend(mean_potential, np.zeros(len(centre)), 20))
 
@@ -119,15 +128,16 @@ class _Approximation:
             self.data = before
 
     def _draws(self, centre: np.ndarray, shape: Shape) -> Draws:
-        """A share of the proposals is wider, so that a slightly heavy tail has tame weights."""
+        """A share of the proposals is wider, so that a heavy tail is reached, with tame weights."""
         settings, size, height = self.settings, self.dimension, longest_run(self.dimension)
         wanted = settings.chains * settings.draws
-        plain, width = max(wanted, _FEWEST_PROPOSALS), 1 + 2 / np.sqrt(size)
-        total = round(plain / (1 - _WIDE_SHARE))
+        widths = 1 + _WIDENINGS / np.sqrt(size)
+        counts = np.round(max(wanted, _FEWEST_PROPOSALS) * _SHARES / _SHARES[0]).astype(int)
+        width_of = np.repeat(widths, counts)
 
         def noise_of(number: int) -> np.ndarray:
             generator = np.random.default_rng([settings.seed, 1, number])
-            return generator.normal(0, 1 if number < plain else width, size)
+            return generator.normal(0, width_of[number], size)
 
         def proposals(numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             """Each is made again from its number, so that all need not be held at once."""
@@ -138,14 +148,12 @@ class _Approximation:
         lp, squares = np.transpose(
             [
                 (-self.potential(position)[0], z @ z)
-                for batch in proposals(np.arange(total))
+                for batch in proposals(np.arange(len(width_of)))
                 for z, position in zip(*batch, strict=True)
             ]
         )
-        log_proposal = np.logaddexp(
-            np.log1p(-_WIDE_SHARE) - squares / 2,
-            np.log(_WIDE_SHARE) - squares / (2 * width**2) - size * np.log(width),
-        )
+        by_width = -squares[:, None] / (2 * widths**2) - size * np.log(widths)
+        log_proposal = logsumexp(by_width, axis=1, b=_SHARES)
         picked, weighing = _resampled(lp - log_proposal, wanted, settings.seed)
         report, values = self.programs.report(), dict[str, list[np.ndarray]]()
         for _, positions in proposals(picked):
@@ -158,6 +166,10 @@ class _Approximation:
 
         joined = {name: by_chain(np.concatenate(values.pop(name))) for name in list(values)}
         return Draws(joined, {"lp": by_chain(lp[picked])}, settings, (), weighing)
+
+
+def _mirrored(noise: np.ndarray) -> np.ndarray:
+    return np.concatenate([noise, -noise])
 
 
 def _descend(objective: Objective, start: np.ndarray, iterations: int) -> np.ndarray:

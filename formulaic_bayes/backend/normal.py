@@ -9,7 +9,7 @@ import numpy as np
 
 type Gradient = Callable[[np.ndarray], np.ndarray]
 
-MOST_DENSE = 1000
+MOST_DENSE = 300
 _MOST_CELLS = 20_000_000
 _DIAGONAL_PROBES = 64
 _FLATTEST = 1e-10

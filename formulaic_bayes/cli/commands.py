@@ -78,7 +78,9 @@ def predict(options: Namespace) -> bool:
 
     asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
     bound, is_new = fitted.model.bound, options.data is not None
-    source = Table.read(options.data, tables, bound.table.functions) if is_new else bound.whole_table
+    source = (
+        Table.read(options.data, tables, bound.table.functions) if is_new else bound.whole_table
+    )
     numbers = pd.RangeIndex(1, len(source) + 1, name="row")
     kept = [source.column_named(name).set_axis(numbers) for name in options.keep]
     if is_new:

@@ -60,7 +60,9 @@ def compare(
     )
     if any(approximate := [fit.approximate for fit in named.values()]):
         failed = [fit.approximate and not fit.verdict.healthy for fit in named.values()]
-        table = table.assign(reliable=table["reliable"] & ~np.array(failed), approximate=approximate)
+        table = table.assign(
+            reliable=table["reliable"] & ~np.array(failed), approximate=approximate
+        )
     return table.sort_values("elpd", ascending=False)
 
 

@@ -32,7 +32,9 @@ class _Deferred(BackendArray):
 
     def __getitem__(self, key: Any) -> np.ndarray:
         support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._values.__getitem__)
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, support, self._values.__getitem__
+        )
 
     def __deepcopy__(self, _: object) -> _Deferred:
         return self

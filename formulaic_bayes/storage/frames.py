@@ -22,7 +22,7 @@ class Writer:
     """Columns share the arrays, because a netCDF variable for each makes wide tables slow."""
 
     def __init__(self) -> None:
-        self._pieces = {pool: [np.zeros(0, dtype)] for pool, dtype in _POOLS.items()}
+        self._pieces: dict[str, list[np.ndarray]] = {pool: [] for pool in _POOLS}
         self._used = dict.fromkeys(_POOLS, 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -33,14 +33,14 @@ class Writer:
         return {"index": self._index(frame.index), "columns": columns}
 
     def column(self, values: pd.Series | pd.Index | np.ndarray) -> Described:
-        dtype, column = values.dtype, pd.Series(values, dtype=values.dtype)
+        column = pd.Series(values, dtype=values.dtype)
+        dtype = column.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
             return self._numbers(column.to_numpy())
         if isinstance(dtype, pd.CategoricalDtype):
             codes, levels = self.column(column.cat.codes), self.column(dtype.categories)
-            return {"kind": "categorical", "codes": codes, "levels": levels} | {
-                "ordered": bool(dtype.ordered)
-            }
+            ordered = bool(dtype.ordered)
+            return {"kind": "categorical", "codes": codes, "levels": levels, "ordered": ordered}
         if isinstance(column.array, _MASKED):
             filled = self.column(column.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)))
             missing = self.column(column.isna())

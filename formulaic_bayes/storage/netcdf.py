@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from formulaic_bayes import limits
@@ -50,13 +51,15 @@ def decode(source: BinaryIO, name: str) -> Contents:
     )
     if source.read(len(SIGNATURE)) != SIGNATURE:
         raise foreign
-    with h5netcdf.File(source, "r") as file:
+    # h5netcdf prints a traceback when it discards a file that it failed to open.
+    with h5py.File(source, "r") as file:
         if str(file.attrs.get("format")) != FORMAT:
             raise foreign
-        if (version := int(file.attrs["format_version"])) > VERSION:
+        if (version := file.attrs["format_version"].item()) > VERSION:
             cause = f"`{name}` is in format {version}, and this release reads up to {VERSION}."
             raise FileError(cause, remedy="Upgrade formulaic_bayes.")
-        size = sum(np.prod(each.shape, dtype=float) for each in file.variables.values())
-        limits.enforce(int(size), 4 * limits.RESULT_CELLS, "saved numbers", "Save fewer columns.")
-        arrays = {key: each[...] for key, each in file.variables.items()}
+        variables = {key: each for key, each in file.items() if not each.is_scale}
+        size = sum(each.size for each in variables.values())
+        limits.enforce(size, 4 * limits.RESULT_CELLS, "saved numbers", "Save fewer columns.")
+        arrays = {key: each[...] for key, each in variables.items()}
     return Contents(json.loads(arrays.pop(_MANIFEST).tobytes()), arrays)

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.backend import recomputing
-from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
 from formulaic_bayes.model import Model
@@ -73,7 +72,9 @@ def pair(
 
 
 def _labels(node: Node | None) -> Described | None:
-    report: Report | None = node.labels if isinstance(node, Parameter) else node and node.report
+    if node is None:
+        return None
+    report = node.labels if isinstance(node, Parameter) else node.report
     if report is None:
         return None
     if report.own_names is not None:
