@@ -7,6 +7,7 @@ from formulaic_bayes.errors import (
     DataError,
     DataWarning,
     Error,
+    FileError,
     FitWarning,
     FormulaError,
     LimitError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
+    from formulaic_bayes.storage.fits import load
     from formulaic_bayes.results.showing import plot_comparison
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.questionnaires import questionnaire
@@ -37,6 +39,7 @@ _HOMES = {
     "consecutive": "results.scenarios",
     "drifting_schedule": "studies.bandits",
     "fit": "model",
+    "load": "storage.fits",
     "plot_comparison": "results.showing",
     "questionnaire": "studies.questionnaires",
     "rolling_groups": "studies.therapy",
@@ -48,6 +51,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Error",
+    "FileError",
     "Fit",
     "FitWarning",
     "FormulaError",
@@ -62,6 +66,7 @@ __all__ = [
     "consecutive",
     "drifting_schedule",
     "fit",
+    "load",
     "plot_comparison",
     "questionnaire",
     "rolling_groups",
