@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
-    from formulaic_bayes.storage.fits import load
     from formulaic_bayes.results.showing import plot_comparison
+    from formulaic_bayes.storage.fits import load
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.questionnaires import questionnaire
     from formulaic_bayes.studies.therapy import rolling_groups

@@ -74,6 +74,10 @@ class UsageError(Error):
     """A function or method was given an argument that it cannot use."""
 
 
+class FileError(Error):
+    """A file cannot be written, or is not a saved fit that can be opened."""
+
+
 class SamplingError(Error):
     """The sampler cannot explore this model's posterior."""
 

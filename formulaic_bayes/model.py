@@ -23,6 +23,7 @@ from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, 
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.expressions import Data, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
+from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.showing import ModelDisplay
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
@@ -98,7 +99,7 @@ class Model(ModelDisplay):
             raise PriorError(
                 "The model has no unknowns to estimate.", remedy="Add a term, or unfix one."
             )
-        size = sum(node.report.size for node in self.graph.nodes if node.report)
+        size = sum(node.report.size for node in self.planned.reported if node.report)
         limits.enforce(
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
@@ -131,6 +132,9 @@ class Model(ModelDisplay):
             for name in response.parameters
             for spelling in (name, f"{response.name}.{name}")
         ]
+        if self.bound.measurement and len(self.bound.measurement.items) < len(self.bound.responses):
+            # Beside a response, `.` on the left means that, and a trait's statements add up.
+            parameters += [each.owner for each in self.graph.of_kind(Trait)]
         formula = revise(self.program, parse(change), parameters, self.bound.family_names)
         table = self.bound.whole_table
         if data is None:

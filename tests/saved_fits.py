@@ -48,7 +48,48 @@ def laplace_counts():
     return fb.Model(formula, table), {"method": "laplace"}
 
 
-KINDS = [regression, hurdle_var, pooled_bandit, laplace_counts]
+def skewed_trait():
+    formula = """t =~ graded(mobility, pain) + twopl(healthy) + continuous(vas, ub=3)
+    t ~ skew_normal() + age"""
+    table = fb.questionnaire(40, seed=1)
+    return fb.Model(formula, table.assign(vas=table["vas"].clip(upper=3))), {}
+
+
+def two_traits():
+    formula = "body =~ pcm(mobility, activities); mind =~ gpcm(pain, anxiety); vas ~ body + age"
+    return fb.Model(formula, fb.questionnaire(30, seed=2)), {}
+
+
+def _everyday():
+    rng = np.random.default_rng(2)
+    x, dose = rng.uniform(size=40), rng.integers(0, 4, 40)
+    y, z = np.sin(3 * x) + 0.3 * dose + rng.normal(0, 0.5, (2, 40))
+    table = {"x": x, "dose": dose, "y": y, "z": z, "rating": np.digitize(y, [0.8, 1.6])}
+    return pd.DataFrame(table).assign(time=np.exp(z), lost=rng.integers(0, 2, 40), w=1 + dose % 2)
+
+
+def smooths_and_residuals():
+    formula = (
+        "y ~ s(x, k=6) + mo(dose); z ~ gp(x, k=8) + dose + w; y ~~ z; prior z.coef ~ horseshoe"
+    )
+    return fb.Model(formula, _everyday()), {}
+
+
+def ordinal_and_censored():
+    formula = "rating ~ cumulative(probit) + x; time | cens(lost) + weights(w) ~ weibull() + x"
+    return fb.Model(formula, _everyday()), {}
+
+
+KINDS = [
+    regression,
+    hurdle_var,
+    pooled_bandit,
+    laplace_counts,
+    skewed_trait,
+    two_traits,
+    smooths_and_residuals,
+    ordinal_and_censored,
+]
 
 
 def outputs(fit):

@@ -8,6 +8,7 @@ averaged likewise.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
@@ -20,8 +21,9 @@ from scipy.special import logsumexp, softmax
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Density
 from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
-from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.backend.normal import Shape, dense_places
+from formulaic_bayes.backend.review import reviewed
 from formulaic_bayes.backend.transitions import Programs, longest_run
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Parameter
@@ -42,7 +44,12 @@ _REMEDY = 'Use `method="nuts"`.'
 
 def approximate(graph: Graph, emitted: Emitted, settings: Settings) -> Draws:
     with precision(), np.errstate(all="ignore"):
-        return _Approximation(graph, emitted, settings).run()
+        for tries in itertools.count():
+            found = _Approximation(graph, emitted, settings).run()
+            if (revised := reviewed(graph, found.values, tries)) is graph:
+                break
+            graph, emitted = revised, emit(revised)
+    return found
 
 
 class _Approximation:

@@ -13,7 +13,7 @@ from numpyro import handlers
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.graph.nodes import Graph, Latent
 
 
 def log_densities(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
@@ -41,16 +41,22 @@ def derived(graph: Graph, emitted: Emitted, draws: Arrays, names: list[str]) -> 
 def _at_each_draw(
     graph: Graph, emitted: Emitted, draws: Arrays, purpose: object, read: Callable[[Any], Any]
 ) -> Any:
+    # Persons' residuals are not kept, so any fixed and varied values stand in for them.
+    personal = {
+        node.name: np.cos(np.arange(node.report.size)).reshape(node.report.shape)
+        for node in graph.of_kind(Latent)
+        if node.is_personal and node.report
+    }
+
     def run(data: Arrays, unknowns: Arrays) -> Any:
         def one(values: Arrays) -> Any:
             with handlers.block():
-                model = handlers.substitute(emitted.load(), values)
+                model = handlers.substitute(emitted.load(), {**values, **personal})
                 return read(handlers.trace(model).get_trace(data))
 
         return jax.lax.map(one, unknowns)
 
-    nodes = (*graph.of_kind(Parameter), *graph.of_kind(Latent))
-    arguments = (dict(emitted.data), {node.name: draws[node.name] for node in nodes})
+    arguments = (dict(emitted.data), {node.name: draws[node.name] for node in graph.unknowns})
     program, _ = compiled((purpose, emitted.source), arguments, lambda: (run, arguments, None))
     with precision():
         return jax.device_get(program(*arguments))

@@ -13,13 +13,16 @@ from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.graph.traits import Bank
 from formulaic_bayes.plan.traits import Integration, sample_scores
 
+# Slopes that sum to about zero could otherwise be turned over for ever.
+_MOST_TURNS = 2
 
-def reviewed(planned: Graph, values: Mapping[str, np.ndarray], may_turn: bool) -> Graph:
+
+def reviewed(planned: Graph, values: Mapping[str, np.ndarray], tries: int) -> Graph:
     """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
     if not planned.of_kind(Bank):
         return planned
     draws = {name: each.reshape(-1, *each.shape[2:]) for name, each in values.items()}
-    if may_turn and (turned := turned_upright(planned, draws)) is not planned:
+    if tries < _MOST_TURNS and (turned := turned_upright(planned, draws)) is not planned:
         return turned
     for node in planned.of_kind(Likelihood):
         if isinstance(used := node.distribution, Integration):

@@ -43,8 +43,6 @@ _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
 _MOST_STARTS = 30
-# Slopes that sum to about zero could otherwise be turned over for ever.
-_MOST_TURNS = 2
 
 
 class _Window(NamedTuple):
@@ -79,7 +77,7 @@ def sample(
     with precision(), Workers(settings.chains, cores, progress) as workers:
         tries = 0
         while True:
-            sampler = _Sampler(graph, emitted, settings, workers, may_turn=tries < _MOST_TURNS)
+            sampler = _Sampler(graph, emitted, settings, workers, tries)
             if isinstance(result := sampler.run(thinning_wanted), Draws):
                 return result
             graph, emitted, tries = result, emit(result), tries + 1
@@ -87,11 +85,11 @@ def sample(
 
 class _Sampler:
     def __init__(
-        self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers, may_turn: bool
+        self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers, tries: int
     ) -> None:
         programs = Programs(graph, emitted)
         self.graph = self.revised = graph
-        self.may_turn = may_turn
+        self.tries = tries
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
         self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
@@ -260,7 +258,7 @@ class _Sampler:
             chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
             if start == 0 or stop == total * thin:
                 so_far = {name: each[:, : stop // thin] for name, each in values.items()}
-                self.revised = reviewed(self.graph, so_far, self.may_turn)
+                self.revised = reviewed(self.graph, so_far, self.tries)
             has_diverged = give_up_on_divergence and statistics[:, start:stop, -1].any()
             if has_diverged or self.revised is not self.graph:
                 break

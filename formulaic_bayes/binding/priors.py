@@ -103,7 +103,7 @@ def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[i
     slopes = [
         entry
         for node in graph.of_kind(Parameter)
-        if node.labels.own_names and target in ("coef", "*.coef", node.labels.quantity)
+        if node.labels.is_of_coefficients and target in ("coef", "*.coef", node.labels.quantity)
         for entry in _targets(node)
         if entry.label != node.labels.quantity.removesuffix("coef") + "Intercept"
     ]

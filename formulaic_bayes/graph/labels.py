@@ -54,6 +54,10 @@ class Report:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_of_coefficients(self) -> bool:
+        return self.own_names is not None and self.quantity.rpartition(".")[2] == "coef"
+
     def entries(self, node: str) -> list[Entry]:
         if self.own_names is not None:
             return [Entry(node, at, name, kind) for at, (kind, name) in enumerate(self.own_names)]

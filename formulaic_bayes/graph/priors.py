@@ -60,9 +60,12 @@ FORMS = ELEMENTWISE | JOINT | SHRINKING | _INTERNAL
 
 @dataclass(frozen=True)
 class Prior:
+    """A `side` of 1 or −1 cuts the prior to that side of zero."""
+
     name: str
     arguments: tuple[float, ...] = ()
     default: bool = True
+    side: int = 0
 
     @property
     def by_name(self) -> dict[str, float]:
@@ -76,6 +79,8 @@ class Prior:
     def cut_to(self, lower: float, upper: float) -> tuple[float, float]:
         """The part of a range on which this prior has mass."""
         own = self.arguments if self.name == "uniform" else FORMS[self.name].support
+        if self.side:
+            lower, upper = (max(lower, 0), upper) if self.side > 0 else (lower, min(upper, 0))
         return max(lower, own[0]), min(upper, own[1])
 
     def __str__(self) -> str:

@@ -36,7 +36,7 @@ def _priors_of(node: Parameter) -> list[tuple[str, str]]:
         node.labels.entries(node.name), lambda entry: described[entry.index]
     ):
         labels = [entry.label for entry in alike]
-        is_shared = not node.labels.own_names or prior.startswith("~ horseshoe")
+        is_shared = not node.labels.is_of_coefficients or prior.startswith("~ horseshoe")
         brief = len(labels) > 3 and is_shared
         lines += [(listing(labels, 1), prior)] if brief else [(label, prior) for label in labels]
     return lines
@@ -48,6 +48,8 @@ def _described(node: Parameter, at: int) -> str:
         return str(prior)
     (lower, upper), own = prior.cut_to(*node.bounds), prior.cut_to(-np.inf, np.inf)
     remarks = [f"above {lower:g}"] * (lower > own[0]) + [f"below {upper:g}"] * (upper < own[1])
-    if at == 0 and node.centre is not None:
+    if prior.side:
+        remarks.append("on one side of 0, to settle the trait's sign")
+    if node.origin is not None or (at == 0 and node.centre is not None):
         remarks.append("at the predictors' means")
     return ", ".join([str(prior), *remarks])

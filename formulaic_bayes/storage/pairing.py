@@ -8,7 +8,7 @@ density was at a few draws. Names and priors are put back; any other change alte
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from formulaic_bayes.backend import recomputing
 from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
+from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.storage.frames import Described
@@ -60,7 +61,8 @@ def pair(
         if "priors" in each and (node := _with_saved_priors(graph[name], each)) is not graph[name]
     ]
     model = model.with_graph(graph.with_nodes(changed)) if changed else model
-    added = [name for name in graph.stored if name not in values]
+    # Scores that were integrated out are drawn back when they are wanted.
+    added = [x for x in graph.stored if x not in values and not isinstance(graph[x], Trait)]
     for name in (name for name in added if not isinstance(graph[name], Derived)):
         raise Mismatch(f"it has `{name}`, of which there are no draws")
     _confirm(model, values, witnessed)
@@ -111,13 +113,13 @@ def _with_saved_priors(node: Node, described: Described) -> Node:
 def _prior_to_json(prior: Prior) -> Described:
     # As text, since JSON has no infinity.
     arguments = [repr(float(each)) for each in prior.arguments]
-    return {"name": prior.name, "arguments": arguments, "default": prior.default}
+    return asdict(prior) | {"arguments": arguments}
 
 
 def _prior_from_json(described: Described) -> Prior:
     if described["name"] not in FORMS:
         raise Mismatch(f"there is no distribution `{described['name']}`")
-    return Prior(described["name"], tuple(map(float, described["arguments"])), described["default"])
+    return Prior(**described | {"arguments": tuple(map(float, described["arguments"]))})
 
 
 def _log_densities(model: Model, values: Mapping[str, np.ndarray], picked: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from formulaic_bayes.syntax.nodes import (
     Dot,
     Name,
     Node,
+    Number,
     PriorStatement,
     Program,
     Relation,
@@ -36,18 +37,28 @@ def revise(
         return not (isinstance(node.left, Name) and node.left.name in parameters)
 
     lines = {old: str(old) for old in program.statements}
+    traits = list(dict.fromkeys(x.left for x in program.of_kind(Relation) if x.operator == "=~"))
+    if len(traits) == 1 and not any(map(is_response, lines)):
+        # A lone trait's regression stands for the response, even before it has any terms.
+        implied = Relation(traits[0], "~", Number(1, span=traits[0].span), span=traits[0].span)
+        lines[implied] = ""
     added = []
     for new in change.statements:
-        if is_response(new) and (old := _response_meant(new, list(filter(is_response, lines)))):
+        if is_response(new) and (
+            old := _response_meant(new, list(filter(is_response, lines)), traits)
+        ):
             lines[old] = _revised(old, new, families)
         else:
             lines = {old: line for old, line in lines.items() if not _supersedes(new, old)}
             added.append(str(new))
-    return "\n".join([*lines.values(), *added])
+    return "\n".join(filter(None, [*lines.values(), *added]))
 
 
-def _response_meant(new: Relation, responses: list[Relation]) -> Relation | None:
-    if len(responses) == 1:
+def _response_meant(
+    new: Relation, responses: list[Relation], traits: list[Node]
+) -> Relation | None:
+    is_another_trait = new.left in traits and responses and responses[0].left != new.left
+    if len(responses) == 1 and not is_another_trait:
         return responses[0]
     if _dots(new.left):
         cause = "`.` could stand for any of several responses."

@@ -1,28 +1,17 @@
-"""The sign of a trait whose slopes are all free, which the data cannot tell."""
+"""The sign of a trait whose slopes are all free, which the data cannot tell.
+
+The posterior has two mirror images, and cutting one slope's prior to a `side` keeps one of them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from formulaic_bayes.graph.nodes import Graph, Parameter
-from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.graph.traits import Bank
-
-
-@dataclass(frozen=True)
-class Signed(Prior):
-    """A prior cut to one side of zero. On one slope, it keeps one of two mirror images."""
-
-    sign: int = 1
-
-    def cut_to(self, lower: float, upper: float) -> tuple[float, float]:
-        return (max(lower, 0), upper) if self.sign > 0 else (lower, min(upper, 0))
-
-    def __str__(self) -> str:
-        return f"{super().__str__()}, on one side of 0, to settle the trait's sign"
 
 
 def turned_upright(graph: Graph, draws: Mapping[str, np.ndarray] | None = None) -> Graph:
@@ -45,5 +34,5 @@ def turned_upright(graph: Graph, draws: Mapping[str, np.ndarray] | None = None) 
 
 
 def _mirrored(node: Parameter) -> Parameter:
-    priors = (replace(x, sign=-x.sign) if isinstance(x, Signed) else x for x in node.priors)
+    priors = (replace(each, side=-each.side) for each in node.priors)
     return replace(node, near=-node.near, priors=tuple(priors))

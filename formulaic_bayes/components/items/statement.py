@@ -17,6 +17,7 @@ from formulaic_bayes.syntax.arguments import Arguments, items, number
 from formulaic_bayes.syntax.nodes import (
     Call,
     ColumnRange,
+    Dot,
     Name,
     Node,
     Parenthesised,
@@ -52,7 +53,8 @@ class Section:
 
 
 def read_sections(right: Node, table: Table) -> list[Section]:
-    return [_section(node, table) for node in operands(right, "+")]
+    """A trait's statements add up, so `.`, for the items so far, adds nothing."""
+    return [_section(node, table) for node in operands(right, "+") if not isinstance(node, Dot)]
 
 
 def _section(node: Node, table: Table) -> Section:

@@ -8,7 +8,7 @@ determined. A `prior` statement on a threshold makes the thresholds the unknowns
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,6 @@ import numpy as np
 from formulaic_bayes.components.builder import Builder
 from formulaic_bayes.components.items.columns import Column, ReadItem
 from formulaic_bayes.components.items.direction import Rough
-from formulaic_bayes.components.items.signs import Signed
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Labels, Plate, Report
@@ -101,7 +100,7 @@ class Unknowns:
         if marked:
             at = max(marked, key=lambda each: abs(near[each]))
             near[at] = near[at] or unit[at]
-            priors[at] = Signed("normal", priors[at].arguments, sign=int(np.sign(near[at])))
+            priors[at] = replace(priors[at], side=int(np.sign(near[at])))
         return self.parameter("slope", slope_names(self.columns), priors, near, unit), near
 
     def cuts(

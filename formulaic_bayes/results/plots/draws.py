@@ -131,7 +131,7 @@ def forest(fit: Fit, labels: Names) -> Figure:
 
 def _kind(fit: Fit, entry: Entry) -> str:
     report, last = fit.model.graph[entry.node].report, entry.quantity.rpartition(".")[2]
-    return "coef" if report and report.own_names and last != "Intercept" else last
+    return "coef" if report and report.is_of_coefficients and last != "Intercept" else last
 
 
 def _draw_density(axes: Axes, draws: np.ndarray, colour: str) -> bool:
