@@ -7,9 +7,25 @@ import numpy as np
 from formulaic_bayes.graph.expressions import Data, Expression, call
 from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
+from formulaic_bayes.graph.thresholds import Thresholds
 
 
 def prior_of(node: Parameter) -> Expression:
+    if not isinstance(node, Thresholds):
+        return _independent(node)
+    centred = Data(f"{node.name}.centred", np.array([prior.default for prior in node.priors]))
+    arguments = (_independent(node), node.shift, centred)
+    if not node.increasing:
+        return call("thresholds.Shifted", *arguments)
+    alike: dict[Prior, list[int]] = {}
+    for at in node.free.tolist():
+        alike.setdefault(node.priors[at], []).append(at)
+    return call(
+        "thresholds.Increasing", *arguments, node.weights, tuple(map(_briefly, alike.values()))
+    )
+
+
+def _independent(node: Parameter) -> Expression:
     """Every number is passed as data, so that other priors of the same kinds need no compiling."""
     lower, upper = np.array([prior.cut_to(*node.bounds) for prior in node.priors]).T
     alike: dict[tuple[str, bool, bool], list[int]] = {}

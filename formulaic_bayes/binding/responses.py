@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formulaic_bayes.binding.categories import CategoryBinder
 from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.binding.predictors import Terms
 from formulaic_bayes.binding.statements import ResponseStatement
 from formulaic_bayes.components.additions import read_additions
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.families.base import Family
+from formulaic_bayes.components.families.categories import Categories
+from formulaic_bayes.components.links import LINKS
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
-from formulaic_bayes.errors import DataError, FormulaError
+from formulaic_bayes.errors import DataError, FormulaError, UsageError
 from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.syntax.nodes import Name
 
 _RESERVED = ("coef", "chain", "draw")
@@ -26,12 +31,16 @@ _RESERVED = ("coef", "chain", "draw")
 
 @dataclass(frozen=True)
 class Response:
-    """What results need to know of a response. `node` names its likelihood in the graph."""
+    """What results need to know of a response. `node` names its likelihood in the graph.
+
+    `asked` names the data that weigh each category in the mean, if the response has categories.
+    """
 
     name: str
     node: str
     outcome: Outcome
     parameters: tuple[str, ...]
+    asked: str | None = None
 
 
 class ResponseBinder:
@@ -41,7 +50,10 @@ class ResponseBinder:
         assert isinstance(statement.family, Family)
         self.statement, self.family = statement, statement.family
         self.prefix = f"{statement.name}." if one_of_several else ""
-        self.additions = read_additions(statement.additions, self.family)
+        self.additions = read_additions(statement.additions, self.family, statement.outcome)
+        self.categories = None
+        if isinstance(self.family, Categories):
+            self.categories = CategoryBinder(self.family, statement.outcome, self.prefix)
         self.supplied = {name: each for each in self.additions for name in each.replaces}
         for name in self.supplied.keys() & statement.terms.keys():
             node = self.supplied[name].node
@@ -64,58 +76,93 @@ class ResponseBinder:
     def open_parts(self, builder: Builder) -> list[tuple[Part, Terms]]:
         """Read the outcome, and start a predictor for each modelled parameter."""
         family, node = self.family, self.statement.outcome
-        self.outcome = Outcome.learn(node, family, builder.table)
+        table = builder.table
+        self.outcome = Outcome.learn(node, family, table, self.additions)
         self.observed = builder.rows(f"{self.statement.name}.observed", self.outcome, Need.OUTCOME)
-        y = self.observed.value
+        self.given = {k: v for each in self.additions for k, v in each.bind(builder).items()}
+        y = self._representative()
         if not self.supplied and (objection := family.objection(y)):
             raise DataError(f"`{node}` {objection[0]}.", node.span, objection[1])
+        self.widening = math.prod(each.hidden_spread(table) for each in self.additions)
         self.auxiliaries = family.auxiliaries(y)
+        if not self.categories and set(self.auxiliaries) != set(family.auxiliary_names):
+            cause = f"The `auxiliaries` of `{family}` are not those in its `auxiliary_names`."
+            raise UsageError(cause, remedy="Return an `fb.Auxiliary` under each of the names.")
         self.links = {
             **family.parts,
-            **{name: each.link for name, each in self.auxiliaries.items()},
+            **{name: LINKS[each.link] for name, each in self.auxiliaries.items()},
         }
-        self.given = {k: v for each in self.additions for k, v in each.bind(builder).items()}
-        parts = []
-        for name, terms in self.terms.items():
-            if name in family.parts:
-                typical = family.typical(name, y)
-                if "sigma" in self.given and self.links[name].unit is None:
-                    # Studies that happen to agree do not make the plausible range narrow.
-                    error = np.sqrt(np.mean(self.given["sigma"].value ** 2) + np.var(y))
-                    typical = self.links[name].typical(y.mean() + np.array([-error, error]))
-            else:
-                typical = self.links[name].typical(np.array([self.auxiliaries[name].near]))
-            is_only_part = [name] == list(family.parts)
-            prefix = self.prefix + ("" if is_only_part else f"{name}.")
-            reserved = (*_RESERVED, *family.auxiliary_names) if is_only_part else ("coef",)
-            part = Part(self.prefix + name, prefix, self.links[name], typical, reserved)
-            parts.append((part, terms))
+        parts = [(self._part(name, y), x) for name, x in self.terms.items() if name in self.links]
+        if self.categories:
+            of_thresholds = None if "threshold" in family.parts else self.terms.get("threshold")
+            return self.categories.open_parts(parts, of_thresholds, y)
         return parts
+
+    def _representative(self) -> np.ndarray:
+        """The responses that default priors are built on: shares of trials, and none impossible."""
+        y = self.observed.value
+        if trials := self.given.get("trials"):
+            return y[trials.value > 0] / trials.value[trials.value > 0]
+        possible = y[self.family.support.holds(y)]
+        return possible if len(possible) else np.array([self.family.support.inside])
+
+    def _part(self, name: str, y: np.ndarray) -> Part:
+        family, link = self.family, self.links[name]
+        if name not in family.parts:
+            typical = link.typical(np.array([self.auxiliaries[name].near]))
+        elif "sigma" in self.given and link.unit is None:
+            # Studies that happen to agree do not make the plausible range narrow.
+            error = np.sqrt(np.mean(self.given["sigma"].value ** 2) + np.var(y))
+            typical = link.typical(y.mean() + np.array([-error, error]))
+        else:
+            typical = family.typical(name, y)
+        if link.unit is None:
+            typical = typical._replace(unit=typical.unit * self.widening)
+        is_only_part = [name] == list(family.parts) and not family.collectives
+        prefix = self.prefix + ("" if is_only_part else f"{name}.")
+        reserved = (*_RESERVED, *family.auxiliary_names) if is_only_part else ("coef",)
+        return Part(self.prefix + name, prefix, link, typical, reserved)
 
     def close(self, builder: Builder, predictors: Mapping[str, Ref]) -> Response:
         """Add the constant auxiliaries and the likelihood."""
-        arguments: dict[str, Expression] = {
-            name: call("responses.Linked", self.links[name].name, predictors[self.prefix + name])
-            for name in self.terms
-        }
-        arguments |= self.given
+        statement = self.statement
+        arguments = self._modelled(builder, predictors) | self.given
         for name, auxiliary in self.auxiliaries.items():
             if name not in arguments:
-                report = Report(self.prefix + name)
+                prior = _widened(auxiliary.prior, self.widening)
                 arguments[name] = builder.parameter(
-                    report, auxiliary.prior, auxiliary.near, bounds=auxiliary.bounds
+                    Report(self.prefix + name), prior, auxiliary.near, bounds=auxiliary.bounds
                 )
-        statement = self.statement
+        distribution: Expression = call("responses.Response", self.family.kernel, **arguments)
+        for addition in self.additions:
+            distribution = addition.wrap(builder, distribution)
         shown = [
             str(self.supplied[name].node) if name in self.supplied else self.prefix + name
             for name in statement.parameters
         ]
+        added = " + ".join(str(each.node) for each in self.additions if not each.replaces)
+        left = f"{statement.outcome} | {added}" if added else str(statement.outcome)
         likelihood = builder.add(
             Likelihood,
             statement.name,
-            call("responses.Response", self.family.kernel, **arguments),
+            distribution,
             self.observed,
-            equation=f"{statement.outcome} ~ {self.family}({', '.join(shown)})",
+            equation=f"{left} ~ {self.family}({', '.join(shown)})",
         )
         builder.notes += self.outcome.describe()
-        return Response(statement.name, likelihood.name, self.outcome, statement.parameters)
+        asked = self.categories.asked.name if self.categories else None
+        return Response(statement.name, likelihood.name, self.outcome, statement.parameters, asked)
+
+    def _modelled(self, builder: Builder, predictors: Mapping[str, Ref]) -> dict[str, Expression]:
+        """The distribution's arguments that come from predictors."""
+        if self.categories:
+            return self.categories.arguments(builder, predictors)
+        return {
+            name: call("responses.Linked", self.links[name].name, predictors[self.prefix + name])
+            for name in self.terms
+        }
+
+
+def _widened(prior: Prior, factor: float) -> Prior:
+    arguments = (x * factor if name == "scale" else x for name, x in prior.by_name.items())
+    return replace(prior, arguments=tuple(arguments))

@@ -4,29 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from formulaic_bayes.components.families.base import FAMILIES, ResponseModel, read_family
+from formulaic_bayes.binding.spellings import our_parameter, plain_response, refuse_misspelt_family
+from formulaic_bayes.components.families.base import FAMILIES, Family, ResponseModel, read_family
 from formulaic_bayes.components.offset import is_offset
 from formulaic_bayes.components.rules.family import Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, suggest
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation, operands
 from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
-
-_OTHER_PACKAGES = {
-    "hu": ("any", "`hu` is P(zero); `any` is P(not zero), so its signs are the opposite."),
-    "zi": ("zero", "Both are P(structural zero), so the signs are the same."),
-}
-_PSI = {
-    "any": "Both are P(not zero), so the signs are the same.",
-    "zero": "`psi` is P(not a structural zero), so the signs of `zero` are the opposite.",
-}
-_OTHER_SPELLINGS = {
-    "normal": "gaussian",
-    "Gamma": "gamma",
-    "negativebinomial": "negbinomial",
-    "negative_binomial": "negbinomial",
-    "nbinom2": "negbinomial",
-}
 
 
 @dataclass
@@ -85,7 +70,7 @@ def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStateme
     terms = expand(relation.right, table.columns_in)
     families = [term for term in terms if any(_is_family(node, rules) for node in term)]
     for term in terms:
-        _refuse_misspelt_family(term, table)
+        refuse_misspelt_family(term, table)
     if len(families) > 1 or (families and len(families[0]) > 1):
         cause = "A response has one family, written as a term of its own."
         raise FormulaError(cause, families[-1][-1].span, "Write `y ~ family() + terms`.")
@@ -94,27 +79,15 @@ def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStateme
         assert isinstance(node, Call)
         family = rules.family(node) if node.name in rules else read_family(node)
     main = [term for term in terms if term not in families]
-    listed = tuple(each for addition in additions for each in operands(addition, "+"))
+    outcome, implied = plain_response(outcome, family, table)
+    if isinstance(family, Family):
+        family = family.for_response(outcome, table)
+    listed = (*implied, *(each for addition in additions for each in operands(addition, "+")))
     response = ResponseStatement(outcome, listed, family, main)
     for part in family.parts:
         offsets_too = part in family.offset_parts
         response.terms[part] = [t for t in main if offsets_too or not any(map(is_offset, t))]
     return response
-
-
-def _refuse_misspelt_family(term: Term, table: Table) -> None:
-    for node in term:
-        if isinstance(node, Name) and node.name in FAMILIES and node.name not in table:
-            cause = f"`{node}` is a family, not a column."
-            raise FormulaError(cause, node.span, f"Write `{node}()`.")
-        if isinstance(node, Call) and node.name not in (*FAMILIES, *table.functions):
-            ours = f"{_OTHER_SPELLINGS[node.name]}()" if node.name in _OTHER_SPELLINGS else None
-            wrapper, _, inner = node.name.rpartition("_")
-            if wrapper in FAMILIES and inner in FAMILIES:
-                ours = f"{wrapper}(logit, {inner})"
-            if ours:
-                cause = f"There is no family `{node.name}`."
-                raise FormulaError(cause, node.name_span, f"Write `{ours}`.")
 
 
 def _owners(
@@ -123,7 +96,7 @@ def _owners(
     return [
         (response, parameter)
         for response in responses.values()
-        for parameter in response.parameters
+        for parameter in (*response.parameters, *response.family.collectives)
         if left.name in (parameter, f"{response.name}.{parameter}")
     ]
 
@@ -147,9 +120,13 @@ def _apply_part_statement(
     if len(owners) > 1:
         raise FormulaError(f"Several responses have a `{left}`.", left.span, f"Write {spellings}.")
     response, part = owners[0]
-    existing = response.terms.get(part, [INTERCEPT])
-    _refuse_removing_another_pool(relation.right, existing)
-    response.terms[part] = expand(relation.right, table.columns_in, existing)
+    for each in response.family.collectives.get(part, (part,)):
+        existing = response.terms.get(each, [INTERCEPT])
+        _refuse_removing_another_pool(relation.right, existing)
+        response.terms[each] = expand(relation.right, table.columns_in, existing)
+    if part in response.family.collectives:
+        # Like the main formula, this statement makes one block of a group term over the parts.
+        response.main += expand(relation.right, table.columns_in, [])
 
 
 def _refuse_removing_another_pool(right: Node, existing: list[Term]) -> None:
@@ -167,10 +144,9 @@ def _refuse_removing_another_pool(right: Node, existing: list[Term]) -> None:
 
 def _unknown_left_side(left: Name, responses: list[ResponseStatement], table: Table) -> Exception:
     parameters = [parameter for response in responses for parameter in response.parameters]
-    translations = [("psi", pair) for pair in _PSI.items()] + list(_OTHER_PACKAGES.items())
-    for theirs, (ours, direction) in translations:
-        if left.name == theirs and ours in parameters:
-            cause = f"The part that other packages call `{theirs}` is `{ours}` here."
-            return FormulaError(cause, left.span, f"Write `{ours} ~ ...`. {direction}")
+    if translation := our_parameter(left.name, parameters):
+        ours, direction = translation
+        cause = f"The part that other packages call `{left.name}` is `{ours}` here."
+        return FormulaError(cause, left.span, f"Write `{ours} ~ ...`. {direction}")
     cause = f"There is no column {'or parameter ' if parameters else ''}`{left.name}`."
     return DataError(cause, left.span, suggest(left.name, [*parameters, *table.frame], "names"))

@@ -91,6 +91,14 @@ LINKS = {
         Link("sqrt", math.sqrt, lambda eta: eta**2, bounds=_POSITIVE),
         Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta, bounds=_POSITIVE),
         Link(
+            "logm1",
+            lambda value: math.log(value - 1),
+            lambda eta: 1 + jnp.exp(eta),
+            unit=0.5,
+            bounds=(1.0, math.inf),
+        ),
+        Link("atanh", math.atanh, lambda eta: jnp.tanh(eta), unit=0.4, bounds=(-1.0, 1.0)),
+        Link(
             "logit",
             lambda p: math.log(p / (1 - p)),
             lambda eta: nn.sigmoid(eta),
@@ -144,6 +152,10 @@ class Linked:
         if self.link.log_complement:
             return self.link.log_complement(self.eta)
         return jnp.log1p(-self.value)
+
+    @property
+    def log_odds(self) -> Array:
+        return self.eta if self.link.name == "logit" else self.log - self.log_complement
 
     def log_chance_of(self, happened: Array) -> Array:
         """log p where the event happened, and log(1 − p) where it did not."""

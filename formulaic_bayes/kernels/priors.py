@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from jax import Array, lax, random
 from numpyro.distributions import constraints, transforms
 
-_MOST_TRIES = 10_000
+MOST_TRIES = 10_000
 
 
 def between(lower: Any, upper: Any) -> constraints.Constraint:
@@ -48,7 +48,7 @@ class Piece(NamedTuple):
             return tries + 1, jnp.where(jnp.isnan(values) & allowed, proposed, values)
 
         def unfinished(state: tuple[Array, Array]) -> Array:
-            return (state[0] < _MOST_TRIES) & jnp.isnan(state[1]).any()
+            return (state[0] < MOST_TRIES) & jnp.isnan(state[1]).any()
 
         return lax.while_loop(unfinished, attempt, (jnp.array(0), unknown))[1]
 

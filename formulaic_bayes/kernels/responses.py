@@ -7,6 +7,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from formulaic_bayes.components.families.base import FAMILIES, Family
+from formulaic_bayes.components.families.tails import Tails
 from formulaic_bayes.components.links import Linked
 
 __all__ = ["Linked", "Masked", "Response", "family"]
@@ -28,11 +29,17 @@ class Response(dist.Distribution):
             name: value if isinstance(value, Linked) else Linked("identity", value)
             for name, value in parameters.items()
         }
-        shapes = (jnp.shape(each.eta) for each in self.parameters.values())
+        shapes = (
+            jnp.shape(each.eta)[: -1 if name in family.vectors else None]
+            for name, each in self.parameters.items()
+        )
         super().__init__(batch_shape=jnp.broadcast_shapes(*shapes))
 
     def log_prob(self, value: Array) -> Array:
         return self.family.log_density(value, **self.parameters)
+
+    def tails(self, value: Array) -> Tails:
+        return self.family.tails(value, **self.parameters)
 
     @property
     def mean(self) -> Array:
@@ -42,12 +49,13 @@ class Response(dist.Distribution):
         return jnp.broadcast_to(self.family.part_value(name, **self.parameters), self.batch_shape)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        shape = sample_shape + self.batch_shape
-        spread_out = {
-            name: Linked(each.link.name, jnp.broadcast_to(each.eta, shape))
-            for name, each in self.parameters.items()
-        }
-        return self.family.sample(key, **spread_out)
+        def spread_out(name: str, each: Linked) -> Linked:
+            own = jnp.shape(each.eta)[-1:] if name in self.family.vectors else ()
+            shape = sample_shape + self.batch_shape + own
+            return Linked(each.link.name, jnp.broadcast_to(each.eta, shape))
+
+        parameters = {name: spread_out(name, each) for name, each in self.parameters.items()}
+        return self.family.sample(key, **parameters)
 
 
 class Masked(dist.Distribution):

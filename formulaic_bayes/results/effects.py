@@ -42,6 +42,7 @@ def effect(
     prob: float,
 ) -> Estimates:
     model, bound = queries[0].model, queries[0].model.bound
+    queries = [each for query in queries for each in query.by_category().values() or [query]]
     if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
         raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')
     predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
@@ -49,7 +50,8 @@ def effect(
         if not isinstance(each, str) or each not in predictors:
             remedy = suggest(str(each), predictors, "predictors")
             raise UsageError(f"`{each}` is not a predictor in this model.", remedy=remedy)
-    name, table = predictors[column], queries[0].rows_of(data)
+    name = predictors[column]
+    table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
     nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
     uses = [node for node in nodes if name in node.walk()]
     strata = _strata(table, by)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from formulaic_bayes import limits
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
+from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.results.posterior import Posterior, by_draw
+from formulaic_bayes.results.summary import describe
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
@@ -42,16 +46,34 @@ class Query:
     @classmethod
     def of(cls, model: Model, response: str | None, kind: str, groups: str, seed: int) -> Query:
         chosen = response_named(model, response)
-        choose("kind", kind, ("mean", "response", *chosen.parameters))
+        family = chosen.outcome.family
+        kinds = (*family.parts, *family.averages) if isinstance(family, Categories) else None
+        choose("kind", kind, ("mean", "response", *(kinds or chosen.parameters)))
         choose("groups", groups, GROUPS)
         return cls(model, chosen, kind, groups, seed)
 
     @property
+    def _averages(self) -> Mapping[str, np.ndarray]:
+        family = self.response.outcome.family
+        return family.averages if isinstance(family, Categories) else {}
+
+    def by_category(self) -> dict[str, Query]:
+        """The mean of a response of categories is a probability for each; else there are none."""
+        family = self.response.outcome.family
+        if self.kind != "mean" or not isinstance(family, Categories):
+            return {}
+        kinds = zip(family.levels, family.chances, strict=True)
+        return {level: replace(self, kind=kind) for level, kind in kinds}
+
+    @property
     def needs(self) -> set[Need]:
+        outcome = self.response.outcome
+        is_moved = any(self.kind in addition.moves for addition in outcome.additions)
         wanted = {
             Need.ALWAYS: True,
             Need.GROUPS: self.groups != "zero",
-            Need.NOISE: self.kind not in ("mean", *self.response.outcome.family.parts),
+            Need.NOISE: is_moved
+            or self.kind not in ("mean", *outcome.family.parts, *self._averages),
             Need.OUTCOME: self.kind == "log_likelihood",
         }
         return {need for need, is_wanted in wanted.items() if is_wanted}
@@ -80,6 +102,12 @@ class Query:
         model = self.model
         data = {**model.forward.data, **model.bound.encode(table, self.needs)}
         question = Question(self.response.node, self.kind)
+        if self.response.asked and self.kind in self._averages:
+            data[self.response.asked] = self._averages[self.kind]
+            question = question._replace(kind="mean")
+        elif self.by_category():
+            remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
+            raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
         shift = self.response.outcome.log_jacobian(table) if self.kind == "log_likelihood" else None
         for rows, block in by_blocks(
             model.graph, model.forward, data, draws, question, self.groups, self.seed
@@ -87,14 +115,32 @@ class Query:
             yield rows, block if shift is None else block + shift[rows]
 
     def whole(self, table: Table, posterior: Posterior, axis: str) -> xr.DataArray:
-        chains, draws = posterior.shape
+        """By chain, draw and row, and then by category where the answer is their probabilities."""
+        (chains, draws), categories = posterior.shape, self.by_category()
+        queries = list(categories.values()) or [self]
+        shape = (chains * draws, len(table), len(queries))
         remedy = "Ask for fewer rows at a time, or use `predict_summary`."
-        limits.enforce(chains * draws * len(table), limits.RESULT_CELLS, "draws times rows", remedy)
-        values = np.empty((chains * draws, len(table)))
-        for rows, block in self.blocks(table, posterior.pooled()):
-            values[:, rows] = block
-        labels = {axis: table.frame.index.to_flat_index()}
-        return by_draw(values.reshape(chains, draws, -1), **labels).rename(self.response.name)
+        limits.enforce(math.prod(shape), limits.RESULT_CELLS, "draws times rows", remedy)
+        values = np.empty(shape)
+        for at, query in enumerate(queries):
+            for rows, block in query.blocks(table, posterior.pooled()):
+                values[:, rows, at] = block
+        labels: dict[str, Any] = {axis: table.frame.index.to_flat_index()}
+        labels |= {"category": list(categories)} if categories else {}
+        values = values.reshape(chains, draws, *map(len, labels.values()))
+        return by_draw(values, **labels).rename(self.response.name)
+
+    def described(self, table: Table, posterior: Posterior, prob: float) -> pd.DataFrame:
+        """A summary of each row's draws, or of each category's within each row."""
+        if categories := self.by_category():
+            each = {name: x.described(table, posterior, prob) for name, x in categories.items()}
+            by_category = pd.concat(each, names=["category"])
+            by_row = np.arange(len(by_category)).reshape(len(each), -1).T.ravel()
+            levels = [*range(1, by_category.index.nlevels), 0]
+            return by_category.iloc[by_row].reorder_levels(levels)
+        blocks = self.blocks(table, posterior.pooled())
+        described = pd.concat(describe(block.T, [""] * block.shape[1], prob) for _, block in blocks)
+        return described.set_axis(table.frame.index)
 
 
 def response_named(model: Model, name: str | None) -> Response:

@@ -2,22 +2,38 @@
 
 from formulaic_bayes.components.families import (
     bernoulli,
+    beta,
+    binomial,
+    categorical,
+    exgaussian,
     gamma,
     gaussian,
     hurdle,
     lognormal,
     negbinomial,
+    ordinal,
     poisson,
+    skew_normal,
+    student,
+    weibull,
     zero_inflated,
 )
 
 __all__ = [
     "bernoulli",
+    "beta",
+    "binomial",
+    "categorical",
+    "exgaussian",
     "gamma",
     "gaussian",
     "hurdle",
     "lognormal",
     "negbinomial",
+    "ordinal",
     "poisson",
+    "skew_normal",
+    "student",
+    "weibull",
     "zero_inflated",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,8 +10,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from formulaic_bayes.components.families.tails import EVERYTHING, NOTHING, Tails
+from formulaic_bayes.components.families.truncation import Truncated
 from formulaic_bayes.components.links import LINKS, Array, Link, Linked, Typical
-from formulaic_bayes.errors import FormulaError, suggest
+from formulaic_bayes.data.arithmetic import FUNCTIONS
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.deferred import jnp
+from formulaic_bayes.errors import FormulaError, UsageError, listing, suggest
 from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.priors import INF, Prior
 from formulaic_bayes.syntax.arguments import Arguments
@@ -19,7 +25,10 @@ from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
 @dataclass(frozen=True)
 class Support:
-    """The values that a response may take. `inside` is one that is possible and is not zero."""
+    """The values that a response may take, which lie within `bounds`.
+
+    `inside` is one that is possible and is not zero.
+    """
 
     described: str
     holds: Callable[[np.ndarray], np.ndarray]
@@ -27,6 +36,7 @@ class Support:
     discrete: bool = False
     inside: float = 1.0
     categories: int | None = None
+    bounds: tuple[float, float] = (-INF, INF)
 
 
 REAL = Support("numbers", np.isfinite)
@@ -34,12 +44,22 @@ POSITIVE = Support(
     "positive numbers",
     lambda y: y > 0,
     "If there are zeros, give them a part of their own, as in `hurdle(logit, lognormal)`.",
+    bounds=(0.0, INF),
+)
+PROPORTIONS = Support(
+    "proportions strictly between 0 and 1",
+    lambda y: (y > 0) & (y < 1),
+    "For zeros, write `zero_inflated(logit, beta)`; for successes out of n, "
+    "`y | trials(n) ~ binomial()`; and divide percentages by 100.",
+    inside=0.5,
+    bounds=(0.0, 1.0),
 )
 COUNTS = Support(
     "whole numbers, zero or more",
     lambda y: (y >= 0) & (y == np.floor(y)),
     "For rates, model the count with `offset(log(exposure))`; for amounts, use `gamma()`.",
     discrete=True,
+    bounds=(0.0, INF),
 )
 BINARY = Support(
     "0 and 1, or two categories",
@@ -52,12 +72,18 @@ BINARY = Support(
 
 @dataclass(frozen=True)
 class Auxiliary:
-    """A parameter that is constant, under `prior`, unless a statement gives it predictors."""
+    """A parameter that is constant, under `prior`, unless a statement gives it predictors.
+
+    `near` is a plausible value. The parameter may take any value that its `link` can reach.
+    """
 
     prior: Prior
     near: float
-    link: Link = LINKS["log"]
-    bounds: tuple[float, float] = (0.0, INF)
+    link: str = "log"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return LINKS[self.link].bounds
 
 
 FAMILIES: dict[str, type[Family]] = {}
@@ -65,7 +91,21 @@ FAMILIES: dict[str, type[Family]] = {}
 
 def register_family[Kind: type[Family]](family: Kind) -> Kind:
     """Make a family available to formulas, under its `name`."""
-    FAMILIES[family.name] = family
+    if not (isinstance(family, type) and issubclass(family, Family)):
+        raise UsageError(f"{family!r} is not a family.", remedy="Pass a subclass of `fb.Family`.")
+    missing = [each for each in ("name", "links") if not hasattr(family, each)]
+    if missing or inspect.isabstract(family):
+        lacks = listing([*missing, *sorted(family.__abstractmethods__)])
+        raise UsageError(f"`{family.__name__}` lacks: {lacks}.", remedy="Define them in the class.")
+    name = family.name
+    is_ours = name in FAMILIES and FAMILIES[name].__module__.startswith(f"{__package__}.")
+    if not str(name).isidentifier() or is_ours or name in FUNCTIONS:
+        remedy = "Choose one word that formulas do not use already."
+        raise UsageError(f"A family cannot be named {name!r}.", remedy=remedy)
+    if not family.links or not set(family.links) <= LINKS.keys():
+        remedy = f"Give a tuple of some of: {listing(LINKS)}."
+        raise UsageError(f"The links of `{name}` cannot be {family.links!r}.", remedy=remedy)
+    FAMILIES[name] = family
     return family
 
 
@@ -74,6 +114,7 @@ class ResponseModel(ABC):
 
     support: Support
     auxiliary_names: tuple[str, ...] = ()
+    additions: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -85,6 +126,11 @@ class ResponseModel(ABC):
         """The parts that an `offset()` in the main formula feeds."""
         return tuple(self.parts)
 
+    @property
+    def collectives(self) -> Mapping[str, tuple[str, ...]]:
+        """Names by which one statement reaches several parts."""
+        return {}
+
     def point_masses(self, y: np.ndarray) -> np.ndarray:
         """Where the likelihood is a probability, and not a density."""
         return np.full(len(y), self.support.discrete)
@@ -93,12 +139,15 @@ class ResponseModel(ABC):
 class Family(ResponseModel):
     """A distribution for a response.
 
-    The density, mean and sampler take each part and auxiliary by name, as a `Linked`.
+    The density, mean and sampler take each part and auxiliary by name, as a `Linked`; those in
+    `vectors` have a last axis of their own. `additions` are the ones that supply a parameter.
     """
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
-    additions: tuple[str, ...] = ()
+    support = REAL
+    vectors: ClassVar[tuple[str, ...]] = ()
+    fewest_trials = 0
 
     def __init__(self, link: str | None = None) -> None:
         self.link = LINKS[link or self.links[0]]
@@ -106,6 +155,15 @@ class Family(ResponseModel):
     @classmethod
     def read(cls, node: Call) -> Self:
         return cls(Arguments(node, ["link"]).choice("link", cls.links))
+
+    def for_response(self, node: Node, table: Table) -> Self:
+        """This family, with whatever it must learn from the response's column."""
+        return self
+
+    def takes(self, addition: str) -> bool:
+        if addition in ("cens", "trunc"):
+            return type(self).log_tails is not Family.log_tails
+        return addition == "weights" or addition in self.additions
 
     @property
     def parts(self) -> Mapping[str, Link]:
@@ -139,6 +197,30 @@ class Family(ResponseModel):
     def sample(self, key: Array, /, *args: Any, **parameters: Any) -> Array:
         """One draw for each row; every parameter arrives with a value for each."""
 
+    def log_tails(self, y: Array, /, *args: Any, **parameters: Any) -> tuple[Array, Array]:
+        """log P(Y ≤ y) and log P(Y > y), inside the support. `cens` and `trunc` need only this."""
+        raise NotImplementedError
+
+    def edges(self, /, **parameters: Linked) -> tuple[Array, Array]:
+        """The ends of each row's support."""
+        lower, upper = self.support.bounds
+        return lower, parameters["trials"].value if "trials" in parameters else upper
+
+    def tails(self, y: Array, /, **parameters: Linked) -> Tails:
+        """`log_tails` at any y, be it infinite."""
+        lower, upper = self.edges(**parameters)
+        if self.support.discrete:
+            y = jnp.floor(y)
+        is_low, is_high = y < lower if self.support.discrete else y <= lower, y >= upper
+        # Masking afterwards is not enough: an impossible value would poison the gradient.
+        possible = jnp.where(is_low | is_high, self.support.inside, y)
+        inside = Tails(*self.log_tails(possible, **parameters))
+        return NOTHING.where(is_low, EVERYTHING.where(is_high, inside))
+
+    def mean_within(self, start: Array, end: Array, /, **parameters: Linked) -> Array:
+        """The mean given start < y ≤ end."""
+        return Truncated(self, parameters, start, end).mean()
+
     def part_value(self, name: str, /, **parameters: Linked) -> Array:
         """What predictions report for a part or an auxiliary."""
         return parameters[name].value
@@ -152,13 +234,13 @@ class Counts(Family):
 
     support = COUNTS
 
-    @abstractmethod
     def log_zero(self, /, *args: Any, **parameters: Any) -> Array:
         """log P(y = 0)."""
+        return self.log_density(jnp.zeros(()), **parameters)
 
-    @abstractmethod
     def sample_positive(self, key: Array, /, *args: Any, **parameters: Any) -> Array:
         """Draws given y > 0."""
+        return Truncated(self, parameters, 0.0, INF).sample(key, parameters["mu"].eta.shape)
 
 
 def read_family(node: Node) -> Family:

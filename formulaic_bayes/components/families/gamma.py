@@ -3,6 +3,7 @@ from __future__ import annotations
 import numpy as np
 
 from formulaic_bayes.components.families.base import POSITIVE, Auxiliary, Family, register_family
+from formulaic_bayes.components.families.tails import Tails, gamma_tails
 from formulaic_bayes.components.links import Array, Linked
 from formulaic_bayes.deferred import jnp, random, special
 from formulaic_bayes.graph.priors import default
@@ -25,6 +26,9 @@ class Gamma(Family):
         log_ratio = jnp.log(y) - mu.log
         kernel = shape.value * (shape.log + log_ratio - jnp.exp(log_ratio))
         return kernel - jnp.log(y) - special.gammaln(shape.value)
+
+    def log_tails(self, y: Array, mu: Linked, shape: Linked) -> Tails:
+        return gamma_tails(shape.value, jnp.log(y) + shape.log - mu.log)
 
     def mean(self, mu: Linked, shape: Linked) -> Array:
         return mu.value

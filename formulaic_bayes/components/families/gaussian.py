@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from formulaic_bayes.components.families.base import REAL, Auxiliary, Family, register_family
+from formulaic_bayes.components.families.tails import Tails
 from formulaic_bayes.components.links import Array, Linked
 from formulaic_bayes.deferred import random
 from formulaic_bayes.graph.priors import default
@@ -27,6 +28,9 @@ class Gaussian(Family):
     def log_density(self, y: Array, mu: Linked, sigma: Linked) -> Array:
         z = (y - mu.value) * (1 / sigma.value)
         return -0.5 * z**2 - sigma.log - 0.5 * math.log(2 * math.pi)
+
+    def log_tails(self, y: Array, mu: Linked, sigma: Linked) -> Tails:
+        return Tails.of(Linked("probit", (y - mu.value) / sigma.value))
 
     def mean(self, mu: Linked, sigma: Linked) -> Array:
         return mu.value

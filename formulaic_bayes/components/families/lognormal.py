@@ -4,6 +4,7 @@ import numpy as np
 
 from formulaic_bayes.components.families.base import POSITIVE, Auxiliary, Family, register_family
 from formulaic_bayes.components.families.gaussian import Gaussian
+from formulaic_bayes.components.families.tails import Tails
 from formulaic_bayes.components.links import Array, Linked, Typical
 from formulaic_bayes.deferred import jnp
 
@@ -28,6 +29,9 @@ class Lognormal(Family):
     def log_density(self, y: Array, mu: Linked, sigma: Linked) -> Array:
         log_y = jnp.log(y)
         return _ON_LOG_SCALE.log_density(log_y, mu, sigma) - log_y
+
+    def log_tails(self, y: Array, mu: Linked, sigma: Linked) -> Tails:
+        return _ON_LOG_SCALE.log_tails(jnp.log(y), mu, sigma)
 
     def mean(self, mu: Linked, sigma: Linked) -> Array:
         return jnp.exp(mu.value + sigma.value**2 / 2)

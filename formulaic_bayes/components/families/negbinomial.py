@@ -4,6 +4,7 @@ import numpy as np
 
 from formulaic_bayes.components.families.base import Auxiliary, Counts, register_family
 from formulaic_bayes.components.families.poisson import poisson_draws
+from formulaic_bayes.components.families.tails import Tails, beta_tails
 from formulaic_bayes.components.links import Array, Linked
 from formulaic_bayes.deferred import jnp, nn, random, special
 from formulaic_bayes.graph.priors import default
@@ -29,6 +30,9 @@ class NegativeBinomial(Counts):
 
     def log_zero(self, mu: Linked, shape: Linked) -> Array:
         return -shape.value * nn.softplus(mu.log - shape.log)
+
+    def log_tails(self, y: Array, mu: Linked, shape: Linked) -> Tails:
+        return beta_tails(shape.value, y + 1, shape.log - mu.log)
 
     def mean(self, mu: Linked, shape: Linked) -> Array:
         return mu.value

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from formulaic_bayes.components.families.base import Counts, register_family
+from formulaic_bayes.components.families.tails import Tails, gamma_tails
 from formulaic_bayes.components.links import Array, Linked
 from formulaic_bayes.deferred import jnp, random, special
 
@@ -20,6 +21,9 @@ class Poisson(Counts):
 
     def log_zero(self, mu: Linked) -> Array:
         return -mu.value
+
+    def log_tails(self, y: Array, mu: Linked) -> Tails:
+        return gamma_tails(y + 1, mu.log).swapped
 
     def mean(self, mu: Linked) -> Array:
         return mu.value

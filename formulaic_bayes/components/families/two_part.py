@@ -10,7 +10,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from formulaic_bayes.components.families.base import FAMILIES, Auxiliary, Family, read_family
-from formulaic_bayes.components.links import PROBABILITY_LINKS, Link, Typical
+from formulaic_bayes.components.families.tails import Tails, log_between
+from formulaic_bayes.components.links import PROBABILITY_LINKS, Array, Link, Linked, Typical
+from formulaic_bayes.deferred import jnp
 from formulaic_bayes.errors import FormulaError, listing
 from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.syntax.arguments import Arguments, word
@@ -21,12 +23,14 @@ class TwoPart(Family):
     """The inner family's `mu` becomes the part `amount`."""
 
     gate: ClassVar[str]
+    otherwise: ClassVar[str] = ""
     links = PROBABILITY_LINKS
 
     def __init__(self, inner: Family, link: str | None = None) -> None:
         super().__init__(link)
         self.inner = inner
         self.auxiliary_names = inner.auxiliary_names
+        self.additions = tuple(name for name in inner.additions if name == "trials")
         own = inner.support
         self.support = replace(
             own,
@@ -48,13 +52,18 @@ class TwoPart(Family):
         if family is None and isinstance(link, Name | Call) and link.name in FAMILIES:
             link, family = None, link
         choices = [name for name, kind in FAMILIES.items() if cls.accepts(kind)]
-        remedy = f"Write `{cls.name}(link, family)`, with one of: {listing(choices)}."
+        remedy = (
+            f"Write `{cls.name}(link, family)`, with one of: {listing(choices)}.{cls.otherwise}"
+        )
         if family is None:
             raise FormulaError(f"`{cls.name}` needs a family for its amounts.", node.span, remedy)
         inner = read_family(family)
         if not cls.accepts(type(inner)):
             raise FormulaError(f"`{cls.name}` cannot wrap `{inner}`.", family.span, remedy)
         return cls(inner, word(link, cls.links, "The link") if link else None)
+
+    def takes(self, addition: str) -> bool:
+        return addition != "se" and self.inner.takes(addition)
 
     @property
     def parts(self) -> Mapping[str, Link]:
@@ -88,6 +97,36 @@ class TwoPart(Family):
 
     def point_masses(self, y: np.ndarray) -> np.ndarray:
         return (y == 0) | self.inner.point_masses(y)
+
+    @abstractmethod
+    def log_shares(self, gate: Linked, inner: dict[str, Linked]) -> tuple[Array, Array]:
+        """log P(y = 0), and the log of the factor on the inner family's density elsewhere."""
+
+    def _split(self, parameters: Mapping[str, Linked]) -> tuple[Linked, dict[str, Linked]]:
+        """The gate, and the inner family's parameters."""
+        inner = dict(parameters)
+        inner["mu"] = inner.pop("amount")
+        return inner.pop(self.gate), inner
+
+    def tails(self, y: Array, /, **parameters: Linked) -> Tails:
+        gate, inner = self._split(parameters)
+        log_zero, log_factor = self.log_shares(gate, inner)
+        below, above = at = self.inner.tails(y, **inner)
+        if self.inner.support.discrete:
+            at_zero = self.inner.tails(jnp.zeros(()), **inner)
+            below, above = log_between(at_zero, at), jnp.where(y < 0, at_zero.above, above)
+        below, above = log_factor + below, log_factor + above
+        return Tails(jnp.logaddexp(below, log_zero), above).where(
+            y >= 0, Tails(below, jnp.logaddexp(above, log_zero))
+        )
+
+    def mean_within(self, start: Array, end: Array, /, **parameters: Linked) -> Array:
+        """Zeros add nothing, so this is the inner family's mean there, rescaled."""
+        gate, inner = self._split(parameters)
+        of_inner = log_between(self.inner.tails(start, **inner), self.inner.tails(end, **inner))
+        of_whole = log_between(self.tails(start, **parameters), self.tails(end, **parameters))
+        share = jnp.exp(self.log_shares(gate, inner)[1] + of_inner - of_whole)
+        return jnp.where(share > 0, share * self.inner.mean_within(start, end, **inner), 0)
 
     @property
     def kernel(self) -> Expression:

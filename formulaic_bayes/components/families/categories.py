@@ -1,0 +1,80 @@
+"""What the ordinal and categorical families share: a probability for each of some categories."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from formulaic_bayes import limits
+from formulaic_bayes.components.families.base import Family, Support
+from formulaic_bayes.components.links import Array, Linked
+from formulaic_bayes.data.levels import NUMBER
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.deferred import jnp, random
+from formulaic_bayes.errors import DataError
+from formulaic_bayes.syntax.nodes import Node
+
+
+class Categories(Family):
+    """A response is its category's score: its own number, or else its place, counting from 1.
+
+    The mean is that of `asked`, which has a number for each category. So the scores give the mean
+    score, and an indicator gives one category's probability.
+    """
+
+    support = Support("categories", np.isfinite, discrete=True)
+    levels: tuple[str, ...] = ()
+
+    @abstractmethod
+    def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]: ...
+
+    def for_response(self, node: Node, table: Table) -> Self:
+        learned = copy(self)
+        learned.levels = levels = self.learn_levels(node, table)
+        remedy = "Merge some, or model the response as a number."
+        limits.enforce(len(levels), limits.CATEGORIES, "categories", remedy, node.span)
+        if len(levels) < 2:
+            cause = f"`{self}` needs two or more categories, but `{node}` has {len(levels)}."
+            raise DataError(cause, node.span, "Check the column.")
+        return learned
+
+    @property
+    def scores(self) -> np.ndarray:
+        numbers = [float(level) for level in self.levels if NUMBER.fullmatch(level)]
+        if len(set(numbers)) == len(self.levels):
+            return np.array(numbers)
+        return np.arange(1.0, len(self.levels) + 1)
+
+    @property
+    def chances(self) -> tuple[str, ...]:
+        """The kinds of prediction that are each category's probability."""
+        return tuple(f"P({level})" for level in self.levels)
+
+    @property
+    def averages(self) -> dict[str, np.ndarray]:
+        """The kinds of prediction that are a mean over the categories, and `asked` for each."""
+        return dict(zip(self.chances, np.eye(len(self.levels)), strict=True))
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The categories, for the printed model."""
+
+    @abstractmethod
+    def log_probabilities(self, /, *args: Any, **parameters: Any) -> Array:
+        """With the categories along a last axis."""
+
+    def log_density(self, y: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
+        is_chosen = jnp.expand_dims(y, -1) == scores.value
+        return jnp.where(is_chosen, self.log_probabilities(**rest), 0).sum(axis=-1)
+
+    def mean(self, scores: Linked, asked: Linked, **rest: Linked) -> Array:
+        return (jnp.exp(self.log_probabilities(**rest)) * asked.value).sum(axis=-1)
+
+    def sample(self, key: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
+        at_most = jnp.cumsum(jnp.exp(self.log_probabilities(**rest)), axis=-1)
+        place = (at_most[..., :-1] < random.uniform(key, (*at_most.shape[:-1], 1))).sum(axis=-1)
+        drawn = jnp.take_along_axis(scores.value, place[..., None], axis=-1)[..., 0]
+        return jnp.where(jnp.abs(at_most[..., -1] - 1) < 1e-6, drawn, jnp.nan)
