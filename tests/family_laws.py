@@ -107,7 +107,7 @@ class Reference:
 
     def mean_within(self, lb, ub):
         if self.discrete:
-            y = np.arange(np.ceil(max(lb, 0)), min(ub, 2000) + 1)
+            y = np.arange(np.ceil(max(lb, 0)), np.floor(min(ub, 2000)) + 1)
             return y @ self.density(y) / self.mass(lb, ub)
         lower, upper = self.law.support()
         return (

@@ -67,7 +67,7 @@ def test_probabilities_draws_and_gradients(name, link):
         given = (
             {"mu": mu, "threshold": CUTS} if name != "categorical" else {"mu": mu[..., None] + CUTS}
         )
-        return Response(FAMILIES[name](link), scores=scores, asked=scores, **given)
+        return Response(FAMILIES[name](link), scores=scores, asked=0.0, **given)
 
     def work(key):
         near, far = law(np.array(0.4)), np.array([[-60.0], [60.0]])

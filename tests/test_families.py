@@ -1,5 +1,7 @@
 """Every registered family, alone and in every wrapper that accepts it, meets these tests."""
 
+from itertools import pairwise
+
 import jax
 import numpy as np
 import pytest
@@ -27,6 +29,8 @@ ALONE = [kind() for kind in PLAIN]
 USUAL = ("hurdle_lognormal", "hurdle_negbinomial", "zero_inflated_beta", "zero_inflated_binomial")
 COMMON = ALONE + [one for one in WRAPPED if str(one) in USUAL]
 RARE = [one for one in WRAPPED if one not in COMMON]
+# Truncation is written once, so one family of each sort stands for the rest in a quick run.
+SORTS = [one for one in COMMON if str(one) in ("weibull", "negbinomial", "hurdle_lognormal")]
 
 
 def with_tails(families):
@@ -112,7 +116,7 @@ def test_draws_have_the_stated_mean_and_distribution(family):
         assert stats.binomtest(int((draws <= value).sum()), count, chance).pvalue > 1e-4
 
 
-@each(with_tails(COMMON), with_tails(RARE))
+@each(SORTS, with_tails(one for one in COMMON + RARE if one not in SORTS))
 def test_truncation_agrees_with_scipy_in_density_mean_and_draws(family):
     count, eta = 1000, 0.4
     lb, ub = np.array([[0.3, 0.8], [0, 0.6], [0.7, np.inf], [-np.inf, 0.5]]).T
@@ -140,7 +144,7 @@ def log_integral(log_density, start, away):
             integrate.fixed_quad(
                 lambda u: np.exp(log_density(start + away * u) - height), a, b, n=40
             )[0]
-            for a, b in zip(breaks, breaks[1:], strict=False)
+            for a, b in pairwise(breaks)
         ]
     return height + np.log(sum(pieces))
 

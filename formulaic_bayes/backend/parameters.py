@@ -35,7 +35,7 @@ def _independent(node: Parameter) -> Expression:
     pieces = []
     for number, ((prior, has_lower, has_upper), places) in enumerate(alike.items(), start=1):
         name, form = node.name if len(alike) == 1 else f"{node.name}.{number}", FORMS[prior]
-        columns = np.array([node.priors[each].arguments for each in places]).T
+        columns = np.array([node.priors[each].arguments for each in places], float).T
         arguments = (
             Data(f"{name}.{each}", column)
             for each, column in zip(form.arguments, columns, strict=True)

@@ -58,7 +58,7 @@ class CategoryBinder:
     def arguments(self, builder: Builder, predictors: Mapping[str, Ref]) -> dict[str, Expression]:
         own = tuple(predictors[name] for name in self.names)
         scores = builder.constant(f"{self.prefix}scores", self.family.scores)
-        self.asked = builder.constant(f"{self.prefix}asked", self.family.scores)
+        self.asked = builder.constant(f"{self.prefix}asked", self.family.scores[0])
         modelled: dict[str, Expression] = {"mu": call("jnp.stack", own, axis=-1)}
         if self.thresholds:
             modelled = self.thresholds.arguments(*own)

@@ -33,7 +33,7 @@ _RESERVED = ("coef", "chain", "draw")
 class Response:
     """What results need to know of a response. `node` names its likelihood in the graph.
 
-    `asked` names the data that weigh each category in the mean, if the response has categories.
+    `asked` names the data that say whose probability is wanted, if the response has categories.
     """
 
     name: str
@@ -151,7 +151,8 @@ class ResponseBinder:
         )
         builder.notes += self.outcome.describe()
         asked = self.categories.asked.name if self.categories else None
-        return Response(statement.name, likelihood.name, self.outcome, statement.parameters, asked)
+        parameters = (*statement.parameters, *self.family.collectives)
+        return Response(statement.name, likelihood.name, self.outcome, parameters, asked)
 
     def _modelled(self, builder: Builder, predictors: Mapping[str, Ref]) -> dict[str, Expression]:
         """The distribution's arguments that come from predictors."""

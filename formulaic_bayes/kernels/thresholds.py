@@ -118,9 +118,9 @@ class Increasing(Shifted):
         """Each threshold lies above the one before, and below whatever caps the later ones."""
         near = self.base.near
         floors, ceilings = (jnp.where(self.fixed, near, end) for end in (-jnp.inf, jnp.inf))
-        for piece, at in self.base.pieces:
-            floors = floors if piece.lower is None else floors.at[at].set(piece.lower)
-            ceilings = ceilings if piece.upper is None else ceilings.at[at].set(piece.upper)
+        for piece, own in self.base.pieces:
+            floors = floors if piece.lower is None else floors.at[own].set(piece.lower)
+            ceilings = ceilings if piece.upper is None else ceilings.at[own].set(piece.upper)
         results: list[Array] = []
         previous, log_jacobian = jnp.array(-jnp.inf), jnp.zeros(())
         for at in range(self.base.size):

@@ -14,7 +14,7 @@ import xarray as xr
 from formulaic_bayes import limits
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
-from formulaic_bayes.components.families.categories import Categories
+from formulaic_bayes.components.families.categories import CHANCE, Categories
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.results.posterior import Posterior, by_draw
@@ -47,15 +47,15 @@ class Query:
     def of(cls, model: Model, response: str | None, kind: str, groups: str, seed: int) -> Query:
         chosen = response_named(model, response)
         family = chosen.outcome.family
-        kinds = (*family.parts, *family.averages) if isinstance(family, Categories) else None
+        kinds = (*family.parts, *family.kinds) if isinstance(family, Categories) else None
         choose("kind", kind, ("mean", "response", *(kinds or chosen.parameters)))
         choose("groups", groups, GROUPS)
         return cls(model, chosen, kind, groups, seed)
 
     @property
-    def _averages(self) -> Mapping[str, np.ndarray]:
+    def _category_kinds(self) -> Mapping[str, float | None]:
         family = self.response.outcome.family
-        return family.averages if isinstance(family, Categories) else {}
+        return family.kinds if isinstance(family, Categories) else {}
 
     def by_category(self) -> dict[str, Query]:
         """The mean of a response of categories is a probability for each; else there are none."""
@@ -73,7 +73,7 @@ class Query:
             Need.ALWAYS: True,
             Need.GROUPS: self.groups != "zero",
             Need.NOISE: is_moved
-            or self.kind not in ("mean", *outcome.family.parts, *self._averages),
+            or self.kind not in ("mean", *outcome.family.parts, *self._category_kinds),
             Need.OUTCOME: self.kind == "log_likelihood",
         }
         return {need for need, is_wanted in wanted.items() if is_wanted}
@@ -102,9 +102,10 @@ class Query:
         model = self.model
         data = {**model.forward.data, **model.bound.encode(table, self.needs)}
         question = Question(self.response.node, self.kind)
-        if self.response.asked and self.kind in self._averages:
-            data[self.response.asked] = self._averages[self.kind]
-            question = question._replace(kind="mean")
+        if self.response.asked and self.kind in self._category_kinds:
+            score = self._category_kinds[self.kind]
+            question = question._replace(kind="mean" if score is None else CHANCE)
+            data[self.response.asked] = np.asarray(score or 0.0)
         elif self.by_category():
             remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)

@@ -18,7 +18,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.deferred import jnp
 from formulaic_bayes.errors import FormulaError, UsageError, listing, suggest
 from formulaic_bayes.graph.expressions import Expression, call
-from formulaic_bayes.graph.priors import INF, Prior
+from formulaic_bayes.graph.priors import ELEMENTWISE, INF, Prior
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
@@ -81,12 +81,23 @@ class Auxiliary:
     near: float
     link: str = "log"
 
+    def __post_init__(self) -> None:
+        form = ELEMENTWISE.get(self.prior.name) if isinstance(self.prior, Prior) else None
+        if form is None or len(form.arguments) != len(self.prior.arguments):
+            remedy = 'Name one that `prior` statements take, as in `fb.Prior("gamma", (2, 1))`.'
+            raise UsageError(f"{self.prior!r} is not a prior.", remedy=remedy)
+        if self.link not in LINKS:
+            remedy = suggest(str(self.link), LINKS, "links")
+            raise UsageError(f"There is no link {self.link!r}.", remedy=remedy)
+
     @property
     def bounds(self) -> tuple[float, float]:
         return LINKS[self.link].bounds
 
 
 FAMILIES: dict[str, type[Family]] = {}
+# Compiled programs know a user's family by its `id`, which a later class must never inherit.
+_EVER_REGISTERED: list[type[Family]] = []
 
 
 def register_family[Kind: type[Family]](family: Kind) -> Kind:
@@ -106,6 +117,7 @@ def register_family[Kind: type[Family]](family: Kind) -> Kind:
         remedy = f"Give a tuple of some of: {listing(LINKS)}."
         raise UsageError(f"The links of `{name}` cannot be {family.links!r}.", remedy=remedy)
     FAMILIES[name] = family
+    _EVER_REGISTERED.append(family)
     return family
 
 

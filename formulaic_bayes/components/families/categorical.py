@@ -24,7 +24,7 @@ class Categorical(Categories):
 
     name = "categorical"
     links = ("logit",)
-    vectors = ("mu", "scores", "asked")
+    vectors = ("mu", "scores")
     reference: Node | None = None
 
     @classmethod
@@ -52,11 +52,10 @@ class Categorical(Categories):
         return {} if "mu" in self.parts else {"mu": tuple(self.parts)}
 
     @property
-    def averages(self) -> dict[str, np.ndarray]:
+    def kinds(self) -> dict[str, float | None]:
         """Like any part, a category's is predicted on its natural scale."""
-        by_name = dict(zip(self.levels, np.eye(len(self.levels)), strict=True))
-        named = {name: x for name, x in by_name.items() if name not in _RESERVED_KINDS}
-        return named | super().averages
+        by_name = zip(self.levels, self.scores, strict=True)
+        return {name: x for name, x in by_name if name not in _RESERVED_KINDS} | super().kinds
 
     def typical(self, part: str, y: np.ndarray) -> Typical:
         own, first = (np.sum(y == self.scores[at]) + 0.5 for at in (self.levels.index(part), 0))

@@ -17,12 +17,13 @@ from formulaic_bayes.deferred import jnp, random
 from formulaic_bayes.errors import DataError
 from formulaic_bayes.syntax.nodes import Node
 
+CHANCE = "chance of the category asked"
+
 
 class Categories(Family):
     """A response is its category's score: its own number, or else its place, counting from 1.
 
-    The mean is that of `asked`, which has a number for each category. So the scores give the mean
-    score, and an indicator gives one category's probability.
+    The mean is the mean score, and the part `CHANCE` is the probability of the score `asked`.
     """
 
     support = Support("categories", np.isfinite, discrete=True)
@@ -54,9 +55,9 @@ class Categories(Family):
         return tuple(f"P({level})" for level in self.levels)
 
     @property
-    def averages(self) -> dict[str, np.ndarray]:
-        """The kinds of prediction that are a mean over the categories, and `asked` for each."""
-        return dict(zip(self.chances, np.eye(len(self.levels)), strict=True))
+    def kinds(self) -> dict[str, float | None]:
+        """Kinds of prediction, each with the score whose probability it is; None is the mean."""
+        return dict(zip(self.chances, self.scores, strict=True))
 
     @abstractmethod
     def describe(self) -> str:
@@ -71,7 +72,12 @@ class Categories(Family):
         return jnp.where(is_chosen, self.log_probabilities(**rest), 0).sum(axis=-1)
 
     def mean(self, scores: Linked, asked: Linked, **rest: Linked) -> Array:
-        return (jnp.exp(self.log_probabilities(**rest)) * asked.value).sum(axis=-1)
+        return (jnp.exp(self.log_probabilities(**rest)) * scores.value).sum(axis=-1)
+
+    def part_value(self, name: str, /, **parameters: Linked) -> Array:
+        if name == CHANCE:
+            return jnp.exp(self.log_density(parameters["asked"].value, **parameters))
+        return super().part_value(name, **parameters)
 
     def sample(self, key: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
         at_most = jnp.cumsum(jnp.exp(self.log_probabilities(**rest)), axis=-1)

@@ -20,7 +20,8 @@ class Hurdle(TwoPart):
     def accepts(cls, inner: type[Family]) -> bool:
         if issubclass(inner, TwoPart):
             return False
-        return issubclass(inner, Counts) or not inner.support.discrete
+        # Drawing a count above zero takes the family's tails.
+        return inner().takes("trunc") if issubclass(inner, Counts) else not inner.support.discrete
 
     def gate_shares(self, y: np.ndarray) -> np.ndarray:
         return (y != 0).astype(float)

@@ -36,7 +36,7 @@ class Ordinal(Categories):
 
     links = PROBABILITY_LINKS
     auxiliary_names = ("threshold",)
-    vectors = ("threshold", "scores", "asked")
+    vectors = ("threshold", "scores")
     increasing: ClassVar[bool] = False
 
     @classmethod
@@ -83,9 +83,9 @@ class Ordinal(Categories):
         return tuple(f"{low}|{high}" for low, high in pairwise(self.levels))
 
     @property
-    def averages(self) -> dict[str, np.ndarray]:
+    def kinds(self) -> dict[str, float | None]:
         """Where one number must stand for the mean, it is the mean score."""
-        return super().averages | dict.fromkeys(("score", "mean"), self.scores)
+        return super().kinds | {"score": None, "mean": None}
 
     def typical(self, part: str, y: np.ndarray) -> Typical:
         return Typical(0.0, self.link.unit or 1.0)
@@ -121,8 +121,8 @@ class Cumulative(Ordinal):
 
     def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
         at = self._stopping(mu, threshold)
-        start = Tails(*(_padded(each, first=end) for each, end in zip(at, NOTHING, strict=True)))
-        end = Tails(*(_padded(each, last=end) for each, end in zip(at, EVERYTHING, strict=True)))
+        start = Tails(*map(_starting_with, NOTHING, at))
+        end = Tails(*map(_ending_with, EVERYTHING, at))
         return log_between(start, end)
 
     def log_density(self, y: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
@@ -150,7 +150,7 @@ class Adjacent(Ordinal):
 
     def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
         steps = Linked(self.link.name, mu.value[..., None] - threshold.value).log_odds
-        return nn.log_softmax(_padded(jnp.cumsum(steps, axis=-1), first=0.0))
+        return nn.log_softmax(_starting_with(0, jnp.cumsum(steps, axis=-1)))
 
 
 @register_family
@@ -164,13 +164,15 @@ class Sequential(Ordinal):
 
     def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
         stops, passes = self._stopping(mu, threshold)
-        return _padded(stops, last=0.0) + _padded(jnp.cumsum(passes, axis=-1), first=0.0)
+        return _ending_with(0, stops) + _starting_with(0, jnp.cumsum(passes, axis=-1))
 
 
-def _padded(values: Array, first: float | None = None, last: float | None = None) -> Array:
-    """With one more element at an end of the last axis."""
-    end = jnp.full_like(values[..., :1], last if first is None else first)
-    return jnp.concatenate([values, end] if first is None else [end, values], axis=-1)
+def _starting_with(first: float, values: Array) -> Array:
+    return jnp.concatenate([jnp.full_like(values[..., :1], first), values], axis=-1)
+
+
+def _ending_with(last: float, values: Array) -> Array:
+    return jnp.concatenate([values, jnp.full_like(values[..., :1], last)], axis=-1)
 
 
 def _is_numbered(levels: tuple[str, ...]) -> bool:

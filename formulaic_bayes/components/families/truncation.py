@@ -44,33 +44,52 @@ class Truncated:
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         return self.quantile(random.uniform(key, shape, minval=_TINY))
 
-    def quantile(self, share: Array) -> Array:
-        """The least y with that share at or below it, by bisecting the floats themselves."""
+    def quantile(self, share: Array, tolerance: float = 1e-10) -> Array:
+        """The least y with that share at or below it, by bisecting the floats themselves.
+
+        The search may stop at a y whose share is within the tolerance.
+        """
         below = jnp.logaddexp(self.at_start.below, jnp.log(share) + self.log_mass)
         above = jnp.logaddexp(self.at_end.above, jnp.log1p(-share) + self.log_mass)
+        discrete = self.family.support.discrete
+        allowed = tolerance * jnp.exp(jnp.minimum(self.log_mass - jnp.minimum(below, above), 0))
 
-        def halve(_: int, ranks: tuple[Array, Array]) -> tuple[Array, Array]:
+        def halve(ranks: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = ranks
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             at = self._tails(y := _with_rank(middle))
             excess = jnp.where(below < above, at.below - below, above - at.above)
             # A tail can be NaN only where y is absurdly large or small.
             is_enough = jnp.where(jnp.isnan(excess), y > 1, excess >= 0)
-            return jnp.where(is_enough, low, middle), jnp.where(is_enough, middle, high)
+            is_close = jnp.abs(excess) < allowed
+            return (
+                jnp.where(is_enough & ~is_close, low, middle),
+                jnp.where(is_enough | is_close, middle, high),
+            )
+
+        def unfinished(ranks: tuple[Array, Array]) -> Array:
+            low, high = ranks
+            apart = (
+                jnp.floor(_with_rank(high)) - jnp.floor(_with_rank(low)) > 1 if discrete else True
+            )
+            return jnp.any((low < high - 1) & apart)
 
         ends = [_rank(jnp.broadcast_to(each, below.shape)) for each in (self.start, self.end)]
-        y = _with_rank(lax.fori_loop(0, 64, halve, tuple(ends))[1])
-        if not self.family.support.discrete:
-            y = jnp.minimum(y, np.nextafter(self.family.support.bounds[1], -np.inf))
+        y = _with_rank(lax.while_loop(unfinished, halve, tuple(ends))[1])
+        y = (
+            jnp.floor(y)
+            if discrete
+            else jnp.minimum(y, np.nextafter(self.family.support.bounds[1], -np.inf))
+        )
         return jnp.where(self.log_mass > -jnp.inf, jnp.where(jnp.abs(y) < _TINY, 0, y), jnp.nan)
 
     def mean(self) -> Array:
-        """The median, plus the mean departure on each side of it.
+        """A rough median, plus the mean departure on each side of it.
 
         Counts near the median are summed. Any mass beyond them changes so slowly from count to
         count that it is integrated, as a density is.
         """
-        median = self.quantile(0.5)
+        median = self.quantile(0.5, tolerance=0.2)
         lower, upper = self.family.edges(**self.parameters)
         half = 0.5 * self.family.support.discrete
         first, last = jnp.maximum(self.start + 2 * half, lower), jnp.minimum(self.end, upper)
