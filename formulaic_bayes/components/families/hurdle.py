@@ -14,12 +14,14 @@ class Hurdle(TwoPart):
 
     name = "hurdle"
     gate = "any"
+    fewest_trials = 1
 
     @classmethod
     def accepts(cls, inner: type[Family]) -> bool:
         if issubclass(inner, TwoPart):
             return False
-        return issubclass(inner, Counts) or not inner.support.discrete
+        # Drawing a count above zero takes the family's tails.
+        return inner().takes("trunc") if issubclass(inner, Counts) else not inner.support.discrete
 
     def gate_shares(self, y: np.ndarray) -> np.ndarray:
         return (y != 0).astype(float)
@@ -35,6 +37,10 @@ class Hurdle(TwoPart):
         of_amount = self.inner.log_density(possible, mu=amount, **rest)
         of_amount -= self._log_positive(amount, rest)
         return any.log_chance_of(y != 0) + jnp.where(y != 0, of_amount, 0)
+
+    def log_shares(self, gate: Linked, inner: dict[str, Linked]) -> tuple[Array, Array]:
+        rest = dict(inner)
+        return gate.log_complement, gate.log - self._log_positive(rest.pop("mu"), rest)
 
     def mean(self, any: Linked, amount: Linked, **rest: Linked) -> Array:
         return any.value * self._mean_amount(any, amount, **rest)
