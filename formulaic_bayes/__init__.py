@@ -17,7 +17,18 @@ from formulaic_bayes.errors import (
 )
 
 if TYPE_CHECKING:
+    from formulaic_bayes.components.families.base import (
+        POSITIVE,
+        PROPORTIONS,
+        REAL,
+        Auxiliary,
+        Counts,
+        Family,
+        Support,
+        register_family,
+    )
     from formulaic_bayes.components.rules.library import rule_text
+    from formulaic_bayes.graph.priors import Prior
     from formulaic_bayes.model import Model, fit
     from formulaic_bayes.results.comparison import average, compare
     from formulaic_bayes.results.fit import Fit
@@ -31,6 +42,15 @@ if TYPE_CHECKING:
 
 # These load on first use, so that a syntax error does not wait for pandas.
 _HOMES = {
+    "Auxiliary": "components.families.base",
+    "Counts": "components.families.base",
+    "Family": "components.families.base",
+    "POSITIVE": "components.families.base",
+    "PROPORTIONS": "components.families.base",
+    "Prior": "graph.priors",
+    "REAL": "components.families.base",
+    "Support": "components.families.base",
+    "register_family": "components.families.base",
     "Fit": "results.fit",
     "Model": "model",
     "average": "results.comparison",
@@ -48,17 +68,25 @@ _HOMES = {
 }
 
 __all__ = [
+    "POSITIVE",
+    "PROPORTIONS",
+    "REAL",
+    "Auxiliary",
+    "Counts",
     "DataError",
     "DataWarning",
     "Error",
+    "Family",
     "FileError",
     "Fit",
     "FitWarning",
     "FormulaError",
     "LimitError",
     "Model",
+    "Prior",
     "PriorError",
     "SamplingError",
+    "Support",
     "UsageError",
     "average",
     "blank_trials",
@@ -69,6 +97,7 @@ __all__ = [
     "load",
     "plot_comparison",
     "questionnaire",
+    "register_family",
     "rolling_groups",
     "rule_text",
     "variants",

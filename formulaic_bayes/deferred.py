@@ -7,7 +7,7 @@ for importing JAX.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["jnp", "nn", "random", "special"]
+__all__ = ["jax", "jnp", "lax", "nn", "random", "special"]
 
 
 class _Deferred:
@@ -19,11 +19,14 @@ class _Deferred:
 
 
 if TYPE_CHECKING:
+    import jax
     import jax.numpy as jnp
-    from jax import nn, random
+    from jax import lax, nn, random
     from jax.scipy import special
 else:
+    jax = _Deferred("jax")
     jnp = _Deferred("jax.numpy")
+    lax = _Deferred("jax.lax")
     nn = _Deferred("jax.nn")
     random = _Deferred("jax.random")
     special = _Deferred("jax.scipy.special")

@@ -5,12 +5,21 @@ import pandas as pd
 import pytest
 
 import formulaic_bayes as fb
+from formulaic_bayes.components.families.base import FAMILIES
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FORMULAIC_BAYES_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture(autouse=True)
+def forget_users_families():
+    ours = set(FAMILIES)
+    yield
+    for name in FAMILIES.keys() - ours:
+        del FAMILIES[name]
 
 
 @pytest.fixture

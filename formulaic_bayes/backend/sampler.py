@@ -42,6 +42,7 @@ _CAREFUL_TARGETS = (0.96, 0.99)
 _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
+_REFIT_SHARES = (1.0, 0.7, 0.4)
 _MOST_STARTS = 30
 
 
@@ -204,7 +205,7 @@ class _Sampler:
     def _refit_whitening(
         self, positions: np.ndarray, restarts: list[Chain], chains: list[Chain]
     ) -> list[Chain]:
-        """Keep the refit unless it lands the chains somewhere far worse, as a Newton step can."""
+        """Shorten a refit that lands the chains somewhere far worse, as a Newton step can."""
         later = np.linspace(
             positions.shape[1] // 2, positions.shape[1] - 1, _PROBES_A_CHAIN
         ).astype(int)
@@ -220,14 +221,17 @@ class _Sampler:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
             return chains
         before = self.data
-        for block in self.whitened:
-            self.data = self.data | jax.device_put(block.refit(probe))
-        moved = self.workers.each_chain(self._evaluated, restarts)
-        rise = np.mean(
-            [new.potential - old.potential for new, old in zip(moved, chains, strict=True)]
-        )
-        if all(chain.is_finite for chain in moved) and rise < 5 * self.dimension:
-            return moved
+        wanted = {k: v for block in self.whitened for k, v in block.refit(probe).items()}
+        for share in _REFIT_SHARES:
+            self.data = before | jax.device_put(
+                {k: share * v + (1 - share) * np.asarray(before[k]) for k, v in wanted.items()}
+            )
+            moved = self.workers.each_chain(self._evaluated, restarts)
+            rise = np.mean(
+                [new.potential - old.potential for new, old in zip(moved, chains, strict=True)]
+            )
+            if all(chain.is_finite for chain in moved) and rise < 5 * self.dimension:
+                return moved
         self.data = before
         return chains
 

@@ -73,7 +73,8 @@ def add_slopes(
 
     matrix, count = builder.rows(f"{part.prefix}design", centred), group.max() + 1
     levels = np.column_stack([np.ones(len(group)), np.eye(count)[group, 1:]])
-    scales = ColumnScales.of(np.hstack([levels, design(builder.table)[:, 1:]]), True)
+    whole = np.hstack([levels, design(builder.table)[:, 1:]])
+    scales = ColumnScales.of(whole, True)
     spread = part.typical.unit / scales.own[count:]
     names = [(part.prefix + a, part.prefix + b) for a, b in design.names(part.reserved)[1:]]
     labels = Plate("term", tuple(label for _, label in names))
@@ -83,13 +84,15 @@ def add_slopes(
         0,
         spread,
         needs_prior={
-            int(at): DataError(
+            at: _unidentified(design, whole, scales, ("a constant", *labels.levels), at + 1)
+            if count == 1
+            else DataError(
                 f"`{labels.levels[at]}` only repeats the pooled groups' levels or other terms, "
                 "so the data cannot estimate its coefficient.",
                 design.columns[at + 1].term[0].span,
                 "Remove the term: `pool(subject, by=group)` already gives each group a mean.",
             )
-            for at in np.flatnonzero(scales.aliased[count:])
+            for at in np.flatnonzero(scales.aliased[count:]).tolist()
         },
     )
     root = np.linalg.qr(matrix.value, mode="r")

@@ -176,6 +176,8 @@ def _scored(bound: Bound) -> list[np.ndarray]:
         transforms_a_column = len(columns) == 1 and not is_mass.all()
         found += [
             is_mass,
+            outcome.is_bound(table),
+            outcome.weights(table),
             np.where(is_mass, y, numbers(columns.pop(), table)) if transforms_a_column else y,
         ]
     return found

@@ -26,7 +26,7 @@ from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.showing import FitDisplay
-from formulaic_bayes.results.summary import as_text, describe, summarise
+from formulaic_bayes.results.summary import as_text, summarise
 from formulaic_bayes.results.traits import TraitResults
 from formulaic_bayes.results.verdict import Verdict
 
@@ -137,7 +137,8 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         """Predictions by chain, draw and row, for new data or else the fitted rows.
 
         `kind` is "mean", "response" (a simulated outcome) or a parameter's name. `groups` is
-        "keep" (fitted levels keep their effects, and new ones are drawn), "zero" or "new".
+        "keep" (fitted levels keep their effects, and new ones are drawn), "zero" or "new". The mean
+        of an ordinal or categorical response is each category's probability, along a further axis.
         """
         query = self._query(response, kind, groups, seed)
         return query.whole(query.rows_of(data, tables), self.posterior, "row")
@@ -155,10 +156,7 @@ class Fit(LearningResults, TraitResults, FitDisplay):
     ) -> pd.DataFrame:
         """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
         query = self._query(response, kind, groups, seed)
-        table = query.rows_of(data, tables)
-        blocks = query.blocks(table, self.posterior.pooled())
-        described = pd.concat(describe(block.T, [""] * block.shape[1], prob) for _, block in blocks)
-        return described.set_axis(table.frame.index)
+        return query.described(query.rows_of(data, tables), self.posterior, prob)
 
     def log_likelihood(
         self,

@@ -13,6 +13,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
+from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
@@ -115,6 +116,8 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
         ):
             remedy = f"It lies between {node.bounds[0]:g} and {node.bounds[1]:g}."
             raise UsageError(f"`{node.labels.quantity}` cannot take this value.", remedy=remedy)
+        if isinstance(node, Thresholds):
+            node.refuse_disorder(array)
     return unknowns
 
 
