@@ -242,3 +242,56 @@ def test_thresholds_keep_their_categories_labels():
 def test_mistakes(formula, message):
     with pytest.raises(fb.Error, match=message):
         fb.Model(formula, mixed_table())
+
+
+def test_priors_on_a_graded_items_thresholds_keep_them_in_order():
+    table = mixed_table(200)
+    table.loc[table.index[table["ga"] == 1][1:], "ga"] = 2
+    formula = (
+        "t =~ graded(ga, gb, gc); prior ga.threshold ~ normal(0, 2); prior gc.threshold[0|1] = 0"
+    )
+    fit = fb.fit(formula, table, seed=1, quiet=True)
+    assert fit.verdict.healthy
+    assert (np.diff(flat(fit, "ga.threshold")) > 0).all()
+    assert flat(fit, "gc.threshold[1|2]").min() > 0
+
+
+def test_a_distant_predictor_only_moves_the_thresholds():
+    table = mixed_table(200)
+    near, far = (
+        fb.fit(
+            "t =~ gpcm(pa, pb, pc); t ~ x", table.assign(x=table["x"] + origin), seed=1, quiet=True
+        )
+        for origin in (0, 2000)
+    )
+    agree(near, far, ["t.x", "*.slope"])
+    moved = flat(far, "pa.threshold[1|2]") - 2000 * flat(far, "t.x")
+    assert np.median(moved) == pytest.approx(np.median(flat(near, "pa.threshold[1|2]")), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("formula", "change", "new"),
+    [
+        ("t =~ pcm(pa, pb)", ". ~ . + x", {"t.x"}),
+        ("t =~ pcm(pa, pb); t ~ skew_normal()", "t ~ . + x", {"t.x"}),
+        ("t =~ pcm(pa, pb); y ~ t", "t ~ x", {"t.x"}),
+        ("t =~ pcm(pa, pb); y ~ t", ". ~ . + x", {"x"}),
+        ("t =~ pcm(pa, pb)", "t =~ . + rasch(ba)", {"ba.difficulty"}),
+    ],
+)
+def test_update_adds_to_a_trait(formula, change, new):
+    model = fb.Model(formula, mixed_table())
+    assert set(labels(model.update(change))) == set(labels(model)) | new
+
+
+def test_each_plot_draws_what_it_names(health):
+    assert [axes.get_title("left") for axes in health.plot_items(["pain", "vas"]).axes] == [
+        "pain",
+        "vas",
+    ]
+    drawn = health.plot_information().axes[1].lines[0].get_ydata()
+    assert drawn == pytest.approx(health.information()["test"].values)
+    assert len(health.plot_person_item().axes[1].get_yticklabels()) == 6
+    assert sum(
+        bar.get_height() * bar.get_width() for bar in health.plot_trait().axes[0].patches
+    ) == pytest.approx(1)

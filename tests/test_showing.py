@@ -222,6 +222,44 @@ def test_a_check_of_a_long_table_draws_a_part_of_it():
     assert "20,000 of the 30,000" in figure.get_supxlabel()
 
 
+def test_an_ordinal_response_is_shown_by_category(table):
+    table = table.assign(rating=np.tile([-3, 0, 0, 5], 15))
+    model = fb.Model("rating ~ cumulative() + x * b", table)
+    fit = as_fit(model, prior(model, 100, seed=1).values)
+    curve, chances = fit.conditional_effects("x"), ["-3", "0", "5"]
+    new = pd.DataFrame({"x": curve.index.unique("x"), "b": "p"})
+    assert curve.index.unique("category").tolist() == chances
+    np.testing.assert_allclose(
+        curve["mean"], fit.predict(new).mean(("chain", "draw")).values.ravel()
+    )
+    labels = [axes.get_ylabel() for axes in fit.plot_conditional().axes]
+    assert labels == ["probability"] * 2 + [f"P(rating = {each})" for each in chances]
+    (axes,) = fit.plot_check().axes
+    assert [bar.get_height() for bar in axes.patches] == [0.25, 0.5, 0.25]
+
+
+def test_a_check_counts_rows_by_their_weights():
+    tallies = pd.DataFrame({"y": [0, 1, 2, 3], "n": [30, 12, 0, 5]})
+    (axes,) = made_up(fb.Model("y | weights(n) ~ poisson()", tallies)).plot_check().axes
+    assert [bar.get_height() for bar in axes.patches][:4] == [30, 12, 0, 5]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_check_of_censored_values_shows_kaplan_and_meiers_curve(table, side):
+    model = fb.Model("y | cens(lost) ~ 1", table.assign(lost=side * table.won))
+    x, shares = made_up(model).plot_check().axes[0].lines[-1].get_xydata()[1::2].T
+    known = stats.ecdf(stats.CensoredData.right_censored(side * table.y, table.won))
+    expected = known.cdf.evaluate(x) if side == 1 else known.sf.evaluate(-x - 1e-9)
+    np.testing.assert_allclose(shares, expected, atol=2e-3)
+
+
+def test_a_report_of_an_approximate_fit_says_so(table, tmp_path):
+    fit = fb.fit("y ~ x", table, method="laplace", seed=1, quiet=True)
+    page = Page(fit.report(tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert f"Pareto k of {fit.verdict.pareto_k:.2f}" in page.text
+    assert not any(word in page.text for word in ("R-hat", "No-U-Turn", "Draws in order"))
+
+
 def test_a_comparison_shows_differences_and_weights():
     columns = {"elpd_diff": [0, -4], "diff_se": [0, 1.5], "weight": [0.8, 0.2], "reliable": True}
     left, right = fb.plot_comparison(pd.DataFrame(columns, pd.Index([2, 0], name="p"))).axes
@@ -299,7 +337,7 @@ def test_a_failed_report_leaves_the_earlier_one(awkward, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         awkward.report(path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
-    with pytest.raises(fb.UsageError, match="cannot be written"):
+    with pytest.raises(fb.FileError, match="no folder"):
         awkward.report(tmp_path / "absent" / "report.html")
 
 

@@ -84,10 +84,6 @@ def emit(graph: Graph) -> Emitted:
 
 def _definition(node: Node) -> Expression:
     match node:
-        case Parameter() if node.origin is not None:
-            return call(
-                "numpyro.sample", node.name, call("items.moved", prior_of(node), node.origin)
-            )
         case Parameter() if len(node.free):
             return call("numpyro.sample", node.name, prior_of(node))
         case Parameter():

@@ -105,6 +105,7 @@ class Builder:
         spread: Any = 0.5,
         name: str | None = None,
         reported: bool = True,
+        kind: type[Parameter] = Parameter,
         **fields: Any,
     ) -> Ref:
         """A parameter; one prior, `near` or `spread` serves every element."""
@@ -114,7 +115,7 @@ class Builder:
         )
         report = labels if reported else None
         name = name or labels.quantity
-        return self.add(Parameter, name, labels, each, near, spread, report=report, **fields)
+        return self.add(kind, name, labels, each, near, spread, report=report, **fields)
 
     def constant(self, name: str, value: Any) -> Data:
         return Data(self.fresh(name), np.asarray(value))

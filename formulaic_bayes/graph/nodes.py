@@ -44,7 +44,6 @@ class Parameter(Node):
     `near` is a plausible value and `spread` a plausible distance from it, in unconstrained
     coordinates; the planner may replace `spread` by a matrix. Neither changes the posterior.
     With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
-    With `origin`, the priors and `near` are for the value less that.
     `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
     `scales` are the sds of the elements whose prior `is_scaled`. `doubt` reads the draws, and says
     why they cannot be trusted, if they cannot.
@@ -58,13 +57,12 @@ class Parameter(Node):
     centre: np.ndarray | None = None
     joint: Joint | None = None
     needs_prior: Mapping[int, Error] = field(default_factory=dict)
-    origin: Expression = None
     scales: Expression = None
     doubt: Callable[[np.ndarray], str] | None = None
 
     @property
     def definition(self) -> Expression:
-        return self.origin, self.scales
+        return self.scales
 
     @property
     def is_weights(self) -> bool:

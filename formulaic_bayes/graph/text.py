@@ -8,6 +8,7 @@ import numpy as np
 
 from formulaic_bayes.errors import listing
 from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor, Recurrence
+from formulaic_bayes.graph.thresholds import Thresholds
 
 
 def equations(graph: Graph) -> list[str]:
@@ -49,7 +50,8 @@ def _described(node: Parameter, at: int) -> str:
     (lower, upper), own = prior.cut_to(*node.bounds), prior.cut_to(-np.inf, np.inf)
     remarks = [f"above {lower:g}"] * (lower > own[0]) + [f"below {upper:g}"] * (upper < own[1])
     if prior.side:
-        remarks.append("on one side of 0, to settle the trait's sign")
-    if node.origin is not None or (at == 0 and node.centre is not None):
+        remarks.append("on one side of 0")
+    is_shifted = isinstance(node, Thresholds) and prior.default and node.shift != 0
+    if is_shifted or (at == 0 and node.centre is not None):
         remarks.append("at the predictors' means")
     return ", ".join([str(prior), *remarks])

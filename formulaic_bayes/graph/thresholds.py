@@ -1,4 +1,4 @@
-"""The thresholds of an ordinal response, as a node."""
+"""The thresholds of an ordinal response or of items, as a node."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ class Thresholds(Parameter):
     """
 
     shift: Expression = field(kw_only=True)
-    weights: Data = field(kw_only=True)
-    increasing: bool = field(kw_only=True)
+    weights: Data | None = field(default=None, kw_only=True)
+    increasing: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         floors, ceilings = self.ranges()

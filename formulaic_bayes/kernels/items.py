@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import math
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array, nn, random
 from jax.scipy.special import log_ndtr, ndtr
-
-from formulaic_bayes.kernels.priors import Joined
 
 # An intercept that no trait overcomes, and whose gradient stays finite.
 _NEVER = 1e4
@@ -142,14 +140,6 @@ def at(values: Array, places: Array) -> Array:
 def closing(steps: Array) -> Array:
     """The last of some steps that sum to zero."""
     return -steps.sum(keepdims=True)
-
-
-def moved(prior: Joined, origin: Array) -> Joined:
-    """A normal prior for a value less the origin, as one for the value."""
-    ((piece, _),) = prior.pieces
-    normal: Any = piece.distribution
-    piece = piece._replace(distribution=dist.Normal(normal.loc + origin, normal.scale))
-    return Joined(piece, near=prior.near + origin, spread=prior.spread)
 
 
 def columns(bank: Bank, which: Array) -> Bank:

@@ -156,7 +156,7 @@ def _comparable(fits: Fits) -> dict[Hashable, Fit]:
                 f"({len(reference.table):,} and {len(bound.table):,}).",
                 remedy="Drop the rows that either lacks a value for, and fit both again.",
             )
-        if not np.array_equal(_scored(bound), _scored(reference)):
+        if not np.array_equal(_scored(bound), _scored(reference), equal_nan=True):
             raise UsageError(
                 f"Fits {first} and {name} do not score the same outcomes in the same way.",
                 remedy="They need the same responses, and a probability, such as a hurdle's for "
@@ -167,9 +167,9 @@ def _comparable(fits: Fits) -> dict[Hashable, Fit]:
 
 def _scored(bound: Bound) -> list[np.ndarray]:
     """For each response, which rows have a probability, and the value that each row scores."""
-    found = []
-    for response in bound.responses:
-        outcome, table = response.outcome, bound.table
+    found, table = [], bound.table
+    outcomes = (response.outcome for response in bound.responses)
+    for outcome in sorted(outcomes, key=lambda x: sorted(map(str, columns_of(x.node, table)))):
         y, columns = outcome(table), set(columns_of(outcome.node, table))
         is_mass = outcome.family.point_masses(y)
         # The likelihood of log(y), say, is reported for y.

@@ -17,7 +17,6 @@ from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
 from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.results.predictions import Query
-from formulaic_bayes.results.summary import describe
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 
 if TYPE_CHECKING:
@@ -40,7 +39,10 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Curve:
-    """`table` is indexed by the `predictors`, and `held` has the other columns' values."""
+    """`table` is indexed by the `predictors`, and then by category if the response has them.
+
+    `held` has the other columns' values.
+    """
 
     predictors: tuple[Predictor, ...]
     table: pd.DataFrame
@@ -49,8 +51,9 @@ class Curve:
     @property
     def moves(self) -> bool:
         """False if a predictor belongs only to another response or part."""
-        means = self.table["mean"]
-        along = [means.groupby(level=at) for at in (0, 1)] if len(self.predictors) > 1 else [means]
+        means, levels = self.table["mean"], set(range(self.table.index.nlevels))
+        others = (sorted(levels - {at}) for at in range(len(self.predictors)))
+        along = (means.groupby(level=each) if each else means for each in others)
         return all(np.max(each.max() - each.min()) > 1e-12 * means.abs().max() for each in along)
 
 
@@ -115,15 +118,18 @@ class Conditions:
         settings = pd.concat([each for _, each, _ in grids], ignore_index=True)
         rows = self.query.model.bound.table.take(np.zeros(len(settings), dtype=int))
         rows = rows.with_columns({name: column.to_numpy() for name, column in settings.items()})
-        blocks = self.query.blocks(rows, self.posterior.pooled())
-        described = pd.concat(describe(block.T, [""] * block.shape[1], prob) for _, block in blocks)
-        curves, start = [], 0
+        described = self.query.described(rows, self.posterior, prob)
+        categories, curves, start = list(self.query.by_category()), [], 0
         for predictors, own, held in grids:
-            index = own.set_index([each.name for each in predictors]).index
-            table = described.iloc[start : start + len(own)].set_axis(index)
+            index = own.set_index([each.name for each in predictors]).iloc[:, :0]
+            if categories:
+                each = pd.Index(categories * len(own), name="category")
+                index = index.iloc[np.arange(len(each)) // len(categories)]
+                index = index.set_index(each, append=True)
+            table = described.iloc[start : start + len(index)].set_axis(index.index)
             table.attrs = {"held": held}
             curves.append(Curve(predictors, table, held))
-            start += len(own)
+            start += len(table)
         return curves
 
     def _grid(

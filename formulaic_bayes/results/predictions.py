@@ -127,7 +127,9 @@ class Query:
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
 
-    def whole(self, table: Table, posterior: Posterior, axis: str, blocks: Any = None) -> xr.DataArray:
+    def whole(
+        self, table: Table, posterior: Posterior, axis: str, blocks: Any = None
+    ) -> xr.DataArray:
         """By chain, draw and row, and then by category where the answer is their probabilities.
 
         Any `blocks` take the place of this query's own.

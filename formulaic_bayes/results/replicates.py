@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulaic_bayes.binding.responses import Response
+from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.results.censored import cumulative_shares
 from formulaic_bayes.results.predictions import Query, response_named
 
 if TYPE_CHECKING:
@@ -31,12 +33,16 @@ def responses_to_show(model: Model, name: str | None) -> list[Response]:
 
 @dataclass(frozen=True)
 class Replicates:
-    """`values` is replicates by rows. `expected` ranks the rows of a binary outcome."""
+    """`values` is replicates by rows. `expected` ranks the rows of a binary outcome.
+
+    If some rows are censored, `uncensored` estimates the cumulative shares of their true values.
+    """
 
     response: Response
     observed: np.ndarray
     values: np.ndarray
     expected: np.ndarray | None
+    uncensored: tuple[np.ndarray, np.ndarray] | None
     notes: tuple[str, ...]
 
     @classmethod
@@ -50,29 +56,30 @@ class Replicates:
     ) -> Replicates:
         """A replicate for each draw. A long table is stood in for by a random part of it."""
         table, query = model.bound.table, Query(model, response, "response", seed=seed)
-        y, notes = response.outcome(table), []
-        rows = np.flatnonzero(~np.isnan(y))
-        if not len(rows):
+        y = response.outcome(table)
+        if np.isnan(y).all():
             cause = f"`{response.name}` has no observed values to check against."
             raise UsageError(cause, remedy="Use `simulate` to see what the model would do.")
-        if len(rows) > _MOST_ROWS:
-            notes.append(f"A random {_MOST_ROWS:,} of the {len(rows):,} rows are shown.")
-            rows = np.sort(np.random.default_rng(seed).choice(rows, _MOST_ROWS, replace=False))
+        rows, notes = _rows_to_show(response.outcome.weights(table) * ~np.isnan(y), seed)
         expected = None
         if model.bound.learning:
             values = _one_step_ahead(query, draws, rows)
             notes.append("Each choice is one step ahead of the subject's own history.")
         else:
-            table = table if len(rows) == len(table) else table.take(rows)
+            table = table if np.array_equal(rows, range(len(table))) else table.take(rows)
             values = np.hstack([block for _, block in query.blocks(table, draws)])
-            if ranked and len(_categories(response)) == 2:
+            if ranked and response.outcome.family.support.categories == 2:
                 # Group effects have seen these outcomes, so ranking by them would fake a misfit.
                 blocks = replace(query, kind="mean", groups="zero").blocks(table, draws)
                 expected = np.concatenate([block.mean(axis=0) for _, block in blocks])
                 expected = expected if np.ptp(expected) > 1e-9 else None
+        if uncensored := cumulative_shares(response.outcome, table):
+            notes.append("The observed curve allows for censoring, as Kaplan and Meier's does.")
         if lost := (~np.isfinite(values)).any(axis=1).sum():
             notes.append(f"{lost} of {len(values)} replicates hold values too large to compute.")
-        return cls(response, y[rows], np.nan_to_num(values, nan=1e300), expected, tuple(notes))
+        return cls(
+            response, y[rows], np.nan_to_num(values, nan=1e300), expected, uncensored, tuple(notes)
+        )
 
     @property
     def name(self) -> str:
@@ -84,13 +91,26 @@ class Replicates:
         return _categories(self.response)
 
 
+def _rows_to_show(weights: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:
+    """Each row as often as it counts, or a random part of them all, and notes that say so."""
+    notes = ["Rows count as their weights say."] * bool(np.ptp(weights[weights > 0]))
+    ends = np.cumsum(weights / min(1, weights[weights > 0].mean()))
+    places = np.arange(min(total := round(ends[-1]), _MOST_ROWS))
+    if total > _MOST_ROWS:
+        notes.append(f"A random {_MOST_ROWS:,} of the {total:,} rows are shown.")
+        places = np.sort(np.random.default_rng(seed).choice(total, _MOST_ROWS, replace=False))
+    return np.searchsorted(ends, (places + 0.5) * ends[-1] / total), notes
+
+
 def _categories(response: Response) -> dict[str, float]:
-    values = response.outcome.values
+    family, values = response.outcome.family, response.outcome.values
+    if isinstance(family, Categories):
+        return dict(zip(family.levels, family.scores, strict=True))
     if isinstance(values, Codes):
         return dict(zip(values.levels, values.numbers, strict=True))
     if isinstance(values, Factor):
         return {level: at for at, level in enumerate(values.levels)}
-    return {str(at): at for at in range(response.outcome.family.support.categories or 0)}
+    return {str(at): at for at in range(family.support.categories or 0)}
 
 
 def _one_step_ahead(query: Query, draws: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:

@@ -18,18 +18,19 @@ import numpy as np
 from formulaic_bayes.components.builder import Builder
 from formulaic_bayes.components.items.columns import Column, ReadItem
 from formulaic_bayes.components.items.direction import Rough
-from formulaic_bayes.errors import UsageError
+from formulaic_bayes.errors import PriorError, UsageError
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Labels, Plate, Report
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import INF, Prior, default
+from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.syntax.nodes import PriorStatement
 
 type Names = list[tuple[str, str]]
 """Each element's quantity and label."""
 
 CUT_WIDTH = 4.0
-_SLOPE_WIDTH = 2.5
+_SLOPE_WIDTH, _CLEAR_SLOPE = 2.5, 0.5
 # Chains start close to the guesses, so that none starts in the trait's mirror image.
 _START = 0.15
 
@@ -97,7 +98,10 @@ class Unknowns:
         priors = [default("normal", 0, _SLOPE_WIDTH * each) for each in unit]
         owners = self.owner.value if self.kind.form == "nominal" else range(len(guess))
         marked = [at for at, x in enumerate(owners) if self.columns[x].item is self.scale.marker]
-        if marked:
+        if self._is_graded and priors_on(location_names(self.columns), self.scale.priors):
+            self._refuse_negative(near)
+            priors = [replace(each, side=1) for each in priors]
+        elif marked:
             at = max(marked, key=lambda each: abs(near[each]))
             near[at] = near[at] or unit[at]
             priors[at] = replace(priors[at], side=int(np.sign(near[at])))
@@ -117,10 +121,10 @@ class Unknowns:
             ratio = slopes[self.owner.value]
             widths = np.hypot(mid, CUT_WIDTH * size) / np.abs(ratio)
             priors = [default("normal", 0, each) for each in widths]
-            locations = self.parameter(name, names, priors, near / ratio, 0.2 * size / abs(ratio))
+            locations = self._locations(priors, near / ratio, 0.2 * size / abs(ratio))
             return Operation("*", (by_cut, self.with_shifts(locations)))
         labels = location_names(self.columns, "cut")
-        if self.kind.form == "graded" and not self.is_first.all():
+        if self._is_graded:
             cuts, *beneath = self._increasing_cuts(labels, slope, priors[0], near)
         else:
             cuts = self.parameter("cut", labels, priors, near, size, by_cut, reported=False)
@@ -128,6 +132,44 @@ class Unknowns:
         invert = partial(self._solve_for_cuts, slope, beneath)
         self.with_shifts(self.derived(name, names, Operation("/", (cuts, by_cut)), invert=invert))
         return cuts
+
+    @property
+    def _is_graded(self) -> bool:
+        return self.kind.form == "graded" and not self.is_first.all()
+
+    def _refuse_negative(self, slopes: np.ndarray) -> None:
+        for column, slope in zip(self.columns, slopes, strict=True):
+            if slope < -_CLEAR_SLOPE:
+                raise PriorError(
+                    f"`{column.item.name}` runs against the other items, but a graded item with "
+                    "priors on its thresholds must have a positive slope.",
+                    column.item.listed.node.span,
+                    "Reverse it with a minus sign.",
+                )
+
+    def _locations(self, priors: list[Prior], near: np.ndarray, size: np.ndarray) -> Expression:
+        """The locations as unknowns. A graded item's must increase, so each has its own node."""
+        names, name = location_names(self.columns), self.kind.location
+        if not self._is_graded:
+            return self.parameter(name, names, priors, near, size, per_trait=1.0)
+        nodes = []
+        for at in range(len(self.columns)):
+            own = np.flatnonzero(self.owner.value == at)
+            nodes.append(
+                self.parameter(
+                    name,
+                    [names[each] for each in own],
+                    [priors[each] for each in own],
+                    np.sort(near[own]),
+                    size[own],
+                    1.0,
+                    kind=Thresholds,
+                    shift=0.0,
+                    weights=self.constant("weights", np.full(len(own), 1 / len(own))),
+                    increasing=True,
+                )
+            )
+        return call("jnp.concatenate", tuple(nodes))
 
     def _increasing_cuts(
         self, labels: Names, slope: Ref, prior: Prior, near: np.ndarray
@@ -163,7 +205,7 @@ class Unknowns:
             raise UsageError("These thresholds do not suit a graded item.", remedy=remedy)
         return {beneath[0].name: cuts[self.is_first], beneath[1].name: gaps}
 
-    def with_shifts(self, locations: Ref) -> Ref:
+    def with_shifts(self, locations: Expression) -> Expression:
         """Report how much higher on the trait an item lies for each group than for its first."""
         first: dict[str, int] = {}
         names, weights = [], []
@@ -195,8 +237,8 @@ class Unknowns:
         **fields: Any,
     ) -> Ref:
         """A location moves by `per_trait` with the trait's origin, as does its default prior."""
-        if per_trait is not None and self.scale.origin and not priors_on(names, self.scale.priors):
-            fields["origin"] = Operation("*", (per_trait, self.scale.origin))
+        if per_trait is not None and self.scale.origin:
+            fields |= {"kind": Thresholds, "shift": Operation("*", (per_trait, self.scale.origin))}
         report = _report(f"{self.name}.{name}", names)
         return self.builder.parameter(report, priors, near, _START * size, **fields)
 

@@ -51,7 +51,7 @@ def _of_any_model(fit: Fit) -> Iterator[Exhibit]:
         "diagnostics",
         "Draws in order",
         "Good draws form a level band with no trend, and every chain covers the same values.",
-        lambda: draws.traces(fit, None),
+        lambda: None if fit.approximate else draws.traces(fit, None),
     )
     labels = [entry.label for entry in draws.chosen(fit, None)]
     rest = f" These are the first {_MOST_IN_A_FOREST} of {len(labels):,}."

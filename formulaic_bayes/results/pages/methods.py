@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import platform
-from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from formulaic_bayes.errors import counted, listing
@@ -15,17 +13,22 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
 
 _MOST_LISTED = 6
+_LIBRARIES = ("NumPyro", "JAX", "ArviZ", "Python")
 
 
 def methods(fit: Fit) -> str:
-    sentences = [_model(fit.model), _priors(fit.model), _sampling(fit)]
+    sentences = [
+        _model(fit.model),
+        _priors(fit.model),
+        (_approximation if fit.approximate else _sampling)(fit),
+    ]
     if fit.conditions:
         held = " and ".join(fit.conditions)
         sentences.append(f"Only the {fit.share:.1%} of draws in which {held} were used.")
     if not fit.verdict.healthy:
         sentences.append("The fit did not pass its diagnostic checks.")
     sentences.append("We report posterior means with central 95% credible intervals.")
-    return " ".join([*sentences, _software()])
+    return " ".join([*sentences, _software(fit)])
 
 
 def _model(model: Model) -> str:
@@ -73,9 +76,18 @@ def _sampling(fit: Fit) -> str:
     )
 
 
-def _software() -> str:
-    names = ("formulaic-bayes", "NumPyro", "JAX", "ArviZ")
-    ours, *others = (f"{name} {version(name)}" for name in names)
+def _approximation(fit: Fit) -> str:
+    settings, verdict = fit.sampled.settings, fit.verdict
     return (
-        f"The analysis used {ours}, with {listing(others)} and Python {platform.python_version()}."
+        "We approximated the posterior by Laplace's method, and took "
+        f"{settings.chains * settings.draws:,} draws by importance resampling (seed {fit.seed}). "
+        f"The weights had a Pareto k of {verdict.pareto_k:.2f} and an effective sample size of "
+        f"{verdict.ess:,.0f}."
+    )
+
+
+def _software(fit: Fit) -> str:
+    others = listing(f"{name} {fit.versions[name.lower()]}" for name in _LIBRARIES)
+    return (
+        f"The model was fitted with formulaic-bayes {fit.versions['formulaic_bayes']} ({others})."
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import os
-import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,13 @@ from typing import TYPE_CHECKING
 
 from matplotlib import style
 
+from formulaic_bayes.backend.draws import HIGHEST_PARETO_K
 from formulaic_bayes.errors import Error, UsageError, listing
 from formulaic_bayes.results.pages.exhibits import SOURCES, Exhibit
 from formulaic_bayes.results.pages.methods import methods
 from formulaic_bayes.results.pages.rendering import render
 from formulaic_bayes.results.verdict import HIGHEST_R_HAT, LOWEST_ESS
+from formulaic_bayes.storage.writing import as_path, replacing
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -33,8 +34,8 @@ _GLOSSARY = {
     f"than {LOWEST_ESS}, the ends of intervals would change from run to run.",
     "divergence": "A step at which the sampler lost its way. There should be none, since each "
     "hints at a part of the posterior that went unexplored.",
-    "Pareto k": "Measures how far an approximation is from the posterior. Above 0.7, reweighting "
-    "its draws cannot repair it.",
+    "Pareto k": "Measures how far an approximation is from the posterior. Above "
+    f"{HIGHEST_PARETO_K}, reweighting its draws cannot repair it.",
 }
 
 
@@ -49,23 +50,12 @@ class _Drawn:
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None) -> Path:
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (
-        ".html",
-        ".htm",
-    ):
-        cause = f"A report cannot be written to {str(path)!r}."
+    if as_path(path).suffix.lower() not in (".html", ".htm"):
+        cause = f"A report cannot be written to `{path}`."
         raise UsageError(cause, remedy='Give a name that ends in .html, such as "report.html".')
-    target = Path(path).expanduser()
-    try:
-        # Starting the draft first finds a bad folder before the figures are drawn.
-        with tempfile.TemporaryDirectory(dir=target.resolve().parent) as scratch:
-            draft = Path(scratch) / "draft"
-            draft.write_text(_page(fit, title), encoding="utf-8", errors="replace")
-            draft.replace(target.resolve())
-    except OSError as error:
-        cause = f"The report cannot be written to {target}: {error.strerror}."
-        raise UsageError(cause, remedy="Choose a file in a folder that you can write to.") from None
-    return target
+    with replacing(path) as file:
+        file.write(_page(fit, title).encode(errors="replace"))
+    return as_path(path)
 
 
 def _page(fit: Fit, title: str | None) -> str:

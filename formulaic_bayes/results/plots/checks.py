@@ -70,6 +70,8 @@ def _check(responses: Sequence[Replicates], source: str) -> Figure:
 
 def _panels(replicates: Replicates) -> list[Panel]:
     family = replicates.response.outcome.family
+    if replicates.uncensored:
+        return [_cumulative]
     if replicates.categories:
         return [_categories] if replicates.expected is None else [_categories, _calibration]
     is_few = family.support.discrete and _highest_count(replicates) < _MOST_BARS
@@ -164,15 +166,18 @@ def _cumulative(axes: Axes, replicates: Replicates) -> None:
     low, high = _window(observed, curves)
 
     def curve(values: np.ndarray) -> np.ndarray:
-        ranks = np.unique(np.linspace(0, len(values) - 1, _CURVE_POINTS).round().astype(int))
-        x, shares = np.sort(values)[ranks], (ranks + 1) / len(values)
-        steps = np.column_stack([np.repeat(x, 2), np.repeat(np.append(0, shares), 2)[1:-1]])
-        return steps[np.isfinite(steps[:, 0])]
+        return _steps(np.sort(values), np.arange(1, len(values) + 1) / len(values))
 
     _scale(axes, replicates, low, high)
-    _overlay(axes, curve(observed), [*map(curve, curves)])
+    own = _steps(*replicates.uncensored) if replicates.uncensored else curve(observed)
+    _overlay(axes, own, [*map(curve, curves)])
     axes.set(ylabel="cumulative share", ylim=(-0.02, 1.02))
     _name_amounts(axes, replicates)
+
+
+def _steps(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
+    return np.column_stack([np.repeat(x[kept], 2), np.repeat(np.append(0, shares[kept]), 2)[1:-1]])
 
 
 def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray]) -> None:
@@ -241,7 +246,7 @@ def _highest_count(replicates: Replicates) -> float:
 
 
 def _is_two_part(replicates: Replicates) -> bool:
-    return isinstance(replicates.response.outcome.family, TwoPart)
+    return isinstance(replicates.response.outcome.family, TwoPart) and not replicates.uncensored
 
 
 def _name_amounts(axes: Axes, replicates: Replicates) -> None:

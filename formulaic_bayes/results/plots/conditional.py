@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from formulaic_bayes import limits
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.errors import listing
-from formulaic_bayes.results.conditional import Curve
+from formulaic_bayes.results.conditional import Curve, Predictor
 from formulaic_bayes.results.plots import canvas
 from formulaic_bayes.results.plots.canvas import MODEL, SERIES, plain
 from formulaic_bayes.results.predictions import Query
@@ -21,11 +23,13 @@ from formulaic_bayes.results.predictions import Query
 
 def effects(query: Query, curves: Sequence[Curve], prob: float) -> Figure:
     """A panel for each curve: the first predictor runs along it, and a second sets the colour."""
-    has_legend = any(len(curve.predictors) > 1 for curve in curves)
-    figure, panels = canvas.panels(len(curves), 3 - has_legend, (4.6 if has_legend else 3.3, 2.8))
-    for axes, curve in zip(panels, curves, strict=True):
-        _panel(axes, curve, room=60 if len(curves) == 1 else 36)
-        axes.set_ylabel(plain(_quantity(query), 28, 2))
+    views = [view for curve in curves for view in _views(query, curve)]
+    limits.enforce(len(views), limits.PANELS, "panels", "Name one predictor.")
+    has_legend = any(len(curve.predictors) > 1 for _, curve in views)
+    figure, panels = canvas.panels(len(views), 3 - has_legend, (4.6 if has_legend else 3.3, 2.8))
+    for axes, (quantity, curve) in zip(panels, views, strict=True):
+        _panel(axes, curve, room=60 if len(views) == 1 else 36)
+        axes.set_ylabel(plain(quantity, 28, 2))
     held = {name: value for curve in curves for name, value in curve.held.items()}
     settings = [f"{name} = {_brief(value)}" for name, value in held.items()]
     settings += ["group effects at zero"] * bool(query.model.bound.grids)
@@ -78,12 +82,19 @@ def _points(axes: Axes, x: np.ndarray, table: pd.DataFrame, colour: str, count: 
     return axes.plot(x, table["median"], "o", color=colour, markersize=5.5 * weight)[0]
 
 
-def _quantity(query: Query) -> str:
-    outcome = query.response.outcome
+def _views(query: Query, curve: Curve) -> list[tuple[str, Curve]]:
+    """What each panel's height measures, and its curve. Categories are lines, or else panels."""
+    outcome, categories = query.response.outcome, list(query.by_category())
     name = str(outcome.node).replace("`", "")
+    if categories and len(curve.predictors) == 1:
+        category = Predictor(name, True, categories, categories, None)
+        return [("probability", replace(curve, predictors=(*curve.predictors, category)))]
+    if categories:
+        tables = ((each, curve.table.xs(each, level=-1)) for each in categories)
+        return [(f"P({name} = {each})", replace(curve, table=table)) for each, table in tables]
     if query.kind == "mean" and outcome.family.support.categories == 2:
-        return f"P({name} = {getattr(outcome.values, 'levels', '01')[1]})"
-    return name if query.kind == "response" else f"{query.kind} of {name}"
+        return [(f"P({name} = {getattr(outcome.values, 'levels', '01')[1]})", curve)]
+    return [(name if query.kind == "response" else f"{query.kind} of {name}", curve)]
 
 
 def _brief(value: object) -> str:

@@ -63,6 +63,9 @@ def densities(fit: Fit, labels: Names) -> Figure:
 
 def traces(fit: Fit, labels: Names) -> Figure:
     """For each label, each chain's density and its draws in order."""
+    if fit.approximate:
+        cause = "An approximate fit has no chains to trace."
+        raise UsageError(cause, remedy='Use `plot_posterior`, or fit with `method="nuts"`.')
     entries = every = chosen(fit, labels)
     if labels is None and len(every) > _TRACES:
         sizes = fit.summary()["ess_bulk"]
