@@ -70,7 +70,7 @@ def _everyday():
 
 def smooths_and_residuals():
     formula = (
-        "y ~ s(x, k=6) + mo(dose); z ~ gp(x, k=8) + dose + w; y ~~ z; prior z.coef ~ horseshoe"
+        "y ~ s(x, k=6) + mo(dose); z ~ gp(x, k=10) + dose + w; y ~~ z; prior z.coef ~ horseshoe"
     )
     return fb.Model(formula, _everyday()), {}
 
