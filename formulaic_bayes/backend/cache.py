@@ -10,13 +10,17 @@ import contextlib
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 FOLDER_VARIABLE = "FORMULAIC_BAYES_CACHE"
 _MOST_BYTES = 500 * 2**20
 _DIGEST_BYTES = 32
+# The holder of a lock may have been suspended.
+_LONGEST_WAIT_SECONDS = 120
 
 
 def read(key: str) -> bytes | None:
@@ -43,6 +47,22 @@ def write(key: str, payload: bytes) -> None:
             kept += path.stat().st_size
             if kept > _MOST_BYTES:
                 path.unlink()
+
+
+@contextlib.contextmanager
+def claimed(key: str) -> Iterator[None]:
+    """Wait for any other thread or process that is compiling this program."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, NotImplementedError):
+            path = _private_folder() / f"{key}.lock"
+            held.enter_context(FileLock(path, timeout=_LONGEST_WAIT_SECONDS))
+            held.callback(_remove, path)
+        yield
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def _private_folder() -> Path:

@@ -20,7 +20,7 @@ import numpyro
 from jax.experimental import serialize_executable
 
 from formulaic_bayes.backend import cache
-from formulaic_bayes.components.families.base import FAMILIES
+from formulaic_bayes.components.families.base import FAMILIES, Family
 
 type Build = Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]]
 
@@ -35,6 +35,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 # NumPyro keeps its handlers on one global stack, so only one thread may trace at a time.
 _tracing = threading.RLock()
+_remembering = threading.Lock()
 _recent: OrderedDict[str, tuple[Any, Any]] = OrderedDict()
 
 
@@ -62,12 +63,20 @@ def compiled(
     has them. `identity` and the shapes in `data` must between them determine all three.
     """
     shapes = jax.tree.map(lambda array: (array.shape, array.dtype.name), data)
-    described = repr((identity, shapes, _environment(), _foreign_families()))
+    described = repr((identity, shapes, _environment(), list(map(id, foreign_families()))))
     key = hashlib.sha256(described.encode()).hexdigest()
-    found = _recent.pop(key, None) or _loaded(key) or _built(key, build)
-    _recent[key] = found
-    while len(_recent) > _MOST_IN_MEMORY:
-        _recent.popitem(last=False)
+    if found := _recent.get(key) or _loaded(key):
+        return _remembered(key, found)
+    with cache.claimed(key):
+        return _remembered(key, _recent.get(key) or _loaded(key) or _built(key, build))
+
+
+def _remembered(key: str, found: tuple[Any, Any]) -> tuple[Any, Any]:
+    with _remembering:
+        _recent[key] = found
+        _recent.move_to_end(key)
+        while len(_recent) > _MOST_IN_MEMORY:
+            _recent.popitem(last=False)
     return found
 
 
@@ -85,18 +94,15 @@ def _built(key: str, build: Build) -> tuple[Any, Any]:
         function, examples, facts = build()
         lowered = jax.jit(function).lower(*examples)
     program = lowered.compile(compiler_options=_OPTIONS)
-    if not _foreign_families():
+    if not foreign_families():
         cache.write(key, pickle.dumps((serialize_executable.serialize(program), facts)))
     return program, facts
 
 
-def _foreign_families() -> list[int]:
+def foreign_families() -> list[type[Family]]:
     """Users' families may change between sessions unseen, so only this process reuses them."""
-    return [
-        id(kind)
-        for kind in FAMILIES.values()
-        if not kind.__module__.startswith(_PACKAGE.name + ".")
-    ]
+    own = _PACKAGE.name + "."
+    return [kind for kind in FAMILIES.values() if not kind.__module__.startswith(own)]
 
 
 @memoised

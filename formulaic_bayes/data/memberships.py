@@ -42,12 +42,19 @@ class Members:
         width = int(counts.max(initial=1))
         remedy = "Merge the levels, or split the rows, that have the most memberships."
         limits.enforce(n_rows * width, limits.DESIGN_CELLS, "membership cells", remedy)
+        width = rounded_up(width)
         order = np.argsort(self.rows, kind="stable")
         rows = self.rows[order]
         places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
         index, weights = np.zeros((n_rows, width), dtype=np.int32), np.zeros((n_rows, width))
         index[rows, places], weights[rows, places] = codes[order], self.weights[order]
         return index, weights
+
+
+def rounded_up(size: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, …, so that like tables share a compiled program."""
+    step = 1 << max((size - 1).bit_length() - 2, 0)
+    return -(-size // step) * step
 
 
 class Layout(ABC):

@@ -1,1 +1,1 @@
-"""Simulated study designs."""
+"""Simulation studies: designs, replications of them, and what the replications show."""

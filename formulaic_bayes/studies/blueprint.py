@@ -1,0 +1,91 @@
+"""A model of a study that has no responses yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri
+
+from formulaic_bayes.binding.outcome import Outcome
+from formulaic_bayes.components.families.base import FAMILIES, Family, read_family
+from formulaic_bayes.components.rules.family import Rules
+from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.model import Model
+from formulaic_bayes.syntax.nodes import Call, Node, Program, Relation, Rule, operands
+from formulaic_bayes.syntax.parser import parse
+
+
+class Blueprint(Model):
+    """A formula bound to a design whose responses are absent or empty. It simulates, and no more.
+
+    Default priors follow a response's units, so here they are those of a standardised response.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        design: Any,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        plan: bool = True,
+    ) -> None:
+        table = Table.read(design, tables, functions)
+        for node, family in _responses(parse(formula)):
+            table = table.with_columns(_stand_in(node, family, table))
+        super().__init__(formula, table, plan=plan)
+
+    def fit(self, **options: Any) -> NoReturn:
+        remedy = "Fit the table that `simulate` returns, or pass the blueprint to `fb.study`."
+        raise UsageError("A blueprint has no responses to fit.", remedy=remedy)
+
+    def update(self, change: str, data: Any = None, **building: Any) -> Blueprint:
+        changed = super().update(change, data, **building)
+        return Blueprint(changed.formula, changed.bound.whole_table, plan=changed.plan)
+
+
+def _responses(program: Program) -> Iterator[tuple[Node, Family]]:
+    """The first statement, and any other that names a family. A rule reads empty columns itself."""
+    rules, relations = Rules.read(program.of_kind(Rule)), program.of_kind(Relation)
+    traits = [each.left for each in relations if each.operator == "=~"]
+    for relation in relations:
+        calls = [each for each in operands(relation.right, "+", "-") if isinstance(each, Call)]
+        if relation.operator != "~" or relation.left in traits:
+            continue
+        outcome = operands(relation.left, "|")[0]
+        if families := [each for each in calls if each.name in FAMILIES]:
+            yield outcome, read_family(families[0])
+        elif relation is relations[0] and not any(each.name in rules for each in calls):
+            yield outcome, FAMILIES["gaussian"]()
+
+
+def _stand_in(node: Node, family: Family, table: Table) -> dict[str, Any]:
+    """A column that the family accepts, in place of one that is absent or empty."""
+    name, rows = next(columns_of(node, table), None), len(table)
+    if name is None or (name.name in table and table.column(name).notna().any()):
+        return {}
+    kind = table.column(name).dtype if name.name in table else None
+    if isinstance(kind, pd.CategoricalDtype) and len(kind.categories):
+        codes = np.arange(rows) % len(kind.categories)
+        return {name.name: pd.Categorical.from_codes(codes, dtype=kind)}
+    return Outcome(node, family, Expression(node)).as_column(_standard(family, rows), table)
+
+
+def _standard(family: Family, rows: int) -> np.ndarray:
+    """Values with mean 0 and sd 1 on the scale that the support suggests, and zeros if it has."""
+    has_zeros = family.point_masses(np.zeros(1)).all()
+    if family.support.discrete:
+        return np.resize(
+            [0.0, 1.0] if family.support.holds(np.zeros(1)).all() else [1.0, 2.0], rows
+        )
+    count = rows - rows // 2 * has_zeros
+    z = ndtri((np.arange(count) + 0.5) / count)
+    z = z / (z.std() or 1)
+    y = next((y for y in (z, np.exp(z)) if family.support.holds(y).all()), expit(z))
+    # Shuffled, so that no group's responses are all alike.
+    return np.random.default_rng(0).permutation(np.pad(y, (0, rows - count)))

@@ -1,0 +1,167 @@
+"""Handing out the replications that are not yet done, and keeping each as it comes back."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import loky
+from tqdm.auto import tqdm
+
+from formulaic_bayes import limits
+from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.backend.workers import usable_cores
+from formulaic_bayes.errors import SamplingError, UsageError, counted
+from formulaic_bayes.studies.fingerprint import fingerprint
+from formulaic_bayes.studies.journal import Journal, Record, Task
+from formulaic_bayes.studies.replicating import FAILED, Work
+from formulaic_bayes.studies.shipping import packed, unpacked
+
+type Finished = Generator[tuple[Task, list[Record]]]
+
+_HOPELESS_AFTER = 10
+_ASSUMED_WORKERS = 500
+# Workers whose parent was killed leave after this long.
+_IDLE_SECONDS = 60
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def run(
+    work: Work,
+    replications: int,
+    settings: int,
+    *,
+    seed: int | None,
+    path: str | os.PathLike[str] | None,
+    executor: Any,
+    workers: int | None,
+    progress: bool | None,
+) -> tuple[int, dict[Task, list[Record]]]:
+    """The seed, and each task's records. Settings take turns, so a stopped run is balanced."""
+    check_whole("replications", replications, 1)
+    check_whole("workers", 1 if workers is None else workers, 1)
+    remedy = "Split the study, with a seed for each part."
+    limits.enforce(replications * settings, limits.DATA_SETS, "data sets", remedy)
+    tasks = [Task(each, setting) for each in range(replications) for setting in range(settings)]
+    design = {name: fingerprint(part) for name, part in work.design.items()}
+    with _kept_in(path) as file:
+        journal = Journal(file, design, seed)
+        left = [task for task in tasks if task not in journal.done]
+        bar = tqdm(
+            total=len(tasks),
+            initial=len(tasks) - len(left),
+            unit="data set",
+            smoothing=0,
+            leave=False,
+            disable=None if progress is None else not progress,
+        )
+        with bar, closing(_finished(work, journal.seed, left, executor, workers)) as finished:
+            _keep(finished, journal, bar)
+    return journal.seed, {task: journal.done[task] for task in tasks}
+
+
+def _keep(finished: Finished, journal: Journal, bar: tqdm) -> None:
+    """Until some fit succeeds, failures are held back: they may be a mistake to be corrected."""
+    held: list[tuple[Task, list[Record]]] = []
+    counts = Counter(fit["status"] for fits in journal.done.values() for fit in fits)
+    for task, fits in finished:
+        held.append((task, fits))
+        counts.update(fit["status"] for fit in fits)
+        while held and counts[FAILED] < counts.total():
+            journal.add(*held.pop())
+        if len(held) == _HOPELESS_AFTER:
+            break
+        bar.set_postfix(counts, refresh=False)
+        bar.update()
+    if held:
+        cause = f"Every fit to the first {counted(len(held), 'data set')} failed, and one said:"
+        raise SamplingError(cause, remedy=held[0][1][0]["message"])
+
+
+@contextmanager
+def _kept_in(path: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """Without a path, a temporary file that outlives only an unfinished run."""
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise UsageError(f"`path` cannot be {path!r}.", remedy='Give one such as "study.jsonl".')
+    if path is None:
+        handle, name = tempfile.mkstemp(prefix="formulaic_bayes_study_", suffix=".jsonl")
+        os.close(handle)
+    file = Path(name if path is None else path).expanduser()
+    try:
+        yield file
+    except BaseException as error:
+        if path is None and file.stat().st_size:
+            error.add_note(f"To resume, repeat the call with `path={str(file)!r}`.")
+        elif path is None:
+            file.unlink()
+        raise
+    if path is None:
+        file.unlink()
+
+
+def _finished(
+    work: Work, seed: int, tasks: list[Task], executor: Any, workers: int | None
+) -> Finished:
+    if executor is not None:
+        yield from _through(_as_executor(executor), work, seed, tasks, workers or _ASSUMED_WORKERS)
+    elif (count := min(workers or usable_cores(), len(tasks))) <= 1:
+        yield from ((task, work(seed, task)) for task in tasks)
+    else:
+        # Unlike multiprocessing, loky never imports the user's script again.
+        pool = loky.ProcessPoolExecutor(
+            count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ONE_THREAD
+        )
+        try:
+            yield from _through(pool, work, seed, tasks, count)
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _prepare_worker() -> None:
+    """tqdm's own lock is a semaphore, which a worker that is stopped would leak."""
+    tqdm.set_lock(threading.RLock())
+
+
+def _as_executor(given: Any) -> Executor:
+    if isinstance(given, Executor):
+        return given
+    if not hasattr(given, "get_executor"):
+        remedy = "Give a `concurrent.futures` executor, or a Dask `Client`."
+        raise UsageError(f"`executor` cannot be {given!r}.", remedy=remedy)
+    return given.get_executor(pure=False)
+
+
+def _through(
+    executor: Executor, work: Work, seed: int, tasks: list[Task], workers: int
+) -> Finished:
+    """Each task carries the whole study, so only enough are out to keep the workers busy."""
+    parcel, waiting = packed(work), iter(tasks)
+    out: dict[Future[list[Record]], Task] = {}
+    try:
+        while True:
+            for task in islice(waiting, 2 * workers - len(out)):
+                out[executor.submit(_replicate, parcel, seed, *task)] = task
+            if not out:
+                return
+            done = wait(out, return_when=FIRST_COMPLETED).done
+            # What has been won is kept before any error is raised.
+            for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
+                yield out.pop(future), future.result()
+    except BrokenExecutor as error:
+        remedy = "Resume the study; if memory ran out, with fewer `workers`."
+        raise SamplingError("A worker process died.", remedy=remedy) from error
+    finally:
+        for future in out:
+            future.cancel()
+
+
+def _replicate(parcel: bytes, seed: int, replication: int, setting: int) -> list[Record]:
+    return unpacked(parcel)(seed, Task(replication, setting))

@@ -1,0 +1,216 @@
+"""A simulation study: draw many tables, fit rival models to each, and keep their estimates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.errors import UsageError, collecting_warnings, listing
+from formulaic_bayes.graph.labels import Entry, Labels
+from formulaic_bayes.model import Model
+from formulaic_bayes.results.fit import Fit
+from formulaic_bayes.results.posterior import find
+from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
+from formulaic_bayes.studies.journal import Record, Task
+from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
+from formulaic_bayes.studies.results import ESTIMATES, Study, check_setting_names
+from formulaic_bayes.studies.running import run
+
+type Rival = str | Callable[[pd.DataFrame, int], Fit | pd.DataFrame] | None
+type Measure = tuple[str, ...] | Callable[[Fit, pd.DataFrame], pd.DataFrame]
+
+
+def study(
+    generator: Model | Callable[..., Any],
+    models: Any = None,
+    *,
+    truth: Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None = None,
+    grid: Any = None,
+    replications: int = 100,
+    measure: str | Iterable[str] | Callable[[Fit, pd.DataFrame], pd.DataFrame] | None = None,
+    schedule: Any = None,
+    prob: float = 0.95,
+    seed: int | None = None,
+    path: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Study:
+    """Simulate `replications` tables under each setting of `grid`, and fit every model to each.
+
+    `generator` is a model, simulated with the values in `truth`; or a function of `seed` and the
+    settings that returns a table or a model. `models` names formulas, or functions of (table, seed)
+    that return a fit or estimates; by default it is the generating model. `measure` picks labels,
+    or is a function of (fit, table) that returns estimates. Results go to `path` as they come, and
+    the same call resumes from there. The other keywords are those of `fit`.
+    """
+    settings = read_grid(grid)
+    check_setting_names(settings[0])
+    if not (isinstance(prob, float) and 0 < prob < 1):
+        raise UsageError(f"`prob` cannot be {prob!r}.", remedy="Give a share, such as 0.95.")
+    work = _Simulation(
+        Generator(generator, {} if truth is None else truth, schedule),
+        settings,
+        _read_models(models),
+        _read_measure(measure),
+        prob,
+        *fit_options(options),
+    )
+    rehearse(work.check)
+    seed, records = run(
+        work,
+        replications,
+        len(settings),
+        seed=seed,
+        path=path,
+        executor=executor,
+        workers=workers,
+        progress=progress,
+    )
+    return Study(records, settings, seed, prob, partial(work.table, seed))
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    generator: Generator
+    settings: list[Setting]
+    rivals: Mapping[str, Rival]
+    measure: Measure
+    prob: float
+    building: Mapping[str, Any]
+    sampling: Mapping[str, Any]
+
+    @property
+    def design(self) -> Mapping[str, object]:
+        return {
+            "generator": self.generator.source,
+            "truth": self.generator.truth,
+            "schedule": self.generator.schedule,
+            "grid": self.settings,
+            "models": self.rivals,
+            "measure": (self.measure, self.prob),
+            "options": sorted({**self.building, **self.sampling}.items()),
+        }
+
+    def __call__(self, seed: int, task: Task) -> list[Record]:
+        data_seed, fit_seed = seeds(seed, task)
+        try:
+            with collecting_warnings():
+                simulated = self.generator(self.settings[task.setting], data_seed)
+        except MemoryError:
+            raise
+        except Exception as error:
+            return [{"model": name} | failure(error) for name in self.rivals]
+        return [
+            {"model": name} | recorded(partial(self._estimate, rival, simulated, fit_seed))
+            for name, rival in self.rivals.items()
+        ]
+
+    def table(self, seed: int, task: Task) -> pd.DataFrame:
+        return self.generator(self.settings[task.setting], seeds(seed, task)[0]).table
+
+    def check(self, seed: int) -> None:
+        """Build every model for one table, and look for every label."""
+        simulated = self.generator(self.settings[0], seed)
+        formulas = [each for each in self.rivals.values() if not callable(each)]
+        graphs = [self._model(each, simulated).graph for each in formulas]
+        if callable(self.measure) or len(formulas) < len(self.rivals):
+            return
+        truth = self.generator.truth
+        stated = () if simulated.model or callable(truth) else dict(truth)
+        for name in (*self.measure, *stated):
+            if not any(graph.all_labels.find(name) for graph in graphs):
+                find(graphs[0], name)
+
+    def _model(self, formula: str | None, simulated: Simulated) -> Model:
+        """The generating model lends its side tables and functions."""
+        source, lent = simulated.model, dict[str, Any]()
+        if source:
+            formula, whole = formula or source.formula, source.bound.whole_table
+            lent = {"tables": whole.tables, "functions": whole.functions, "plan": source.plan}
+        if formula is None:
+            cause = "The generator returns tables, and there is no model to fit to them."
+            raise UsageError(cause, remedy='Give one, as in `fb.study(generator, "y ~ x")`.')
+        return Model(formula, simulated.table, **lent | dict(self.building))
+
+    def _estimate(
+        self, rival: Rival, simulated: Simulated, seed: int
+    ) -> tuple[Verdict | None, Record]:
+        # No function of the user's can then change what the next model sees.
+        table = simulated.table.copy()
+        if callable(rival):
+            found = rival(table, seed)
+        else:
+            model = self._model(rival, simulated)
+            found = model.fit(seed=seed, cores=1, quiet=True, **self.sampling)
+        if not isinstance(found, Fit):
+            return None, _as_record(found, simulated.truth)
+        return found.verdict, _as_record(self._measured(found, table), simulated.truth)
+
+    def _measured(self, fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+        if callable(self.measure):
+            return self.measure(fit, table)
+        present = [name for name in self.measure if fit.model.graph.all_labels.find(name)]
+        if self.measure and not present:
+            raise UsageError(f"This model has no {listing(self.measure)} to measure.")
+        return fit.summary(present or None, prob=self.prob)
+
+
+def _read_models(models: Any) -> dict[str, Rival]:
+    if models is None or isinstance(models, str | Model) or callable(models):
+        models = {"model": models}
+    elif isinstance(models, list | tuple):
+        formulas = [each.formula if isinstance(each, Model) else each for each in models]
+        models = {getattr(each, "__name__", str(each)): each for each in formulas}
+        models = models if len(models) == len(formulas) else {}
+    named = models.items() if isinstance(models, Mapping) else ()
+    rivals = {str(k): each.formula if isinstance(each, Model) else each for k, each in named}
+    if not rivals or not all(isinstance(x, str | None) or callable(x) for x in rivals.values()):
+        remedy = 'Name each formula or function, as in `{"full": "y ~ x + z", "simple": "y ~ x"}`.'
+        raise UsageError("`models` does not give one or more distinct models.", remedy=remedy)
+    return rivals
+
+
+def _read_measure(measure: Any) -> Measure:
+    if callable(measure):
+        return measure
+    is_single = isinstance(measure, str) or not isinstance(measure, Iterable)
+    names = () if measure is None else (measure,) if is_single else tuple(measure)
+    if not all(isinstance(name, str) for name in names):
+        remedy = "Give labels, or a function of a fit and its table that returns estimates."
+        raise UsageError(f"`measure` cannot be {measure!r}.", remedy=remedy)
+    return names
+
+
+def _as_record(estimates: Any, truth: Mapping[str, Any]) -> Record:
+    """Estimates by label, as lists of plain numbers. Their own `truth` comes before the study's."""
+    if not isinstance(estimates, pd.DataFrame) or "mean" not in estimates or not len(estimates):
+        raise UsageError(
+            "Estimates must be a table with a row for each label, as `fit.summary()` is.",
+            remedy="Give it the column `mean`, and any of `sd`, `lower`, `upper` and `truth`.",
+        )
+    if estimates.index.has_duplicates:
+        raise UsageError("Two estimates have the same label.", remedy="Rename one.")
+    labels = list(map(str, estimates.index))
+    table = pd.DataFrame(estimates).reindex(columns=ESTIMATES).astype(float).set_axis(labels)
+    table["truth"] = table["truth"].fillna(pd.Series(_true_values(labels, truth), labels))
+    return {"labels": labels, "estimates": table.to_numpy().tolist()}
+
+
+def _true_values(labels: list[str], truth: Mapping[str, Any]) -> np.ndarray:
+    """NaN where unknown. A single label overrides a pattern or a quantity that covers it."""
+    known = Labels(Entry("", at, name, name.partition("[")[0]) for at, name in enumerate(labels))
+    values = np.full(len(labels), np.nan)
+    found = ((known.find(name), value) for name, value in truth.items())
+    for entries, value in sorted(found, key=lambda pair: -len(pair[0])):
+        if entries:
+            values[[entry.index for entry in entries]] = np.ravel(value)
+    return values
