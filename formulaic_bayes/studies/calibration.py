@@ -17,12 +17,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend import evaluate
 from formulaic_bayes.errors import UsageError, collecting_warnings
-from formulaic_bayes.graph.nodes import Latent, Parameter
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.fit import Fit
+from formulaic_bayes.results.simulation import table_and_unknowns
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.ranks import DRAWS, Calibration
@@ -96,17 +95,17 @@ class _Calibrating:
     def __call__(self, seed: int, task: Task) -> list[Record]:
         return [recorded(partial(self._rank, *seeds(seed, task)))]
 
-    def simulate(self, seed: int) -> pd.DataFrame:
-        return self.model.simulate(schedule=self.schedule, seed=seed)
+    def simulate(self, seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+        return table_and_unknowns(self.model, {}, seed, self.schedule)
 
     def _rank(self, data_seed: int, seed: int) -> tuple[Verdict, Record]:
-        fit = self._long_enough(with_responses(self.model, self.simulate(data_seed)), seed)
-        pooled, truth = fit.posterior.pooled(), _unknowns(self.model, data_seed)
+        table, truth = self.simulate(data_seed)
+        fit = self._long_enough(with_responses(self.model, table), seed)
         picked = np.linspace(0, math.prod(fit.posterior.shape) - 1, DRAWS).round().astype(int)
         # The truth comes first, and then the thinned draws.
         values = {
             name: np.concatenate([truth[name].reshape(1, *each.shape[1:]), each[picked]])
-            for name, each in pooled.items()
+            for name, each in fit.posterior.pooled().items()
         }
         quantities = {
             entry.label: values[entry.node].reshape(DRAWS + 1, -1)[:, entry.index]
@@ -130,16 +129,6 @@ class _Calibrating:
                 longer = min(math.ceil(2 * DRAWS / fit.verdict.ess), _MOST_LENGTHENING)
                 fit = sample(draws=longer * fit.sampled.settings.draws)
         return fit
-
-
-def _unknowns(model: Model, seed: int) -> dict[str, np.ndarray]:
-    """Every value that `simulate` draws under this seed, the groups' effects among them."""
-    graph = model.graph
-    blank = {node.name: np.full(node.labels.shape, np.nan) for node in graph.of_kind(Parameter)}
-    for node in graph.of_kind(Latent):
-        assert node.report is not None
-        blank[node.name] = np.full(node.report.shape, np.nan)
-    return evaluate.simulate(graph, model.forward, blank, [], seed)[1]
 
 
 def _is_fixed(values: np.ndarray) -> bool:

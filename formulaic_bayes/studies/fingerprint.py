@@ -7,10 +7,15 @@ from __future__ import annotations
 
 import dis
 import hashlib
-import inspect
-from collections.abc import Iterator, Mapping, Set
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Mapping, Set
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -19,6 +24,12 @@ import pandas as pd
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.model import Model
+from formulaic_bayes.results.fit import Fit
+
+_LIBRARIES = tuple(
+    f"{folder}{os.sep}"
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), Path(__file__).parents[1])
+)
 
 
 def fingerprint(value: object, within: tuple[object, ...] = ()) -> str:
@@ -54,39 +65,46 @@ def _parts(value: Any) -> bytes | list[Any]:
             return [value.frame, value.tables, value.functions]
         case Model():
             return [str(value.program), value.bound.whole_table, value.plan]
+        case Fit():
+            return [value.model, value.sampled.values]
         case partial():
             return [value.func, value.args, value.keywords]
         case MethodType():
             return [value.__func__, value.__self__]
-        case FunctionType():
+        case FunctionType() if _is_users(value.__code__.co_filename):
             return [value.__code__, value.__defaults__, value.__kwdefaults__, *_read_by(value)]
+        case FunctionType():
+            return [value.__module__, value.__qualname__]
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+        case ModuleType() if (file := getattr(value, "__file__", None)) and _is_users(file):
+            return Path(file).read_bytes()
         case ModuleType():
             return [value.__name__]
         case type():
-            return [value.__qualname__, _methods(value) if value.__module__ == "__main__" else None]
-    if inspect.isroutine(value) or not getattr(value, "__dict__", None):
+            file = getattr(sys.modules.get(value.__module__), "__file__", None)
+            own = vars(value).values() if _is_users(file or "") else ()
+            return [value.__qualname__, *(each for each in own if isinstance(each, FunctionType))]
+    if getattr(value, "__dict__", None):
+        return [type(value), vars(value)]
+    try:
         return cloudpickle.dumps(value)
-    return [type(value), vars(value)]
+    except (pickle.PicklingError, TypeError):  # A lock or a connection holds nothing of a design.
+        return [type(value)]
 
 
-def _methods(kind: type) -> dict[str, FunctionType]:
-    return {name: each for name, each in vars(kind).items() if isinstance(each, FunctionType)}
+def _is_users(file: str) -> bool:
+    """Libraries count only by name."""
+    return not file.startswith(_LIBRARIES)
 
 
-def _read_by(function: FunctionType) -> Iterator[Any]:
-    """Its enclosed and global variables. Other modules' functions count only by name."""
-    if function.__module__.partition(".")[0] == __name__.partition(".")[0]:
-        return
-    yield from (cell.cell_contents for cell in function.__closure__ or ())
-    for name in sorted(_names(function.__code__) & function.__globals__.keys()):
-        value = function.__globals__[name]
-        is_foreign = inspect.isroutine(value) and value.__module__ != function.__module__
-        yield value.__name__ if is_foreign else value
+def _read_by(function: FunctionType) -> list[Any]:
+    """Its enclosed and global variables."""
+    names = sorted(_globals_in(function.__code__) & function.__globals__.keys())
+    enclosed = [cell for cell in function.__closure__ or () if cell != CellType()]
+    return [cell.cell_contents for cell in enclosed] + [function.__globals__[x] for x in names]
 
 
-def _names(code: CodeType) -> set[str]:
-    """The global variables that the code reads, which leaves out attributes of the same name."""
+def _globals_in(code: CodeType) -> set[str]:
     own = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
-    return own.union(*(_names(each) for each in code.co_consts if isinstance(each, CodeType)))
+    return own.union(*(_globals_in(each) for each in code.co_consts if isinstance(each, CodeType)))

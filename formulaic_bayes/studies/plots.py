@@ -65,7 +65,10 @@ def ranks(
     figure = plt.figure(figsize=(3 * columns, 3.4 * rows), layout="constrained")
     cells = figure.add_gridspec(rows, columns)
     for at, (label, values) in enumerate(by_label.items()):
-        above, below = cells[at].subgridspec(2, 1).subplots(sharex=True)
+        pair = cells[at].subgridspec(2, 1)
+        above, below = figure.add_subplot(pair[0]), figure.add_subplot(pair[1])
+        above.sharex(below)
+        above.tick_params(labelbottom=False)
         count, test = len(values), uniformity(len(values))
         bins = 20 if count >= 400 else 10 if count >= 100 else 5
         above.axhspan(*stats.binom.interval(0.99, count, 1 / bins), color=_BAND)

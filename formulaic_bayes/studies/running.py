@@ -17,6 +17,7 @@ import loky
 from tqdm.auto import tqdm
 
 from formulaic_bayes import limits
+from formulaic_bayes.backend.compiling import foreign_families
 from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.backend.workers import usable_cores
 from formulaic_bayes.errors import SamplingError, UsageError, counted
@@ -51,7 +52,8 @@ def run(
     remedy = "Split the study, with a seed for each part."
     limits.enforce(replications * settings, limits.DATA_SETS, "data sets", remedy)
     tasks = [Task(each, setting) for each in range(replications) for setting in range(settings)]
-    design = {name: fingerprint(part) for name, part in work.design.items()}
+    parts = {**work.design, "families": foreign_families()}
+    design = {name: fingerprint(part) for name, part in parts.items()}
     with _kept_in(path) as file:
         journal = Journal(file, design, seed)
         left = [task for task in tasks if task not in journal.done]

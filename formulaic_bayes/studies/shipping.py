@@ -15,6 +15,7 @@ from formulaic_bayes.components.families.base import register_family
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, collecting_warnings
 from formulaic_bayes.model import Model
+from formulaic_bayes.results.fit import Fit
 
 
 class _Packer(cloudpickle.Pickler):
@@ -22,6 +23,8 @@ class _Packer(cloudpickle.Pickler):
         """A model travels as its formula and table, and is built again on arrival."""
         if isinstance(value, Model):
             return _rebuilt, (type(value), value.formula, value.bound.whole_table, value.plan)
+        if isinstance(value, Fit):
+            return Fit, (value.model, value.sampled, value.conditions)
         return super().reducer_override(value)
 
 

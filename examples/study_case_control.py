@@ -1,0 +1,148 @@
+"""The simulation study of Valton, Wise and Robinson (2020), beside their published figures.
+
+A replication is 36 populations in each of four data qualities, fitted both ways: 288 fits. Run it
+again to resume, or with more replications to add to it.
+
+What the paper leaves open is chosen here, and was not tuned:
+- Means are uniform(0, 1) and concentrations gamma(2, 0.1).
+- Four arms pay 1 with chances that drift within (0.1, 0.9), under one schedule for everyone. The
+  short task is its first 40 trials; the paper took the 40 that recovered parameters best.
+- The groups' learning rates have modes m and 1 − m. Temperatures are beta with mean 0.2 and
+  concentration 15 in both groups.
+- A difference is found when a t test on the subjects' posterior means has p < 0.05, and is real
+  when the two populations differ. They are alike when m is 0.5 or the concentration is 2.
+- The effect-size error is the mean overstatement of |d| over the mean |d|, among real differences.
+  The true d is that of the subjects drawn.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import formulaic_bayes as fb
+
+RULE = "choice ~ bandit(reward, trial=trial, options=4)"
+PRIORS = "prior *.mean ~ uniform(0, 1); prior *.spread ~ gamma(2, 0.1)"
+MODELS = {
+    "shared": f"{RULE} + pool(subject, dist=beta); {PRIORS}",
+    "separate": f"{RULE} + pool(subject, by=group, dist=beta); {PRIORS}",
+}
+SCHEDULE = fb.drifting_schedule(trials=200, options=4, seed=1)
+TAU = stats.beta(3, 12)
+MODES, CONCENTRATIONS = [0.01, 0.1, 0.2, 0.3, 0.4, 0.5], [2, 2.5, 3, 5, 10, 30]
+
+ACCURACY = {
+    "shared": {"false_positive": 0.48, "false_negative": 6.03, "f1": 96.73},
+    "separate": {"false_positive": 2.66, "false_negative": 1.75, "f1": 98.26},
+}
+EFFECT_ERRORS = {
+    "shared": {(50, 200): -28.60, (15, 200): -17.74, (50, 40): -63.81, (15, 40): -64.46},
+    "separate": {(50, 200): 7.85, (15, 200): 9.41, (50, 40): 28.12, (15, 40): 29.09},
+}
+
+
+def representative(population, size, generator):
+    """As in the paper, a sample whose mean and sd are within 0.02 of the population's."""
+    while True:
+        samples = population.rvs((500, size), random_state=generator)
+        misses = [
+            samples.mean(axis=1) - population.mean(),
+            samples.std(axis=1, ddof=1) - population.std(),
+        ]
+        if (close := (np.abs(misses) < 0.02).all(axis=0)).any():
+            return samples[close.argmax()]
+
+
+def simulate(seed, subjects, trials, mode, concentration):
+    generator = np.random.default_rng(seed)
+    low, high = (1 + each * (concentration - 2) for each in (mode, 1 - mode))
+    groups = stats.beta(high, low), stats.beta(low, high)
+    alpha = np.concatenate([representative(each, subjects, generator) for each in groups])
+    tau = np.concatenate([representative(TAU, subjects, generator) for _ in groups])
+    design = fb.blank_trials({"case": subjects, "control": subjects}, trials)
+    # About means of a half, a subject's effect is the logit of its value.
+    values = {"*.mean": 0.5, "subject.effect": special.logit(np.column_stack([alpha, tau]))}
+    table = fb.Model(MODELS["shared"], design).simulate(values, schedule=SCHEDULE, seed=seed + 1)
+    difference = groups[0].mean() - groups[1].mean()
+    drawn = stats.ttest_ind(*np.split(alpha, 2)).statistic * np.sqrt(2 / subjects)
+    table.attrs = {"parameters": {"difference": difference, "d": drawn if difference else np.nan}}
+    return table
+
+
+def compare_groups(fit, table):
+    """What a researcher would do with the subjects' estimates: a t test, and Cohen's d."""
+    cases, controls = np.split(fit.draws("alpha.value").mean(["chain", "draw"]).to_numpy(), 2)
+    test = stats.ttest_ind(cases, controls)
+    rows = {
+        "difference": [cases.mean() - controls.mean(), *test.confidence_interval()],
+        "d": [test.statistic * np.sqrt(2 / len(cases)), np.nan, np.nan],
+    }
+    return pd.DataFrame(rows, index=["mean", "lower", "upper"]).T
+
+
+def show(title, rows):
+    table = pd.DataFrame(rows, index=["ours", "mcse", "paper"]).T
+    print(f"\n{title}\n{table.round(2).to_string()}")
+
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("replications", type=int, nargs="?", default=1, help="the paper has 1000")
+parser.add_argument("--folder", type=Path, default="results", help="where results are kept")
+parser.add_argument("--workers", type=int)
+parser.add_argument("--modes", type=float, nargs="+", default=MODES)
+parser.add_argument("--concentrations", type=float, nargs="+", default=CONCENTRATIONS)
+arguments = parser.parse_args()
+
+study = fb.study(
+    simulate,
+    MODELS,
+    grid={
+        "mode": arguments.modes,
+        "concentration": arguments.concentrations,
+        "subjects": [50, 15],
+        "trials": [200, 40],
+    },
+    measure=compare_groups,
+    replications=arguments.replications,
+    chains=2,
+    seed=1,
+    path=arguments.folder / "case_control.jsonl",
+    workers=arguments.workers,
+)
+print(
+    pd.crosstab([study.fits[key] for key in ("subjects", "trials", "model")], study.fits["status"])
+)
+
+summary = 100 * study.summary(by=["subjects", "trials"])
+show(
+    "Accuracy with 50 subjects and 200 trials (%)",
+    {
+        (model, name): (*summary.loc[(50, 200, model, "difference"), [name, f"{name}_mcse"]], paper)
+        for model, published in ACCURACY.items()
+        for name, paper in published.items()
+    },
+)
+show(
+    "Effect-size error, by subjects and trials (%)",
+    {
+        (model, *size): (
+            *summary.loc[(*size, model, "d"), ["effect_error", "effect_error_mcse"]],
+            paper,
+        )
+        for model, published in EFFECT_ERRORS.items()
+        for size, paper in published.items()
+    },
+)
+figure = study.plot("effect_error", labels="d", by=["subjects", "trials"])
+figure.savefig(arguments.folder / "case_control.png")
+
+seconds = (
+    study.fits.query("subjects == 50 and trials == 200").groupby("model")["seconds"].mean().sum()
+)
+print(
+    f"\nBoth fits to 50 subjects a group and 200 trials took {seconds:.1f} s on one core, so the "
+    f"paper's 36,000 data sets would take {36_000 * seconds / 3600:,.0f} core hours."
+)
