@@ -182,6 +182,8 @@ def test_truth_may_be_a_pattern_or_follow_the_settings():
     [
         ({"generator": "y ~ treat"}, "fb.Blueprint"),
         ({"generator": lambda: two_arms(1)}, "takes no `seed`"),
+        ({"generator": lambda seed: two_arms(None)}, "two tables for one seed"),
+        ({"generator": lambda seed: two_arms(1)}, "one table for two seeds"),
         ({"generator": lambda seed, size: 1}, "add what else it needs"),
         ({"generator": lambda seed: 1}, "returned a int"),
         ({"models": None}, "no model to fit"),

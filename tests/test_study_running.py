@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from study_parts import t_test, two_arms
 
 import formulaic_bayes as fb
@@ -186,6 +187,10 @@ def test_a_fingerprint_sees_what_a_function_reads_and_not_where_it_was_written(t
 
     source = "def g(k): return g(k - 1) if k else size\nf = lambda seed: g(seed) + 1"
     assert of(source, size=3) == of(f"# A note.\n\n{source}", size=3, unused=1)
+    law = stats.beta(3, 12)
+    before = fingerprint(law)
+    law.rvs()
+    assert before == fingerprint(law) != fingerprint(stats.beta(3, 11))
     model = fb.Model("y ~ x", table)
     others = [4, table, table.assign(y=0.5), model, model.update(". ~ . + z"), threading.Lock()]
     prints = [of(source, size=each) for each in (3, *others)] + [of(source + "0", size=3)]

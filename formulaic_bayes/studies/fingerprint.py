@@ -48,6 +48,9 @@ def _parts(value: Any) -> bytes | list[Any]:
             return repr(value.item() if isinstance(value, np.generic) else value).encode()
         case np.generic():
             return repr(value.item()).encode()
+        case np.random.RandomState() | np.random.Generator():
+            # SciPy's distributions hold NumPy's global state, which differs in every process.
+            return [type(value)]
         case list() | tuple() | range():
             return list(value)
         case Set():

@@ -86,6 +86,16 @@ class Generator:
         self._check_table(made, labelled, schedule)
         return Simulated(made, _attached(made) | truth, None)
 
+    def checked(self, setting: Setting, seed: int) -> Simulated:
+        """Workers would each copy a shared random state, and so repeat one another's tables."""
+        first, again, other = (self(setting, each) for each in (seed, seed, seed // 2))
+        remedy = "Draw from `np.random.default_rng(seed)`, and from nothing else."
+        if not first.table.equals(again.table):
+            raise UsageError("The generator gave two tables for one seed.", remedy=remedy)
+        if first.table.equals(other.table):
+            raise UsageError("The generator gave one table for two seeds.", remedy=remedy)
+        return first
+
     def _check_table(self, made: Any, unused: Setting, schedule: Any) -> None:
         assert callable(self.source)
         if not isinstance(made, pd.DataFrame):

@@ -33,6 +33,8 @@ _ASSUMED_WORKERS = 500
 # Workers whose parent was killed leave after this long.
 _IDLE_SECONDS = 60
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Compiled programs are kept on purpose, and loky would take them for a leak at 300 MB.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 def run(
@@ -119,7 +121,7 @@ def _finished(
     else:
         # Unlike multiprocessing, loky never imports the user's script again.
         pool = loky.ProcessPoolExecutor(
-            count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ONE_THREAD
+            count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ENVIRONMENT
         )
         try:
             yield from _through(pool, work, seed, tasks, count)

@@ -119,7 +119,7 @@ class _Simulation:
 
     def check(self, seed: int) -> None:
         """Build every model for one table, and look for every label."""
-        simulated = self.generator(self.settings[0], seed)
+        simulated = self.generator.checked(self.settings[0], seed)
         formulas = [each for each in self.rivals.values() if not callable(each)]
         graphs = [self._model(each, simulated).graph for each in formulas]
         if callable(self.measure) or len(formulas) < len(self.rivals):
