@@ -125,7 +125,7 @@ class Study:
     def __str__(self) -> str:
         summary = self.summary()
         shown = summary[[name for name in _COUNTS if summary[name].any()]].assign(
-            truth=summary["truth"].map("{:.3g}".format).where(summary["truth"].notna(), ""),
+            **{name: [with_error(x, np.nan) for x in summary[name]] for name in ("truth", "mean")},
             **{
                 name: list(map(with_error, summary[name], summary[f"{name}_mcse"]))
                 for name in MEASURES
