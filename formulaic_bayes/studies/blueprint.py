@@ -78,7 +78,7 @@ def _stand_in(node: Node, family: Family, table: Table) -> dict[str, Any]:
 
 def _standard(family: Family, rows: int) -> np.ndarray:
     """Values with mean 0 and sd 1 on the scale that the support suggests, and zeros if it has."""
-    has_zeros = family.point_masses(np.zeros(1)).all()
+    has_zeros = bool(family.point_masses(np.zeros(1)).all())
     if family.support.discrete:
         return np.resize(
             [0.0, 1.0] if family.support.holds(np.zeros(1)).all() else [1.0, 2.0], rows

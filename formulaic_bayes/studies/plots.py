@@ -72,7 +72,7 @@ def ranks(
         count, test = len(values), uniformity(len(values))
         bins = 20 if count >= 400 else 10 if count >= 100 else 5
         above.axhspan(*stats.binom.interval(0.99, count, 1 / bins), color=_BAND)
-        above.hist(values, np.linspace(0, test.draws + 1, bins + 1), color=_INK, rwidth=0.9)
+        above.hist(values, bins, range=(0, test.draws + 1), color=_INK, rwidth=0.9)
         above.set_title(label, fontsize="medium", parse_math=False)
         x = np.arange(1, test.draws + 1)
         below.fill_between(x, *(end / count - test.shares for end in test.band(level)), color=_BAND)

@@ -180,5 +180,5 @@ def _as_cell(value: Any) -> Any:
 def picked(kind: str, names: str | Sequence[str] | None, known: Sequence[str]) -> list[str]:
     picked = [names] if isinstance(names, str) else list(names or known)
     for name in picked:
-        choose(kind, name, known)
+        choose(kind, name, list(known))
     return picked
