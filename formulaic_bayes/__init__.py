@@ -36,7 +36,10 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.showing import plot_comparison
     from formulaic_bayes.storage.fits import load
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
+    from formulaic_bayes.studies.blueprint import Blueprint
+    from formulaic_bayes.studies.calibration import calibrate
     from formulaic_bayes.studies.questionnaires import questionnaire
+    from formulaic_bayes.studies.simulation import study
     from formulaic_bayes.studies.therapy import rolling_groups
     from formulaic_bayes.variations import variants
 
@@ -51,10 +54,12 @@ _HOMES = {
     "REAL": "components.families.base",
     "Support": "components.families.base",
     "register_family": "components.families.base",
+    "Blueprint": "studies.blueprint",
     "Fit": "results.fit",
     "Model": "model",
     "average": "results.comparison",
     "blank_trials": "studies.bandits",
+    "calibrate": "studies.calibration",
     "compare": "results.comparison",
     "consecutive": "results.scenarios",
     "drifting_schedule": "studies.bandits",
@@ -64,6 +69,7 @@ _HOMES = {
     "questionnaire": "studies.questionnaires",
     "rolling_groups": "studies.therapy",
     "rule_text": "components.rules.library",
+    "study": "studies.simulation",
     "variants": "variations",
 }
 
@@ -72,6 +78,7 @@ __all__ = [
     "PROPORTIONS",
     "REAL",
     "Auxiliary",
+    "Blueprint",
     "Counts",
     "DataError",
     "DataWarning",
@@ -90,6 +97,7 @@ __all__ = [
     "UsageError",
     "average",
     "blank_trials",
+    "calibrate",
     "compare",
     "consecutive",
     "drifting_schedule",
@@ -100,6 +108,7 @@ __all__ = [
     "register_family",
     "rolling_groups",
     "rule_text",
+    "study",
     "variants",
 ]
 

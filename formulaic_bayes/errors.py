@@ -5,7 +5,9 @@ from __future__ import annotations
 import difflib
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -90,8 +92,25 @@ class FitWarning(UserWarning):
     """A result that should not be trusted as it stands."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Our warnings in this thread, as a list. `warnings.catch_warnings` would affect all."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep in the package the cause lies."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
 
 

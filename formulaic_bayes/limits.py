@@ -18,6 +18,7 @@ TRAITS = 30
 RESULT_CELLS = 1_000_000_000
 PANELS = 200
 EFFECT_POINTS = 50_000
+DATA_SETS = 1_000_000
 
 
 def enforce(size: int, limit: int, what: str, remedy: str, span: Span | None = None) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 from formulaic_bayes.plan.evidence import Reach, Whitened, first_guess
@@ -98,4 +99,5 @@ def _bandwidth(block: Latent, term: Varying) -> int:
     spans = np.where(member, index, 0).max(axis=1) - np.where(member, index, index.max()).min(
         axis=1
     )
-    return max(block.memory, min(int(spans.max()), _WIDEST_BAND // block.report.shape[1] - 1))
+    reach = rounded_up(int(spans.max()) + 1)
+    return max(block.memory, min(reach, _WIDEST_BAND // block.report.shape[1]) - 1)

@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 def simulate(
     model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
 ) -> pd.DataFrame:
+    return table_and_unknowns(model, values, seed, schedule)[0]
+
+
+def table_and_unknowns(
+    model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     from formulaic_bayes.backend import evaluate
 
     if not isinstance(values, Mapping | pd.Series):
@@ -66,7 +72,7 @@ def simulate(
             for each in graph.all_labels.entries
             if each.node in pooled
         }
-    return table.frame
+    return table.frame, used
 
 
 def prior(model: Model, count: int, seed: int) -> Posterior:

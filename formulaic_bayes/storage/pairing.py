@@ -119,7 +119,7 @@ def _prior_to_json(prior: Prior) -> Described:
 def _prior_from_json(described: Described) -> Prior:
     if described["name"] not in FORMS:
         raise Mismatch(f"there is no distribution `{described['name']}`")
-    return Prior(**described | {"arguments": tuple(map(float, described["arguments"]))})
+    return replace(Prior(**described), arguments=tuple(map(float, described["arguments"])))
 
 
 def _log_densities(model: Model, values: Mapping[str, np.ndarray], picked: Any) -> np.ndarray:

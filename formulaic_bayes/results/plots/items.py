@@ -135,7 +135,8 @@ def distribution(fit: Fit, trait: Trait) -> Figure:
     arrays = {name: each.value for name, each in graph.data.items()}
     scores = draws if trait.name in draws else persons.drawn_scores(graph, arrays, draws, fit.seed)
     population = traits.population_draws(fit, trait, draws)
-    edges = np.linspace(*np.quantile([scores[trait.name], population], [0.0005, 0.9995]), 50)
+    low, high = np.quantile([scores[trait.name], population], [0.0005, 0.9995])
+    edges = np.linspace(low, high, 50)
     axes.hist(
         scores[trait.name].ravel(),
         edges,
