@@ -15,6 +15,7 @@ from numpyro.distributions import biject_to
 from numpyro.primitives import Messenger
 
 from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.kernels.whitening import Jumping
 
 type Arrays = Mapping[str, Any]
 
@@ -30,6 +31,7 @@ class _Place(Messenger):
         self.position, self.nudges = position, nudges
         self.sizes: dict[str, int] = {}
         self.values: dict[str, Array] = {}
+        self.sites: dict[str, dict[str, Any]] = {}
         self.log_densities: dict[str, Array] = {}
 
     def process_message(self, msg: dict[str, Any]) -> None:
@@ -48,17 +50,29 @@ class _Place(Messenger):
                 msg["value"] = constrain(x)
                 log_jacobian = jnp.sum(constrain.log_abs_det_jacobian(x, msg["value"]))
             self.log_densities[name] = jnp.sum(msg["fn"].log_prob(msg["value"])) + log_jacobian
-        self.values[name] = msg["value"]
+        self.values[name], self.sites[name] = msg["value"], msg
 
 
 class Density:
     def __init__(self, emitted: Emitted) -> None:
         self._model = emitted.load()
         self.sizes: dict[str, int] = {}
-        jax.eval_shape(
-            lambda data: self.sizes.update(self._run(data, None).sizes), dict(emitted.data)
-        )
+        self.jumping: list[str] = []
+
+        def survey(data: Arrays) -> None:
+            place = self._run(data, None)
+            self.sizes.update(place.sizes)
+            self.jumping += [x for x in self.sizes if isinstance(place.sites[x]["fn"], Jumping)]
+
+        jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())
+
+    def places(self, name: str) -> slice:
+        start = sum(list(self.sizes.values())[: list(self.sizes).index(name)])
+        return slice(start, start + self.sizes[name])
+
+    def sites(self, data: Arrays, position: Array) -> dict[str, dict[str, Any]]:
+        return self._run(data, position).sites
 
     def _run(self, data: Arrays, position: Array | None, nudges: Arrays | None = None) -> _Place:
         place = _Place(position, nudges or {})

@@ -25,13 +25,18 @@ class Metric(NamedTuple):
     dense: Any
 
     @classmethod
-    def identity(cls, sizes: Mapping[str, int], latent: Collection[str]) -> Metric:
-        """The dense part takes the parameters and then small blocks of effects, while they fit."""
+    def identity(
+        cls, sizes: Mapping[str, int], latent: Collection[str], apart: Collection[str] = ()
+    ) -> Metric:
+        """The dense part takes the parameters and then small blocks of effects, while they fit.
+
+        It takes none of those `apart`.
+        """
         starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
         at: list[int] = []
         for name in sorted(sizes, key=lambda name: (name in latent, sizes[name])):
             is_small = name not in latent or sizes[name] <= _LARGEST_DENSE_LATENT
-            if is_small and len(at) + sizes[name] <= _MOST_DENSE:
+            if is_small and name not in apart and len(at) + sizes[name] <= _MOST_DENSE:
                 at += range(starts[name], starts[name] + sizes[name])
         return cls(
             np.ones(sum(sizes.values())), np.array(sorted(at), dtype=np.int32), np.eye(len(at))

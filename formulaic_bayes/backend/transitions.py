@@ -16,6 +16,7 @@ from formulaic_bayes.backend.compiling import compiled
 from formulaic_bayes.backend.density import Arrays, Density
 from formulaic_bayes.backend.emit import Emitted
 from formulaic_bayes.backend.hoisting import specialise
+from formulaic_bayes.backend.jumps import jumper
 from formulaic_bayes.backend.metric import Metric
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.plan.evidence import Whitened
@@ -100,7 +101,9 @@ class Programs:
         """The sampler's program, and the metric to start from."""
 
         def build() -> Any:
-            metric = Metric.identity(self._density.sizes, self._latent_sites())
+            metric = Metric.identity(
+                self._density.sizes, self._latent_sites(), self._density.jumping
+            )
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
             examples = (self._data, metric, chain, Run.evaluate())
             return partial(_advance, self._density), examples, metric
@@ -151,7 +154,7 @@ def _advance(
     size = density.dimension
     potential = specialise(density.potential, data, chain.x)
     kinetic = hmc_util.euclidean_kinetic_energy
-    _, leapfrog = hmc_util.velocity_verlet(lambda x: potential(metric.position(x)), kinetic)
+    begin, leapfrog = hmc_util.velocity_verlet(lambda x: potential(metric.position(x)), kinetic)
     _, average = hmc_util.dual_averaging()
 
     def transition(row: Array, state: tuple[Chain, Trace]) -> tuple[Chain, Trace]:
@@ -162,6 +165,10 @@ def _advance(
         step_size = jnp.where(adapting, jnp.exp(chain.averaging[0]), run.step_size)
         momentum = random.normal(momentum_key, (size,))
         start = hmc_util.IntegratorState(chain.x, momentum, chain.potential, chain.gradient)
+        if density.jumping:
+            places = density.places(*density.jumping)
+            jumped = jumper(density, data)(random.fold_in(key, 2), metric.position(chain.x))
+            start = begin(chain.x.at[places].set(jumped[places] / metric.scale[places]), momentum)
         tree = hmc_util.build_tree(
             leapfrog, kinetic, start, jnp.ones(size), step_size, tree_key,
             max_tree_depth=(run.depth, DEEPEST_TREE),

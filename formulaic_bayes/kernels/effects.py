@@ -48,17 +48,17 @@ class Effects(dist.Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = random.split(key, math.prod(sample_shape))
-        draws = jax.vmap(lambda each: self.colour(self._fresh_innovations(each)))(keys)
+        draws = jax.vmap(lambda each: self.colour(self.fresh_innovations(each)))(keys)
         return draws.reshape(sample_shape + self.event_shape)
 
     def complete(self, key: Array, given: Array) -> Array:
         """The given effects, with draws in place of NaN that follow on from them."""
         unknown = jnp.isnan(given)
         implied = self.innovations(jnp.where(unknown, 0, given))
-        drawn = self.colour(jnp.where(unknown.T, self._fresh_innovations(key), implied))
+        drawn = self.colour(jnp.where(unknown.T, self.fresh_innovations(key), implied))
         return jnp.where(unknown, drawn, given)
 
-    def _fresh_innovations(self, key: Array) -> Array:
+    def fresh_innovations(self, key: Array) -> Array:
         normal_key, scale_key = random.split(key)
         draws = random.normal(normal_key, self.event_shape).T
         if self.df is None:

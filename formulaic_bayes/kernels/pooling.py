@@ -113,7 +113,7 @@ class LogitBeta(Independent):
         logits = self.centre + self.sd * innovations
         return (self.constant + _log_kernel(self.a, self.b, logits)).sum()
 
-    def _fresh_innovations(self, key: Array) -> Array:
+    def fresh_innovations(self, key: Array) -> Array:
         first, second = random.split(key)
         logits = random.loggamma(first, self.a) - random.loggamma(second, self.b)
         return (logits - self.centre) / self.sd

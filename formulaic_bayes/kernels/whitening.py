@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax import Array
+from jax import Array, random
 
 from formulaic_bayes.kernels import banded, small
 from formulaic_bayes.kernels.effects import Effects, Independent, Loading, Markov, to_rows
@@ -48,22 +48,50 @@ class Evidence(NamedTuple):
         return self.anchor - jax.linear_transpose(spread, self.anchor)(weighted)[0]
 
 
+class Jumping(dist.ImproperUniform):
+    """Coordinates z = Rᵀe − m of innovations e, which can be offered draws from their prior."""
+
+    def __init__(
+        self, prior: Independent, root: Array, middle: Array, likelihood: str, level_of_run: Array
+    ) -> None:
+        self.prior, self.root, self.middle = prior, root, middle
+        self.likelihood, self.level_of_run = likelihood, level_of_run
+        super().__init__(dist.constraints.real, (), middle.shape)
+
+    def redrawn(self, key: Array, z: Array) -> Array:
+        """A random share of each level's innovations, which must be independent, is drawn anew."""
+        share_key, pick_key, draw_key = random.split(key, 3)
+        share = random.uniform(share_key, z.shape[-1:], minval=0.2, maxval=1.2)
+        innovations = jnp.where(
+            random.uniform(pick_key, z.shape) < share,
+            self.prior.fresh_innovations(draw_key),
+            small.solve_transposed(self.root, self.middle + z),
+        )
+        return small.times(small.transpose(self.root), innovations) - self.middle
+
+
 def noncentred(name: str, prior: Effects) -> Array:
     """The sampler moves the innovations."""
     innovations = _coordinates(name, prior.event_shape[::-1])
     return _record(name, prior.colour(innovations), prior.innovation_log_prob(innovations))
 
 
-def by_level(name: str, prior: Independent, evidence: Evidence) -> Array:
+def by_level(
+    name: str, prior: Independent, evidence: Evidence, runs: tuple[str, Array] | None = None
+) -> Array:
     """For independent levels, with H as terms by terms by levels.
 
-    Working with the innovations L⁻¹u keeps this stable as an sd approaches zero.
+    Working with the innovations L⁻¹u keeps this stable as an sd approaches zero. `runs` names a
+    likelihood and gives each of its runs' level, for the sake of `backend.jumps`.
     """
     scale, across = prior.scale, small.transpose(prior.scale)
     curvature = small.product(across, small.product(evidence.curvature, scale))
     root = small.cholesky(small.identity(len(scale)) + curvature)
     middle = small.solve(root, small.times(across, evidence.pull().T))
-    innovations = small.solve_transposed(root, middle + _coordinates(name, middle.shape))
+    z = numpyro.sample(
+        f"{name}.z", Jumping(prior, root, middle, *runs) if runs else _flat(middle.shape)
+    )
+    innovations = small.solve_transposed(root, middle + z)
     log_density = prior.innovation_log_prob(innovations) - jnp.log(small.diagonal(root)).sum()
     return _record(name, prior.colour(innovations), log_density)
 
@@ -99,7 +127,11 @@ def by_weight(
 
 
 def _coordinates(name: str, shape: tuple[int, ...]) -> Array:
-    return numpyro.sample(f"{name}.z", dist.ImproperUniform(dist.constraints.real, (), shape))
+    return numpyro.sample(f"{name}.z", _flat(shape))
+
+
+def _flat(shape: tuple[int, ...]) -> dist.Distribution:
+    return dist.ImproperUniform(dist.constraints.real, (), shape)
 
 
 def _record(name: str, effects: Array, log_density: Array) -> Array:

@@ -50,6 +50,7 @@ class Whitened(Structured):
     reaches: tuple[Reach, ...]
     bandwidth: int
     guess: Mapping[str, np.ndarray] = field(default_factory=dict)
+    runs: tuple[str, Data] | None = None
 
     @property
     def expression(self) -> Expression:
@@ -64,7 +65,7 @@ class Whitened(Structured):
             loadings=tuple(tuple(term.loading for term in each.terms) for each in self.reaches),
         )
         kernel = "whitening.by_band" if self.block.memory else "whitening.by_level"
-        return call(kernel, self.block.name, self.block.distribution, evidence)
+        return call(kernel, self.block.name, self.block.distribution, evidence, runs=self.runs)
 
     def refit(self, probe: Probe) -> dict[str, np.ndarray]:
         """The data that centre the approximation on the probed draws.
