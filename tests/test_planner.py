@@ -4,12 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import on_density
-from jax.flatten_util import ravel_pytree
-from numpyro.infer.util import log_density
+from helpers import jacobian_discrepancies, on_density
 
 import formulaic_bayes as fb
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.kernels import banded
 from formulaic_bayes.plan.evidence import Probe
 
@@ -27,24 +25,7 @@ FORMULAS = [
 def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
     model = fb.Model(formula, table)
     plain = fb.Model(formula, table, plan=False).emitted
-    names = [node.name for kind in (Parameter, Latent) for node in model.graph.of_kind(kind)]
-
-    def discrepancies(density, data):
-        def unknowns(position):
-            return density.values(data, position, names)
-
-        @jax.jit
-        def discrepancy(position):
-            jacobian = jax.jacrev(lambda at: ravel_pytree(unknowns(at))[0])(position)
-            expected = log_density(plain.load(), (plain.data,), {}, unknowns(position))[0]
-            return density.potential(data, position) + expected + jnp.linalg.slogdet(jacobian)[1]
-
-        return [
-            discrepancy(each)
-            for each in np.random.default_rng(0).normal(size=(4, density.dimension))
-        ]
-
-    found = on_density(model.emitted, discrepancies)
+    found = jacobian_discrepancies(model, plain)
     np.testing.assert_allclose(found, found[0], atol=1e-7)
 
 

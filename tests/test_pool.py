@@ -226,3 +226,11 @@ def test_plots_show_the_numbers(fit, study):
         assert observed[0] == pytest.approx((first == 1).mean())
         assert np.abs(simulated - observed).mean() < 0.12
     plt.close("all")
+
+
+def test_a_covariates_effect_on_a_pooled_parameter(study):
+    table = study.assign(x=study["subject"] % 2)
+    model = fb.Model(f"{RULE} + pool(subject, cor=false); alpha ~ x", table)
+    values = {node.name: np.ones(node.report.shape) / 2 for node in model.graph.unknowns}
+    found = fit_at(model, values).effect("x", kind="alpha").draws.item()
+    assert found == pytest.approx(special.expit(0.75) - special.expit(0.25))

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import rule_loops
+from helpers import on_density
 from rule_tasks import TASKS, call_of, fit_at, log_likelihood_at, played
 
 import formulaic_bayes as fb
 from formulaic_bayes.backend.compiling import tracing
 from formulaic_bayes.backend.density import Density
 from formulaic_bayes.backend.emit import emit
+from formulaic_bayes.backend.jumps import jumper
 from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.plan.recurrences import sum_within_runs
@@ -321,3 +323,88 @@ def test_printing_a_rule_does_not_load_jax():
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+OTHER_ARM = """rule both(reward) {
+  param alpha in (0, 1)
+  state V[option] = 0
+  %s
+  choose softmax(5 * V)
+  V[choice] += alpha * (reward - V[choice])
+  V[%s] *= 0.5
+}
+choice ~ both(reward, subject=subject, options=2)"""
+
+
+def test_an_index_that_is_no_option_is_refused():
+    table = fb.blank_trials({"all": 2}, 6).assign(choice=[1, 2] * 6, reward=1.0)
+    fb.Model(OTHER_ARM % ("", "3 - choice"), table)
+    with pytest.raises(fb.DataError, match="must be the code of an option"):
+        fb.Model(OTHER_ARM % ("", "1 - choice"), table)
+    with pytest.raises(fb.DataError, match="must be the code of an option"):
+        fb.Model(
+            "choice ~ go_nogo(reward, subject, subject=subject)", table.assign(choice=[2, 4] * 6)
+        )
+
+
+def test_an_outcome_read_before_the_choice_cannot_be_simulated():
+    model = fb.Model(
+        OTHER_ARM % ("let early = reward", "3 - choice"), fb.blank_trials({"all": 2}, 6)
+    )
+    with pytest.raises(fb.UsageError, match="below `choose`"):
+        model.simulate(schedule=fb.drifting_schedule(6, 2, seed=1))
+
+
+def test_overlooked_subjects_and_trials_are_pointed_out(trials):
+    with pytest.warns(fb.DataWarning, match="one learner's"):
+        fb.Model("choice ~ bandit(reward)", trials)
+    with pytest.warns(fb.DataWarning, match="trial=trial"):
+        fb.Model("choice ~ bandit(reward, subject=subject)", trials[::-1])
+
+
+def test_rewards_of_plus_and_minus_one_are_simulated_so(trials):
+    schedule = fb.drifting_schedule(30, seed=1).assign(p_reward=lambda x: (x["option"] == 1) * 1)
+    model = fb.Model(FORMULA, trials.assign(reward=2 * trials["reward"] - 1))
+    drawn = model.simulate({"alpha": 0.1, "tau": 2}, schedule=schedule, seed=1)
+    assert (drawn["reward"] == np.where(drawn["choice"] == 1, 1, -1)).all()
+
+
+def test_jumps_alone_sample_a_subjects_posterior():
+    """Against importance sampling from the population, with the plain loop's likelihood."""
+    table = played("perseveration", 1, 20)
+    formula = f"""{call_of("perseveration")} + pool(subject, cor=false)
+    prior alpha.median = 0.5; prior tau.median = 1; prior stickiness.median = 0
+    prior *.spread = 1"""
+    model = fb.Model(formula, table)
+
+    def chain(density, data):
+        def step(position, key):
+            position = jumper(density, data)(key, position)
+            return position, density.values(data, position, ["subject.effect"])["subject.effect"][0]
+
+        return jax.lax.scan(step, np.zeros(3), jax.random.split(jax.random.key(0), 3000))[1]
+
+    jumped = on_density(model.emitted, lambda density, data: chain(density, jax.device_put(data)))
+    effects = np.random.default_rng(0).normal(size=(4000, 3))
+    rows = list(table.assign(choice=table["choice"].astype(int) - 1).itertuples())
+    weights = [
+        math.prod(
+            p[row.choice]
+            for p, row in zip(
+                rule_loops.perseveration(
+                    rows,
+                    TASKS["perseveration"].options,
+                    alpha=1 / (1 + np.exp(-a)),
+                    tau=np.exp(b),
+                    stickiness=c,
+                ),
+                rows,
+                strict=False,
+            )
+        )
+        for a, b, c in effects
+    ]
+    mean = np.average(effects, axis=0, weights=weights)
+    sd = np.sqrt(np.average((effects - mean) ** 2, axis=0, weights=weights))
+    assert jumped.mean(axis=0) == pytest.approx(mean, abs=0.12)
+    assert jumped.std(axis=0) == pytest.approx(sd, rel=0.12)

@@ -102,6 +102,13 @@ def test_slow_mixing_brings_a_longer_thinned_run(table, monkeypatch):
     assert_moments(flat(fit, "x"), line.slope, line.stderr)
 
 
+def test_a_longer_run_carries_on_from_the_draws_already_made(table, monkeypatch):
+    whole = fb.fit("y ~ x", table, seed=1, quiet=True, draws=3000)
+    monkeypatch.setattr("formulaic_bayes.results.verdict.thinning_wanted", lambda *_: 3)
+    longer = fb.fit("y ~ x", table, seed=1, quiet=True)
+    assert (longer.draws("x").values == whole.draws("x").values[:, 2::3]).all()
+
+
 def test_too_few_draws_are_called_untrustworthy(table):
     with pytest.warns(fb.FitWarning, match="Do not trust"):
         assert not fb.fit("y ~ x", table, seed=1, chains=1, draws=50).verdict.healthy

@@ -134,7 +134,7 @@ def _stream(key: Array, *path: Any) -> Array:
 def _noise(graph: Graph, name: str) -> int:
     """Which random numbers a response is drawn with: its own, unless it shares another's."""
     sources = {node.name: node.noise_of or node.name for node in graph.of_kind(Likelihood)}
-    return list(sources).index(sources[name])
+    return list(sources).index(sources[name]) if name in sources else 0
 
 
 def simulate(

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial, reduce
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -44,6 +45,15 @@ _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
 _REFIT_SHARES = (1.0, 0.7, 0.4)
 _MOST_STARTS = 30
+# Chains that need more thinning than this may be badly tuned, so they warm up again.
+_MOST_TO_CARRY_ON = 4
+
+
+class _Drawn(NamedTuple):
+    """`values` for the kept draws, and `statistics` for every transition."""
+
+    values: dict[str, np.ndarray]
+    statistics: np.ndarray
 
 
 class _Window(NamedTuple):
@@ -105,7 +115,7 @@ class _Sampler:
         self.step_size = min(1.0, self.dimension**-0.25)
 
     def run(self, thinning_wanted: Judge) -> Draws | Graph:
-        """Retry with smaller steps after a divergence, and once with thinning after slow mixing.
+        """Retry with smaller steps after a divergence, and go on, thinned, after slow mixing.
 
         If the draws show a fault in the plan, the result is a better graph to sample.
         """
@@ -114,18 +124,23 @@ class _Sampler:
         chains = self.workers.each_chain(self._start, seeds)
         target, thin = settings.target_accept or self.first_target, 1
         attempts: list[Attempt] = []
+        so_far = None
         while True:
-            chains = self._warm_up(chains, target, thin, again=bool(attempts))
+            if so_far is None:
+                chains = self._warm_up(chains, target, thin, again=bool(attempts))
             higher = next((each for each in _CAREFUL_TARGETS if each > target), None)
-            chains, values, statistics = self._draw(chains, thin, bool(higher))
+            chains, so_far = self._draw(chains, thin, bool(higher), so_far)
             if self.revised is not self.graph:
                 return self.revised
+            statistics = _by_name(so_far.statistics, thin)
             diverging = statistics["diverging"]
             attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
             if diverging.any() and higher:
-                target = higher
-            elif thin > 1 or (thin := thinning_wanted(values)) == 1:
-                return Draws(values, statistics, settings, tuple(attempts))
+                target, so_far = higher, None
+            elif thin > 1 or (thin := thinning_wanted(so_far.values)) == 1:
+                return Draws(so_far.values, statistics, settings, tuple(attempts))
+            elif thin > _MOST_TO_CARRY_ON:
+                so_far = None
 
     def _warm_up(self, chains: list[Chain], target: float, thin: int, again: bool) -> list[Chain]:
         windows = _WINDOWS[-3:] if again else _WINDOWS
@@ -236,14 +251,20 @@ class _Sampler:
         return chains
 
     def _draw(
-        self, chains: list[Chain], thin: int, give_up_on_divergence: bool
-    ) -> tuple[list[Chain], dict[str, np.ndarray], dict[str, np.ndarray]]:
+        self, chains: list[Chain], thin: int, give_up_on_divergence: bool, earlier: _Drawn | None
+    ) -> tuple[list[Chain], _Drawn]:
+        """Any `earlier` draws, which were not thinned, count as the start of this run."""
         report, total = self.workers.result(self.report), self.settings.draws
         shapes = report(self.data, np.zeros((longest_run(self.dimension), self.dimension)))
         values = {
             name: np.empty((len(chains), total, *each.shape[1:])) for name, each in shapes.items()
         }
         statistics = np.empty((len(chains), total * thin, len(STATISTICS)))
+        if earlier:
+            self.workers.begin("going on", len(chains) * total * (thin - 1))
+            statistics[:, :total] = earlier.statistics
+            for name, each in earlier.values.items():
+                values[name][:, : total // thin] = each[:, thin - 1 :: thin]
 
         def one(start: int, stop: int, number: int) -> Chain:
             run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
@@ -257,8 +278,9 @@ class _Sampler:
                 start += count
             return chain
 
-        for start in range(0, total * thin, _DRAWS_A_ROUND * thin):
-            stop = min(start + _DRAWS_A_ROUND * thin, total * thin)
+        ends = [*range(_DRAWS_A_ROUND * thin, total * thin, _DRAWS_A_ROUND * thin), total * thin]
+        first = total if earlier else 0
+        for start, stop in pairwise([first, *(end for end in ends if end > first)]):
             chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
             if start == 0 or stop == total * thin:
                 so_far = {name: each[:, : stop // thin] for name, each in values.items()}
@@ -266,7 +288,7 @@ class _Sampler:
             has_diverged = give_up_on_divergence and statistics[:, start:stop, -1].any()
             if has_diverged or self.revised is not self.graph:
                 break
-        return chains, values, _by_name(statistics[:, :stop], thin)
+        return chains, _Drawn(values, statistics[:, :stop])
 
 
 def _by_name(statistics: np.ndarray, thin: int) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from formulaic_bayes.components.items.unknowns import (
 from formulaic_bayes.components.links import LINKS, Typical
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError, FormulaError
+from formulaic_bayes.errors import DataError, DataWarning, FormulaError, listing, warn
 from formulaic_bayes.graph.expressions import Operation, Ref
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.syntax.arguments import Arguments, number
@@ -81,7 +81,7 @@ class TraitBinder:
 
     def _free_groups_means(self) -> None:
         """Unless the groups' means may differ, a difference in the trait would pass for DIF."""
-        used = [each for term in self.written for node in term for each in node.walk()]
+        used = [each for term in self.written if len(term) == 1 for each in term[0].walk()]
         for dif in dict.fromkeys(each.dif for each in self.sections if each.dif):
             if all(each.dif == dif for each in self.sections):
                 cause = f"Every item of `{self.name}` differs by `{dif}`, so none links the groups."
@@ -99,47 +99,53 @@ class TraitBinder:
         by_section = [read_items(each, builder.table) for each in self.sections]
         self.layouts = [lay_out(each, builder.table) for each in by_section]
         items = [item for each in by_section for item in each]
-        fixed = [item for item in items if not item.section.free_slope]
-        rough = Rough.of(items, fixed or items)
-        refuse_opposed_items(self.name, items, fixed, rough)
-
         free = [columns for columns, _ in self.layouts if columns[0].item.section.free_slope]
-        on_slopes = [read_prior(x) for each in free for x in priors_on(slope_names(each), priors)]
-        is_anchored = bool(fixed) or any(x.name == "fixed" and any(x.arguments) for x in on_slopes)
-        self.sd = self.sd or (None if is_anchored else 1.0)
-        unit = self._unit(fixed)
+        fixed = [item for item in items if not item.section.free_slope]
+        slopes, on_slopes = dict.fromkeys(fixed, 1.0), []
+        for column in (x for each in free for x in each) if priors else ():
+            on_slopes += (own := list(map(read_prior, priors_on(slope_names([column]), priors))))
+            for prior in (x for x in own if x.name == "fixed" and x.arguments[0]):
+                slopes[column.item] = prior.arguments[0]
+        rough = Rough.of(items, slopes)
+        refuse_opposed_items(self.name, items, fixed, rough)
+        if len(rough.linked) > 1:
+            sets = listing((f"{each[0].name} and its like" for each in rough.linked), 4)
+            warn(
+                f"No person links these sets of the items of `{self.name}`: {sets}. They share a "
+                "scale only if their persons come from one population.",
+                DataWarning,
+            )
+        self.sd = self.sd or (None if slopes else 1.0)
+        unit = self._unit(slopes)
         self.is_signed = (
-            not is_anchored
+            not slopes
             and all(x.name == "flat" or x.by_name.get("location") == 0 for x in on_slopes)
             and not any(priors_on(location_names(each), priors) for each in free)
         )
-        marker = max(items, key=lambda item: np.std(rough.shares[item.name]))
+        markers = rough.strongest if self.is_signed else []
         part = Part(
             f"{self.name}.mean", f"{self.name}.", LINKS["identity"], Typical(0, unit), _RESERVED
         )
         origin = self._add_coefficients(builder, part) if self.terms.plain else None
-        self.scale = Scale(
-            self.name, unit, origin, rough, marker if self.is_signed else None, priors
-        )
+        self.scale = Scale(self.name, unit, origin, rough, markers, priors)
         builder.notes += self.notes
         if self.is_signed:
             builder.notes.append(f"{self.name} has the sign that makes its slopes sum above zero.")
         return (part, Terms([], self.terms.offsets, self.terms.special)) if self.written else None
 
-    def _unit(self, fixed: list[ReadItem]) -> float:
-        amounts = [item for item in fixed if not item.levels]
-        sds = [float(np.nanstd(item.y)) for item in amounts]
-        unit = self.sd or (
-            _LOGIT_UNIT if len(fixed) > len(amounts) else 0.7 * min(sds, default=1.4)
-        )
-        for item, sd in zip(amounts, sds, strict=True):
+    def _unit(self, slopes: Mapping[ReadItem, float]) -> float:
+        """The sd that the fixed slopes imply, in which categories count before amounts."""
+        logits = [_LOGIT_UNIT / abs(slope) for item, slope in slopes.items() if item.levels]
+        sds = {x: float(np.nanstd(x.y)) / abs(slope) for x, slope in slopes.items() if not x.levels}
+        unit = self.sd or float(np.median(logits) if logits else 0.7 * min(sds.values()))
+        for item, sd in sds.items():
             if not unit / _REACH < sd < unit * _REACH:
                 raise DataError(
                     f"`{item.listed.node}` runs from {np.nanmin(item.y):g} to {np.nanmax(item.y):g}"
-                    f", but with `slope=1` it must be on the scale of `{self.name}`, whose sd is "
-                    f"about {unit:.2g}.",
+                    f", but with a fixed slope it must be on the scale of `{self.name}`, whose sd "
+                    f"is about {unit:.2g}.",
                     item.listed.node.span,
-                    f"Remove `slope=1`, or write `scale({item.listed.node})`.",
+                    f"Free its slope, or write `scale({item.listed.node})`.",
                 )
         return unit
 

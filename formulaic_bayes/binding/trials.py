@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing, combinations
 from formulaic_bayes.data.table import Table
@@ -26,7 +27,20 @@ class Cells:
         return combinations(table, self.columns)
 
     def __call__(self, table: Table) -> Table:
-        return table.take(np.unique(self.index(table), return_index=True)[1])
+        first = np.unique(self.index(table), return_index=True)[1]
+        place = np.full(len(table), -1)
+        place[first] = np.arange(len(first))
+        members = {name: _of_rows(each, place) for name, each in table.members.items()}
+        return replace(table.take(first), members=members)
+
+
+def _of_rows(members: Members, place: np.ndarray) -> Members:
+    """`place` gives each row's new number, or −1 to leave it out."""
+    kept = np.flatnonzero(place[members.rows] >= 0)
+    levels = replace(members.levels, codes=members.levels.codes[kept])
+    return replace(
+        members, rows=place[members.rows][kept], levels=levels, weights=members.weights[kept]
+    )
 
 
 @dataclass(frozen=True)

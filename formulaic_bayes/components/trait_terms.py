@@ -16,7 +16,7 @@ from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import FormulaError
-from formulaic_bayes.graph.expressions import Operation, Ref
+from formulaic_bayes.graph.expressions import Expression, Operation, Ref
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.syntax.nodes import Name
@@ -67,7 +67,12 @@ class TraitTerms:
                 0.1 * spread,
                 name=f"{part.prefix}{trait.name}.on",
             )
-            term = Operation("*", (Operation("@", (matrix, slopes)), Ref(f"{trait.name}.score")))
+            score: Expression = Ref(f"{trait.name}.score")
+            if origin := scales[trait.name].origin:
+                # Otherwise the intercept's prior would hold the trait's own regression near zero.
+                score = Operation("-", (score, origin))
+                builder.notes.append(f"As a predictor, {trait} is measured from its average.")
+            term = Operation("*", (Operation("@", (matrix, slopes)), score))
             part.add(term, " + ".join(map(written, terms)))
 
 

@@ -17,6 +17,12 @@ from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, DataWarning, listing, warn
 from formulaic_bayes.syntax.nodes import Name, Node
 
+# Two answers whose order goes without saying.
+_PAIRS = (
+    ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("wrong", "right"),
+    ("incorrect", "correct"), ("wrong", "correct"), ("fail", "pass"), ("disagree", "agree"),
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Amounts:
@@ -66,11 +72,11 @@ def read_categories(
     own = [_own_categories(name, ordered, table) for name in names]
     used = {level for each in own for level in each}
     everyones = next((x for x in own if len(x) == len(used)), None) or tuple(in_order(used))
-    found = []
+    found, fills = [], ordered and max(map(len, own)) > 2
     for name, each in zip(names, own, strict=True):
         if shared or (len(each) == 1 and len(everyones) == 2):
             each = everyones
-        elif ordered and all(map(NUMBER.fullmatch, used)) and list(each) == in_order(each):
+        elif fills and all(map(NUMBER.fullmatch, used)) and list(each) == in_order(each):
             each = tuple(x for x in in_order(used) if float(each[0]) <= float(x) <= float(each[-1]))
         if len(each) < 2:
             cause = f"Everyone answered `{each[0]}` to `{name}`, so it measures nothing."
@@ -90,11 +96,13 @@ def _own_categories(name: Name, ordered: bool, table: Table) -> tuple[str, ...]:
     limits.enforce(
         len(levels), limits.ITEM_CATEGORIES, f"categories in `{name}`", remedy, name.span
     )
-    numeric = np.array([bool(NUMBER.fullmatch(level)) for level in levels])
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype) and (
-        column.cat.ordered or list(levels) != in_order(levels)
-    )
-    if ordered and not is_declared and not numeric.all() and (len(levels) > 2 or numeric.any()):
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    if ordered and not is_declared:
+        levels = tuple(in_order(levels))
+        words = [level.casefold() for level in levels]
+        if pair := next((each for each in _PAIRS if set(words) <= set(each)), None):
+            return tuple(sorted(levels, key=lambda level: pair.index(level.casefold())))
+    if ordered and not is_declared and not all(map(NUMBER.fullmatch, levels)):
         raise DataError(
             f"Nothing gives the order of the answers to `{name}`: {listing(levels, 8)}.",
             name.span,

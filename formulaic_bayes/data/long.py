@@ -35,7 +35,9 @@ class Long:
             size, limits.DESIGN_CELLS, "persons times items", "Fit fewer.", self.item.span
         )
         by_person = table.frame.groupby(person.codes)
-        varying = by_person.nunique().max() > 1
+        # As text, so that a column of lists can be compared too.
+        as_text = dict.fromkeys(table.frame.select_dtypes(object, exclude="str"), "str")
+        varying = table.frame.astype(as_text).groupby(person.codes).nunique().max() > 1
         for name in (each for each in needed if each.name in table):
             if varying[table.column(name).name]:
                 cause = f"`{name}` varies within a `{self.person}`, but a person has one trait."

@@ -79,7 +79,7 @@ def noncentred(name: str, prior: Effects) -> Array:
 def by_level(
     name: str, prior: Independent, evidence: Evidence, runs: tuple[str, Array] | None = None
 ) -> Array:
-    """For independent levels, with H as terms by terms by levels.
+    """For independent levels, with H as terms by terms by levels, or one H for them all.
 
     Working with the innovations L⁻¹u keeps this stable as an sd approaches zero. `runs` names a
     likelihood and gives each of its runs' level, for the sake of `backend.jumps`.
@@ -92,7 +92,8 @@ def by_level(
         f"{name}.z", Jumping(prior, root, middle, *runs) if runs else _flat(middle.shape)
     )
     innovations = small.solve_transposed(root, middle + z)
-    log_density = prior.innovation_log_prob(innovations) - jnp.log(small.diagonal(root)).sum()
+    log_det = jnp.broadcast_to(jnp.log(small.diagonal(root)), middle.shape).sum()
+    log_density = prior.innovation_log_prob(innovations) - log_det
     return _record(name, prior.colour(innovations), log_density)
 
 

@@ -11,11 +11,13 @@ from formulaic_bayes import limits
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.graph.expressions import Data, Operation, Ref
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.graph.traits import Trait
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
+    from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.predictions import Query
 
 type Arrays = Mapping[str, np.ndarray]
@@ -58,6 +60,22 @@ def chunks(graph: Graph, arrays: Arrays, draws: Arrays) -> Iterator[tuple[slice,
         yield own, {**arrays, **{name: arrays[name][own] for name in by_row}}
 
 
+def drift(fit: Fit, draws: Arrays) -> dict[str, np.ndarray]:
+    """By trait, draws by 1: how far its mean at the predictors' means lies from its posterior mean.
+
+    That moves all persons and all items together, so it is no part of a score's error.
+    """
+    graph, found = fit.model.graph, {}
+    for trait in graph.of_kind(Trait):
+        origin = np.zeros(len(next(iter(draws.values()))))
+        match graph[trait.origin.name].definition if trait.origin else None:
+            case Operation("@", (Data(value=means), Ref(coefficients))):
+                centre = fit.posterior.values[coefficients].mean(axis=(0, 1))
+                origin = (draws[coefficients] - centre) @ means
+        found[trait.name] = origin[:, None]
+    return found
+
+
 def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict[str, np.ndarray]:
     """Each trait's draws by persons, given the persons' answers to the items."""
     from formulaic_bayes.backend import integrals
@@ -83,16 +101,16 @@ def scored(
             yield rows, own, drawn_scores(graph, own, draws, query.seed + rows.start + 1)
 
 
-def summarised_scores(
-    model: Model, table: Table, draws: Arrays, prob: float
-) -> dict[str, np.ndarray]:
+def summarised_scores(fit: Fit, table: Table, draws: Arrays, prob: float) -> dict[str, np.ndarray]:
     """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
     from formulaic_bayes.backend import integrals
 
-    parts = []
+    model, parts = fit.model, []
+    moved = np.stack(list(drift(fit, draws).values()), axis=1)
     for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
         batches = integrals.scores(model.graph, arrays, draws, 0, together=True)
         drawn, means, variances = np.concatenate(list(batches)).swapaxes(0, 1)
+        drawn, means = drawn - moved, means - moved
         sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
         ends = np.quantile(drawn, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         parts.append([means.mean(axis=0), sd, *ends])

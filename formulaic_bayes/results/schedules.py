@@ -11,7 +11,7 @@ import pandas as pd
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.components.builder import Need
-from formulaic_bayes.data.arithmetic import columns_of, numbers
+from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
@@ -33,7 +33,13 @@ class World:
     def draw(cls, bound: Bound, learning: Learning, schedule: Any, seed: int) -> World:
         family, table, options = learning.family, bound.table, learning.trials.options
         read = (columns_of(family.arguments[name], table) for name in learning.outcomes)
-        outcomes = list(dict.fromkeys(name for names in read for name in names))
+        # A column of text, such as a condition, is part of the task and stays as it is.
+        outcomes = list(
+            dict.fromkeys(x for each in read for x in each if is_numeric(table.column(x)))
+        )
+        for name in family.translation.early:
+            cause = f"The rule reads `{name}` before an agent has chosen, so it cannot be paid."
+            raise UsageError(cause, remedy=f"Move the lines that read `{name}` below `choose`.")
         assert isinstance(options.node, Name)
         drawn: dict[str, np.ndarray] = {}
         if outcomes:
@@ -105,7 +111,7 @@ def _schedule_rows(
         )
     if sequencing.trial is None and "trial" not in table:
         table = table.with_columns({"trial": sequencing(table).step + 1})
-    payoffs = {prefix + name.name for name in outcomes for prefix in ("", "p_")}
+    payoffs = {prefix + name.name for name in outcomes for prefix in ("", "p_", "unpaid_")}
     keys = [x for x in source.frame if x in table and x not in (*payoffs, *names)]
 
     def labels(of: Table, columns: list[str]) -> list[np.ndarray]:
@@ -133,7 +139,12 @@ def _schedule_rows(
 def _payoffs(
     name: Name, source: Table, table: Table, rows: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
-    """The amount in the schedule's column `name`, paid with the probability in `p_name`."""
+    """The amount in the schedule's column `name`, paid with the probability in `p_name`.
+
+    Otherwise the outcome is `unpaid_name`, or 0; but data that hold just two values, such as ±1,
+    supply both.
+    """
+    otherwise: Any = 0.0
     chance = Name(f"p_{name.name}", span=name.span)
     if name.name in source:
         amounts = numbers(name, source)
@@ -141,16 +152,23 @@ def _payoffs(
     elif chance.name in source:
         observed = numbers(name, table)
         paid = np.unique(observed[np.abs(observed) > 0])
+        if len(paid) == 2 and not (observed == 0).any():
+            otherwise, paid = paid[0], paid[1:]
         if len(paid) > 1:
             cause = f"The schedule does not say how much `{name}` is, and it varies in the data."
-            raise DataError(cause, remedy=f"Add a column `{name.name}` of amounts.")
+            raise DataError(
+                cause,
+                remedy=f"Add `{name.name}` for amounts, and `unpaid_{name.name}` if that is not 0.",
+            )
         amounts = np.full(len(source), paid[0] if len(paid) else 1.0)
     else:
         remedy = f"Add `{name.name}` for amounts, `{chance.name}` for their chances, or both."
         raise DataError(f"The schedule says nothing of `{name}`.", remedy=remedy)
     if chance.name not in source:
         return amounts[rows]
+    if (unpaid := f"unpaid_{name.name}") in source:
+        otherwise = Expression(Name(unpaid, span=name.span))(source)[rows]
     chances = numbers(chance, source)
     is_valid = (chances >= 0) & (chances <= 1)
     source.refuse(~is_valid, chances, f"`{chance}` must lie in [0, 1]", None, "Correct it.")
-    return np.where(generator.random(rows.shape) < chances[rows], amounts[rows], 0.0)
+    return np.where(generator.random(rows.shape) < chances[rows], amounts[rows], otherwise)

@@ -53,12 +53,11 @@ class TraitResults:
             raise DataError(cause, remedy=f"The items are: {listing(measurement.items)}.")
         draws = fit.posterior.pooled()
         if data is None and traits[0].name in draws:
-            found = [describe(draws[each.name].T, [""] * len(table), prob) for each in traits]
+            moved, blank = persons.drift(fit, draws), [""] * len(table)
+            found = [describe((draws[x.name] - moved[x.name]).T, blank, prob) for x in traits]
             found = [each.drop(columns="median") for each in found]
         else:
-            stacked = persons.summarised_scores(
-                fit.model, table, thinned(fit, _SCORING_DRAWS), prob
-            )
+            stacked = persons.summarised_scores(fit, table, thinned(fit, _SCORING_DRAWS), prob)
             places = [traits_of(fit, None).index(each) for each in traits]
             found = [pd.DataFrame({name: x[at] for name, x in stacked.items()}) for at in places]
         found = [each.set_axis(table.frame.index) for each in found]
@@ -198,7 +197,7 @@ def columns_of(fit: Fit) -> list[tuple[Trait, Column]]:
 
 def span_of(fit: Fit, trait: Trait) -> np.ndarray:
     """Four sds either side of the trait's mean, over the fitted persons."""
-    drawn = population_draws(fit, trait, thinned(fit, 20))
+    drawn = population_draws(fit, trait, thinned(fit, _CURVE_DRAWS // 4))
     return np.linspace(-4, 4, 161) * drawn.std() + drawn.mean()
 
 
@@ -209,7 +208,7 @@ def population_draws(fit: Fit, trait: Trait, draws: persons.Arrays) -> np.ndarra
     model, question = fit.model, Question(trait.name, VALUE)
     data = model.forward.data_for(model.graph, {})
     blocks = by_blocks(model.graph, model.forward, data, draws, question, "keep", fit.seed)
-    return np.hstack([block for _, block in blocks])
+    return np.hstack([x for _, x in blocks]) - persons.drift(fit, draws)[trait.name]
 
 
 def curves_of(
@@ -219,9 +218,9 @@ def curves_of(
     from formulaic_bayes.backend.item_answers import of_banks
 
     graph, draws = fit.model.graph, thinned(fit, _CURVE_DRAWS)
-    count, first = len(next(iter(draws.values()))), np.zeros(len(grid), dtype=int)
+    first = np.zeros(len(grid), dtype=int)
     arrays = {name: x.value[first] if x.by_row else x.value for name, x in graph.data.items()}
-    scores = {each.name: np.tile(grid, (count, 1)) for each in graph.of_kind(Trait)}
+    scores = {name: grid + moved for name, moved in persons.drift(fit, draws).items()}
     own = [at for at, (each, _) in enumerate(columns_of(fit)) if each is trait]
     curves = np.array([each[:, own] for each in of_banks(graph, arrays, draws, scores, wanted)])
     return [column for each, column in columns_of(fit) if each is trait], curves

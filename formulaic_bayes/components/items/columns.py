@@ -106,8 +106,10 @@ def read_items(section: Section, table: Table) -> list[ReadItem]:
             cause = f"`{kind.name}` is for two answers, but `{codes.node}` has "
             remedy = "Use `pcm`, `gpcm` or `graded`; or empty the cells that mean no answer."
             raise DataError(f"{cause}{listing(codes.levels, 8)}.", codes.node.span, remedy)
-    pairs = zip(section.listed, readers, strict=True)
-    return [ReadItem(section, listed, read, read(table)) for listed, read in pairs]
+    return [
+        ReadItem(section, listed, readers[at], readers[at](table))
+        for at, listed in enumerate(section.listed)
+    ]
 
 
 def lay_out(items: list[ReadItem], table: Table) -> tuple[list[Column], list[ColumnOf]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from formulaic_bayes.components.items.columns import ReadItem
 from formulaic_bayes.errors import DataError, listing
@@ -20,21 +21,23 @@ class Rough:
 
     score: np.ndarray
     shares: dict[str, np.ndarray]
+    linked: list[list[ReadItem]]
 
     @classmethod
-    def of(cls, items: Sequence[ReadItem], leaders: Sequence[ReadItem]) -> Rough:
-        """The sign is that under which the `leaders`' loadings sum above zero."""
-        blocks = [_standardised(item) for item in items]
-        matrix, ends = np.hstack(blocks), np.cumsum([each.shape[1] for each in blocks])
-        # Without its diagonal, the matrix does not mistake a nominal item for a trait.
-        owner = np.repeat(np.arange(len(items)), np.diff(ends, prepend=0))
-        products = matrix.T @ matrix * (owner[:, None] != owner)
-        weights = np.linalg.eigh(products)[1][:, -1] if len(items) > 1 else np.ones(len(owner))
-        leading = np.isin(owner, [items.index(each) for each in leaders])
-        weights = weights if weights[leading].sum() >= 0 else -weights
-        weights = weights / (np.std(matrix @ weights) or 1)
-        parts = zip(items, blocks, np.split(weights, ends[:-1]), strict=True)
-        return cls(matrix @ weights, {item.name: block @ own for item, block, own in parts})
+    def of(cls, items: Sequence[ReadItem], slopes: Mapping[ReadItem, float]) -> Rough:
+        """Each set of items that persons link has a component of its own.
+
+        Its sign is that of any fixed `slopes`, or else makes the loadings sum above zero.
+        """
+        answered = np.array([~np.isnan(item.y) for item in items], dtype=float)
+        count, sets = connected_components(answered @ answered.T > 0)
+        linked = [[items[at] for at in np.flatnonzero(sets == each)] for each in range(count)]
+        shares = {k: v for each in linked for k, v in _first_component(each, slopes).items()}
+        return cls(np.sum(list(shares.values()), axis=0), shares, linked)
+
+    @property
+    def strongest(self) -> list[ReadItem]:
+        return [max(each, key=lambda x: np.std(self.shares[x.name])) for each in self.linked]
 
     def rest(self, item: ReadItem) -> np.ndarray:
         return self.score - self.shares[item.name]
@@ -70,6 +73,24 @@ def refuse_opposed_items(
         against[0].listed.node.span,
         f"Reverse with a minus sign, as in `{spelling}`; or reverse the others.",
     )
+
+
+def _first_component(
+    items: list[ReadItem], slopes: Mapping[ReadItem, float]
+) -> dict[str, np.ndarray]:
+    blocks = [_standardised(item) for item in items]
+    matrix, ends = np.hstack(blocks), np.cumsum([each.shape[1] for each in blocks])
+    # Without its diagonal, the matrix does not mistake a nominal item for a trait.
+    owner = np.repeat(np.arange(len(items)), np.diff(ends, prepend=0))
+    products = matrix.T @ matrix * (owner[:, None] != owner)
+    weights = np.linalg.eigh(products)[1][:, -1] if len(items) > 1 else np.ones(len(owner))
+    signs = np.sign([slopes.get(item, 0) for item in items])[owner]
+    weights = weights if weights @ (signs if signs.any() else signs + 1) >= 0 else -weights
+    weights = weights / (
+        np.sqrt(np.sum((matrix @ weights) ** 2) / max(matrix.any(axis=1).sum(), 1)) or 1
+    )
+    parts = zip(items, blocks, np.split(weights, ends[:-1]), strict=True)
+    return {item.name: block @ own for item, block, own in parts}
 
 
 def _standardised(item: ReadItem) -> np.ndarray:

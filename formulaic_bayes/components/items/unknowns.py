@@ -40,14 +40,14 @@ class Scale:
     """The trait as items see it.
 
     `unit` is its plausible sd, and `origin` its mean at the predictors' means, if that is not 0.
-    The slope of any `marker` keeps its sign.
+    The slopes of the `markers` keep their signs.
     """
 
     trait: str
     unit: float
     origin: Ref | None
     rough: Rough
-    marker: ReadItem | None
+    markers: Sequence[ReadItem]
     priors: Sequence[PriorStatement]
 
 
@@ -97,14 +97,14 @@ class Unknowns:
         near, unit = guess / self.scale.unit, np.broadcast_to(size / self.scale.unit, len(guess))
         priors = [default("normal", 0, _SLOPE_WIDTH * each) for each in unit]
         owners = self.owner.value if self.kind.form == "nominal" else range(len(guess))
-        marked = [at for at, x in enumerate(owners) if self.columns[x].item is self.scale.marker]
         if self._is_graded and priors_on(location_names(self.columns), self.scale.priors):
             self._refuse_negative(near)
             priors = [replace(each, side=1) for each in priors]
-        elif marked:
-            at = max(marked, key=lambda each: abs(near[each]))
-            near[at] = near[at] or unit[at]
-            priors[at] = replace(priors[at], side=int(np.sign(near[at])))
+        for marker in self.scale.markers:
+            if marked := [at for at, x in enumerate(owners) if self.columns[x].item is marker]:
+                at = max(marked, key=lambda each: abs(near[each]))
+                near[at] = near[at] or unit[at]
+                priors[at] = replace(priors[at], side=int(np.sign(near[at])))
         return self.parameter("slope", slope_names(self.columns), priors, near, unit), near
 
     def cuts(

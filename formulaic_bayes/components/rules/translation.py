@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from formulaic_bayes.components.rules.declarations import OPTION, SUPPLIED, Axes, Declarations
 from formulaic_bayes.errors import FormulaError, suggest
+from formulaic_bayes.graph.expressions import Call as Called
 from formulaic_bayes.graph.expressions import Expression, Function, Local, Operation, call
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import (
@@ -46,7 +47,8 @@ class Translation:
 
     `traced` says of each state and `let` whether it has a value for each option. `labels` are the
     quoted levels, each with the axis that it belongs to, by the name that the function asks for.
-    `binary` is the rule's `bernoulli()`, if it has one.
+    `binary` is the rule's `bernoulli()`, if it has one. `early` are the shown arguments on which
+    the choice does not depend, and `option_codes` the expressions that must give an option's code.
     """
 
     function: Function
@@ -55,6 +57,8 @@ class Translation:
     traced: dict[str, bool]
     labels: dict[str, tuple[str, Text]]
     binary: Node | None
+    early: tuple[str, ...]
+    option_codes: tuple[Node, ...]
 
 
 def levels_of(axis: str) -> str:
@@ -75,6 +79,8 @@ class _Translator:
         self.labels: dict[str, tuple[str, Text]] = {}
         self.shown: list[str] = []
         self.binary: Node | None = None
+        self.early: tuple[str, ...] = ()
+        self.option_codes: list[Node] = []
 
     def run(self, rule: Rule) -> Translation:
         for step in rule.steps:
@@ -102,6 +108,8 @@ class _Translator:
             self.traced,
             self.labels,
             self.binary,
+            self.early,
+            tuple(self.option_codes),
         )
 
     def _define(self, name: str, value: _Value) -> None:
@@ -146,6 +154,10 @@ class _Translator:
                 policy = call("learning.bernoulli", chance)
             case _:
                 policy = call("learning.Weights", self._by_option(node))
+        needed = _locals_in(policy)
+        for name, value in reversed(self.steps):
+            needed |= _locals_in(value) if name in needed else set()
+        self.early = tuple(x for x in self.shown if x not in (*needed, *self.declared.cues))
         for name, axes in self.declared.states.items():
             if name in self.known:
                 current = [Name(axis, span=step.span) for axis in axes]
@@ -214,6 +226,8 @@ class _Translator:
                 return self._picked(name, self._masks(name, indices))
             case Chain((operator,), (left, right)) if operator in COMPARISONS:
                 sides = [self._side(left, right), self._side(right, left)]
+                if operator in ("==", "!=") and {str(left), str(right)} & {OPTION, "choice"}:
+                    self.option_codes += [x for x in (left, right) if isinstance(x, Number)]
                 test = Operation(operator, tuple(side.expression for side in sides))
                 return _Value(call("learning.holds", test), _joint_axes(sides, node))
             case Chain(("+" | "-" | "*" | "/" | "^", *_), (first, *_)):
@@ -272,6 +286,8 @@ class _Translator:
                 raise FormulaError(f"`{index}` does not pick one `{axis}`.", index.span, remedy)
             along = self._given(levels_of(axis), (axis,)).expression
             masks.append(Operation("==", (along, code.expression)))
+            if axis == OPTION and not isinstance(index, Text):
+                self.option_codes.append(index)
             if isinstance(index, Number):
                 self.labels[f"{axis} {index}"] = (axis, Text(str(index), span=index.span))
         return masks
@@ -310,6 +326,17 @@ def _arithmetic(left: Expression, operator: str, right: Expression) -> Expressio
         # One reciprocal for each run is cheaper than a division for each option.
         return Operation("*", (left, call("jnp.reciprocal", right)))
     return Operation(operator, (left, right))
+
+
+def _locals_in(expression: Expression) -> set[str]:
+    match expression:
+        case Local(name):
+            return {name}
+        case Called(_, arguments, keywords):
+            return _locals_in((*arguments, *(value for _, value in keywords)))
+        case Operation(_, inner) | (tuple() as inner):
+            return set().union(*map(_locals_in, inner))
+    return set()
 
 
 def _ends_with(axes: Axes, ending: Axes) -> bool:

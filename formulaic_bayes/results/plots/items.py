@@ -33,7 +33,7 @@ def category_curves(fit: Fit, items: str | Iterable[str] | None) -> Figure:
         if isinstance(items, str)
         else list(items)
     )
-    for name in names or [None]:
+    for name in names or [""]:
         choose("items", name, known)
     figure, panels = canvas.panels(len(names), 4, (2.9, 2.3))
     for trait in dict.fromkeys(
@@ -134,11 +134,12 @@ def distribution(fit: Fit, trait: Trait) -> Figure:
     graph = fit.model.graph
     arrays = {name: each.value for name, each in graph.data.items()}
     scores = draws if trait.name in draws else persons.drawn_scores(graph, arrays, draws, fit.seed)
+    given = scores[trait.name] - persons.drift(fit, draws)[trait.name]
     population = traits.population_draws(fit, trait, draws)
-    low, high = np.quantile([scores[trait.name], population], [0.0005, 0.9995])
-    edges = np.linspace(low, high, 50)
+    low, high = np.quantile([given, population], [0.0005, 0.9995])
+    edges = np.linspace(low, high, 50).tolist()
     axes.hist(
-        scores[trait.name].ravel(),
+        given.ravel(),
         edges,
         density=True,
         color=FAINT,
@@ -146,7 +147,7 @@ def distribution(fit: Fit, trait: Trait) -> Figure:
         label="given the answers",
     )
     axes.plot(*canvas.density(population.ravel()), color=MODEL, label="the model's population")
-    axes.set(xlabel=plain(trait.owner), xlim=edges[[0, -1]], yticks=[])
+    axes.set(xlabel=plain(trait.owner), xlim=(low, high), yticks=[])
     axes.legend(frameon=False, fontsize="small")
     canvas.footnote(figure, "Both pool the persons and the posterior's draws; they should agree.")
     return figure
