@@ -1,12 +1,15 @@
 """Files as people save them give the right frame, or an error that names the cause."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import labels as labels_of
 from pandas.testing import assert_frame_equal
 
+import formulaic_bayes as fb
 from formulaic_bayes.data.reading import read
 from formulaic_bayes.errors import DataError, UsageError
 
@@ -280,21 +283,56 @@ def test_excel_types(tmp_path):
 @pytest.mark.parametrize("suffix", ["sav", "dta"])
 def test_value_labels(tmp_path, suffix):
     path = tmp_path / f"data.{suffix}"
-    frame = pd.DataFrame({"dose": [3, 1, 2], "scale": [1, 4, 7]})
-    labels = {"dose": dict(enumerate(LEVELS, 1)), "scale": {1: "never", 7: "always"}}
+    frame = pd.DataFrame({"dose": [3, 1, 3], "scale": [1, 4, 7], "pain": [1, 2, 3], "twice": 1})
+    labels = {
+        "dose": {-9: "refused", **dict(enumerate([*LEVELS, "top"], 1))},
+        "scale": {1: "never", 7: "always"},
+        "pain": {1: "mild", 2: "moderate", 3: "severe"},
+        "twice": {1: "yes", 2: "yes", 3: "no"},
+    }
     if suffix == "sav":
         pytest.importorskip("pyreadstat").write_sav(frame, path, variable_value_labels=labels)
     else:
         frame.to_stata(path, write_index=False, value_labels=labels)
     found = read(path).frame
-    assert found.to_dict("list") == {"dose": ["high", "low", "medium"], "scale": [1, 4, 7]}
-    assert list(found["dose"].cat.categories) == LEVELS
+    assert (list(found["dose"]), list(found["scale"])) == (["high", "low", "high"], [1, 4, 7])
+    assert found["dose"].dtype == pd.CategoricalDtype([*LEVELS, "top"], ordered=True)
+    assert list(found["twice"].cat.categories) == ["yes", "no"]
+    # Labels that happen to be in alphabetical order are known to be ordered all the same.
+    assert "threshold[moderate|severe]" in labels_of(fb.Model("pain ~ cumulative()", path))
 
 
-def test_r_files(tmp_path):
-    pyreadr = pytest.importorskip("pyreadr")
-    frame = pd.DataFrame({"y": [0.1, 0.2], "arm": ["a", "b"]})
-    pyreadr.write_rds(tmp_path / "data.rds", frame)
-    pyreadr.write_rdata(tmp_path / "data.RData", frame)
-    for name in ("data.rds", "data.RData"):
-        assert_frame_equal(read(tmp_path / name).frame, frame, check_index_type=True)
+def test_a_label_for_no_answer_is_not_a_category(tmp_path):
+    pytest.importorskip("pyreadstat").write_sav(
+        pd.DataFrame({"dose": [1, 4, 2, 3]}),
+        tmp_path / "data.sav",
+        variable_value_labels={"dose": dict(enumerate([*LEVELS, "refused"], 1))},
+        missing_ranges={"dose": [4]},
+    )
+    expected = pd.Series(pd.Categorical.from_codes([0, -1, 1, 2], LEVELS, True), name="dose")
+    pd.testing.assert_series_equal(read(tmp_path / "data.sav").frame["dose"], expected)
+
+
+@pytest.mark.parametrize("name", ["survey.rds", "survey.RData"])
+def test_r_files(name):
+    """R itself wrote these, with files/survey.R."""
+    pytest.importorskip("rdata")
+    found = read(Path(__file__).with_name("files") / name).frame
+    assert [list(each) for each in found.pop("sessions")] == [[1, 2, 3], [4], []]
+    expected = {
+        "pain": pd.Categorical(["mild", None, "severe"], ["mild", "moderate", "severe"], True),
+        "arm": pd.Categorical(["b", "a", "b"], ["b", "a"]),
+        "n": [1, np.nan, 3],
+        "ok": pd.array([True, None, False]),
+        "who": ["Zoë", None, "x"],
+        "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"]),
+        "at": pd.to_datetime(["2024-01-31 09:00"] * 3),
+        "z": [-1.0, 0, 1],
+        "dose": pd.Categorical(["low", None, "high"], LEVELS, True),
+    }
+    dates = dict.fromkeys(["day", "at"], "datetime64[s]")
+    assert_frame_equal(found.astype(dates), pd.DataFrame(expected).astype(dates))
+
+
+def test_full_width_digits_are_numbers(saved):
+    assert list(read(saved("y,x\n０,1\n－１２．５,2\n")).frame["y"]) == [0, -12.5]

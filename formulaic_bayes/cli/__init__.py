@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 import warnings
@@ -14,6 +15,8 @@ _MISTAKE, _UNHEALTHY, _INTERRUPTED = 1, 3, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A locale's own may lack a name's letters.
     options = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():

@@ -11,6 +11,7 @@ import pandas as pd
 MISSING = ("", "NA", ".", "NaN", "#N/A")
 # Among other words these are levels. `None` is never missing: among counts it may mean zero.
 _MISSING_AMONG_VALUES = ("n/a", "na", "nan", "null", "<na>")
+_AS_ASCII = str.maketrans("−－＋．０１２３４５６７８９", "--+.0123456789")
 _NUMBER = r"(?i)[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 # `1.234` or `1,234`: a decimal in one country and a thousand in another.
 _THOUSAND_OR_DECIMAL = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
@@ -51,9 +52,9 @@ def typed(column: pd.Series, decimal: str = ".") -> pd.Series:
 
 
 def _numbers(text: pd.Series, decimal: str) -> pd.Series | None:
-    if not re.match(r"[-+−.,]*(\d|inf)", text.iloc[0], re.IGNORECASE):
+    if not re.match(r"[-+−.,－＋．]*(\d|inf)", text.iloc[0], re.IGNORECASE):
         return None
-    text = text.str.replace("−", "-")
+    text = text.str.translate(_AS_ASCII)
     if text.str.fullmatch(r"[+-]?[0-9]+").all():
         # Leading zeros, or more digits than an integer holds, mark an ID.
         if text.str.match(r"0[0-9]").any():

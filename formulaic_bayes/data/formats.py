@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from itertools import zip_longest
@@ -11,8 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.stata import StataReader
 
 from formulaic_bayes.data.cells import decimal_mark, typed
+from formulaic_bayes.data.labelled import labelled
+from formulaic_bayes.data.r_objects import CONSTRUCTORS
 from formulaic_bayes.data.sheets import SAMPLE_ROWS, find_header, is_blank, named
 from formulaic_bayes.errors import DataError, listing
 
@@ -56,33 +60,38 @@ def _excel(path: Path) -> tuple[pd.DataFrame, np.ndarray | None]:
 def _spss(path: Path) -> tuple[pd.DataFrame, None]:
     pyreadstat = _library("pyreadstat", "spss", "SPSS files")
     frame, details = pyreadstat.read_sav(path, dates_as_pandas_datetime=True)
+    # Only a reading that keeps the user's missing values says which codes they are.
+    ranges = pyreadstat.read_sav(path, metadataonly=True, user_missing=True)[1].missing_ranges
     for name, labels in details.variable_value_labels.items():
-        # A scale with labels on only some values, such as its ends, is still numbers.
-        if frame[name].dropna().isin([*labels, ""]).all():
-            levels = dict.fromkeys(labels[code] for code in sorted(labels))
-            frame[name] = pd.Categorical(frame[name].map(labels), list(levels))
+        missing = [(each["lo"], each["hi"]) for each in ranges.get(name, ())]
+        frame[name] = labelled(frame[name], labels, missing)
     return frame, None
 
 
 def _stata(path: Path) -> tuple[pd.DataFrame, None]:
-    with path.open("rb") as file:
-        frame = pd.read_stata(file, order_categoricals=False)
-    factors = frame.select_dtypes("category")
-    if partly := [name for name in factors if frame[name].cat.categories.inferred_type != "string"]:
-        with path.open("rb") as file:
-            frame[partly] = pd.read_stata(file, columns=partly, convert_categoricals=False)
+    """pandas' own labelling loses unused categories, and refuses two codes with one label."""
+    with path.open("rb") as file, StataReader(file, convert_categoricals=False) as reader:
+        frame, label_sets = reader.read(), reader.value_labels()
+        for name, label_set in zip(frame, reader._lbllist, strict=True):
+            if label_set in label_sets:
+                frame[name] = labelled(frame[name], label_sets[label_set])
     return frame, None
 
 
 def _r(path: Path) -> tuple[pd.DataFrame, None]:
-    objects = _library("pyreadr", "r", "R files").read_r(path)
+    rdata = _library("rdata", "r", "R files")
+    # It warns of each class that has no constructor, such as a tibble's, and tries the next.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        parsed = rdata.parser.parse_file(path, extension=path.suffix.lower())
+        found = rdata.conversion.convert(
+            parsed, CONSTRUCTORS, default_encoding=parsed.extra.encoding or "utf-8"
+        )
+    objects = found if isinstance(found, dict) else {path.name: found}
     frames = {name: each for name, each in objects.items() if isinstance(each, pd.DataFrame)}
-    frame = _only_table(frames, path, "In R, save the one that you want with `saveRDS()`.")
-    for name in frame:
-        if pd.api.types.infer_dtype(frame[name]) == "date":
-            frame[name] = pd.to_datetime(frame[name])
-    counts_rows = frame.index.astype(str).str.isdigit().all()
-    return frame.reset_index(drop=counts_rows or frame.index.name in frame), None
+    if not frames:
+        remedy = "In R, save one with `saveRDS(as.data.frame(x), file)`."
+        raise DataError(f"`{path}` holds no data frame.", remedy=remedy)
+    return _only_table(frames, path, "In R, save the one that you want with `saveRDS()`."), None
 
 
 def _only_table(found: dict[str, pd.DataFrame], path: Path, remedy: str) -> pd.DataFrame:

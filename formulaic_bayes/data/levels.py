@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -83,9 +84,10 @@ def crossed(columns: list[Coded]) -> Coded:
 
 
 def lookalikes(labels: Iterable[str]) -> tuple[str, str] | None:
-    """Two labels that differ only in letter case or spacing, if there are any."""
+    """Two labels that differ only in letter case or width, spacing or a last full stop, if any."""
     seen: dict[str, str] = {}
     for name in labels:
-        if (earlier := seen.setdefault(" ".join(name.casefold().split()), name)) != name:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if (earlier := seen.setdefault(plain.removesuffix("."), name)) != name:
             return earlier, name
     return None

@@ -72,8 +72,9 @@ def _from_file(name: str) -> tuple[pd.DataFrame, np.ndarray | None]:
     except (Error, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
-        remedy = "Check that it opens in the program that wrote it, and save it again."
-        raise DataError(f"`{name}` cannot be read: {error}", remedy=remedy) from error
+        remedy = "Check that it opens in the program that wrote it, and save the table alone."
+        cause = f"`{name}` cannot be read: {str(error) or 'it holds something unexpected.'}"
+        raise DataError(cause, remedy=remedy) from error
     if frame.empty:
         remedy = "It needs a row of column names, and at least one row of values."
         raise DataError(f"`{name}` has no rows of data.", remedy=remedy)
