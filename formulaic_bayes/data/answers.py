@@ -62,10 +62,19 @@ def read_categories(
     has one answer alone, it takes all that they use.
     """
     if levels is not None:
+        limits.enforce(len(levels), limits.ITEM_CATEGORIES, "categories", "Merge some.")
         return [Codes(name, levels) for name in names]
     own = [_own_categories(name, ordered, table) for name in names]
     used = {level for each in own for level in each}
     everyones = next((x for x in own if len(x) == len(used)), None) or tuple(in_order(used))
+    for name, each in zip(names, own, strict=True):
+        if shared and list(each) != [level for level in everyones if level in each]:
+            raise DataError(
+                f"These items share their categories, but `{name}` has {listing(each, 8)}, and "
+                "no one order is given for them all.",
+                name.span,
+                "List them from lowest to highest, as in `levels=[never, sometimes, always]`.",
+            )
     found = []
     for name, each in zip(names, own, strict=True):
         if shared or (len(each) == 1 and len(everyones) == 2):

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes import limits
 from formulaic_bayes.data.levels import NUMBER, Coded
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError, FormulaError, suggest
+from formulaic_bayes.errors import DataError, FormulaError, LimitError, suggest
 from formulaic_bayes.syntax.arguments import FLAGS, Arguments
 from formulaic_bayes.syntax.nodes import (
     Call,
@@ -47,6 +48,7 @@ class Expression:
     node: Node
     _learned: dict[Node, tuple[float, float]] = field(default_factory=dict, compare=False)
     _levels_seen: set[Node] = field(default_factory=set, compare=False)
+    _sizes_seen: set[Node] = field(default_factory=set, compare=False)
 
     def __call__(self, table: Table, gaps: bool = False) -> np.ndarray:
         """One finite number a row; with `gaps`, NaN where a value is missing."""
@@ -56,8 +58,10 @@ class Expression:
         if gaps:
             for name in columns_of(self.node, table):
                 bad &= table.column(name).notna().to_numpy()
-        cause = f"`{self.node}` must be a finite number"
-        table.refuse(bad, values, cause, self.node.span, "Correct such rows, or leave them out.")
+        _refuse_rows(bad, values, self.node, table)
+        if self.node not in self._sizes_seen:
+            _refuse_extreme(values, self.node)
+            self._sizes_seen.add(self.node)
         return values
 
     def _evaluate(self, node: Node, table: Table) -> Any:
@@ -105,10 +109,13 @@ class Expression:
         if call.name not in FUNCTIONS:
             remedy = suggest(call.name, [*FUNCTIONS, *table.functions], "functions")
             raise FormulaError(f"There is no function `{call.name}`.", call.name_span, remedy)
-        values = self._evaluate(Arguments(call, ["x"])["x"], table) * 1.0
+        inner = Arguments(call, ["x"])["x"]
+        values = self._evaluate(inner, table) * 1.0
         if call.name in ELEMENTWISE:
             return ELEMENTWISE[call.name](values)
         if call not in self._learned:
+            # An infinity would spoil the mean, and so seem to be in every row.
+            _refuse_rows(np.isinf(values), values, inner, table)
             # The sample sd, as in R.
             spread = pd.Series(values).std() if call.name == "scale" else 1.0
             if not spread > 0:
@@ -143,6 +150,23 @@ def columns_of(node: Node, table: Table) -> Iterator[Name]:
             yield each
 
 
+def _refuse_rows(bad: np.ndarray, values: np.ndarray, node: Node, table: Table) -> None:
+    cause = f"`{node}` must be a finite number"
+    table.refuse(bad, values, cause, node.span, "Correct such rows, or leave them out.")
+
+
+def _refuse_extreme(values: np.ndarray, node: Node) -> None:
+    """Priors and coordinates come from squares and ratios of the fitted numbers."""
+    largest = np.fmax.reduce(np.abs(values), initial=0)
+    if largest and not 1 / limits.MAGNITUDE <= largest <= limits.MAGNITUDE:
+        raise LimitError(
+            f"The largest size in `{node}` is {largest:g}, and it must be between "
+            f"{1 / limits.MAGNITUDE:g} and {limits.MAGNITUDE:g}.",
+            node.span,
+            "Use other units, or empty the cell if it marks a missing value.",
+        )
+
+
 def is_numeric(values: pd.Series) -> bool:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return False
@@ -154,7 +178,11 @@ def numbers(name: Name, table: Table) -> np.ndarray:
     """A column as floats, with NaN for missing values."""
     values = table.column(name)
     if is_numeric(values):
-        return values.astype("Float64").to_numpy(dtype=float, na_value=np.nan)
+        try:
+            return values.astype("Float64").to_numpy(dtype=float, na_value=np.nan)
+        except OverflowError:
+            cause = f"`{name}` holds a whole number that is too large to compute with."
+            raise DataError(cause, name.span, "Correct the cell.") from None
     coded = Coded.of(values, name.span)
     parsed = [float(each) if NUMBER.fullmatch(each) else np.inf for each in coded.labels]
     converted = np.array([*parsed, np.nan])[coded.codes]

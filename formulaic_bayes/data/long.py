@@ -34,16 +34,18 @@ class Long:
         limits.enforce(
             size, limits.DESIGN_CELLS, "persons times items", "Fit fewer.", self.item.span
         )
-        by_person = table.frame.groupby(person.codes)
-        varying = by_person.nunique().max() > 1
+        columns = {}
+        for heading in table.frame.columns.drop_duplicates(keep=False):
+            values = table.column_named(heading)
+            if (rows := _one_row_each(values, person.codes)) is not None:
+                columns[heading] = values.iloc[rows].reset_index(drop=True)
         for name in (each for each in needed if each.name in table):
-            if varying[table.column(name).name]:
+            if table.column(name).name not in columns:
                 cause = f"`{name}` varies within a `{self.person}`, but a person has one trait."
                 remedy = (
                     "If each occasion has its own, give `person=` a column that is new in each."
                 )
                 raise DataError(cause, name.span, remedy)
-        columns = dict(by_person.first().loc[:, ~varying].items())
         for label in (each for each in self.answers if each in columns):
             cause = f"`{label}` is both an item and a column."
             raise DataError(cause, self.item.span, "Rename the column.")
@@ -52,7 +54,7 @@ class Long:
             rows = rows_of.get(at, np.zeros(0, dtype=int))
             given = table.column(source).iloc[rows].set_axis(person.codes[rows])
             columns[label] = given.reindex(range(len(person.labels)))
-        ids = table.column(self.person).groupby(person.codes).first()
+        ids = table.column(self.person).iloc[np.unique(person.codes, return_index=True)[1]]
         frame = pd.DataFrame(columns).set_axis(pd.Index(ids).rename(None))
         return replace(table, frame=frame, lines=None, title=f"{table.title}, by {self.person}")
 
@@ -83,3 +85,11 @@ class Long:
         remedy = "Drop the repeat; or, for several occasions, make each one a person of its own."
         table.refuse(repeated, values, cause, self.item.span, remedy)
         return person, item
+
+
+def _one_row_each(values: pd.Series, persons: np.ndarray) -> np.ndarray | None:
+    """Each person's first row that has a value, or None if someone has two values."""
+    cells = values.map(str, na_action="ignore") if values.dtype == object else values
+    codes = pd.Series(pd.factorize(cells)[0])
+    rows = codes.groupby(persons).idxmax().to_numpy()
+    return None if ((codes >= 0) & (codes != codes.to_numpy()[rows][persons])).any() else rows

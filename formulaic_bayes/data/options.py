@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from formulaic_bayes import limits
 from formulaic_bayes.data.levels import NUMBER, Coded, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
@@ -53,7 +55,8 @@ def read_options(choice: Node, given: Node | None, table: Table) -> Codes:
     """The options that `options=` counts or lists, or else those in the data."""
     found = categories(choice, table, keep_unused=True).labels
     if isinstance(given, Number):
-        count = min(whole(given, least=2), _MOST_OPTIONS + 1)
+        count = whole(given, least=2)
+        limits.enforce(count, _MOST_OPTIONS, "options", "Count the task's choices.", given.span)
         first = 0 if "0" in found and str(count) not in found else 1
         levels = found if len(found) == count else tuple(map(str, range(first, first + count)))
     elif given is not None:
@@ -80,7 +83,7 @@ def _level(node: Node) -> str:
 
 
 def _warn_of_gaps(choice: Node, levels: tuple[str, ...]) -> None:
-    if levels and all(level.lstrip("-").isdecimal() for level in levels):
+    if levels and all(re.fullmatch(r"-?[0-9]{1,30}", level) for level in levels):
         numbers = sorted(map(int, levels))
         if numbers[-1] - numbers[0] >= len(numbers) > 2:
             warn(

@@ -9,7 +9,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.data.levels import NUMBER
 from formulaic_bayes.errors import DataError, Span
 
-_NUMBERED = re.compile(r"(.*?)((?:^-|(?<=:)-)?\d+)(\D*)", re.ASCII)
+_NUMBERED = re.compile(r"(.*?)((?:^-|(?<=:)-)?(?<!\d)\d{1,30})(\D*)", re.ASCII)
 _YEAR_LAST = re.compile(
     r"\d{1,2}([-/. ](\d{1,2}|[A-Za-z]+)[-/. ]|/)\d{2,4}.*|\D*\d{1,2}[^\d:]+(19|20)\d\d"
 )

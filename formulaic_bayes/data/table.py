@@ -74,6 +74,10 @@ class Table:
         values = values.infer_objects()
         if isinstance(values.dtype, pd.CategoricalDtype):
             return values
+        if isinstance(values.dtype, pd.SparseDtype):
+            values = values.sparse.to_dense()
+        if values.dtype == np.float16:  # pandas cannot index by these.
+            return values.astype(float)
         if pd.api.types.infer_dtype(values) == "string":
             text = values.astype("str").str.strip()
             return text.mask(text == "")

@@ -21,6 +21,12 @@ from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
 _FACTOR_CALLS = ("C", "factor", "as.factor")
 _LOOKS_NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,'\s]*\d([eE][+-]?\d+)?[-%)$€£\s]*")
+_RANGE = re.compile(
+    r"(?i)([<>≤≥]=?|under|over|(less|more) than) ?[\d.]+"
+    r"|[\d.]+ ?(\+|([-–]|to) ?[\d.]+|(or|and) \w+)"
+)
+# A decimal comma, or an accountant's negative.
+_IN_ANOTHER_STYLE = re.compile(r"-?\d+,\d+|\([\d.,]+\)|[\d.,]+-")
 _MOST_NUMBERED_LEVELS = 12
 
 
@@ -113,7 +119,7 @@ def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
     coded = Coded.of(values, node.span, keep_unused)
     if not isinstance(values.dtype, pd.CategoricalDtype) and (pair := lookalikes(coded.labels)):
         raise DataError(
-            f"`{node}` holds both `{pair[0]}` and `{pair[1]}`, alike but for case or spaces.",
+            f"`{node}` holds both `{pair[0]}` and `{pair[1]}`, which may be one level.",
             node.span,
             "Spell them alike or, if they are different levels, make it a pandas categorical.",
         )
@@ -150,12 +156,12 @@ def _refuse_accidental_factor(name: Name, table: Table) -> None:
     coded = Coded.of(values, name.span)
     numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(level)) for level in coded.labels])
     many_numbers = numeric.sum() > _MOST_NUMBERED_LEVELS and numeric.mean() > 0.25
-    # A level such as `3+` or `65-74` belongs among numbered levels; `unknown` does not.
-    words = np.array([not re.search(r"\d", level) for level in coded.labels])
+    # A level such as `3+` or `65-74` belongs among numbered levels; `unknown` or `3?` not.
+    words = ~numeric & [not _RANGE.fullmatch(level) for level in coded.labels]
     stray = ~numeric if many_numbers else words & (numeric[coded.codes].mean() > 0.75)
     remedy = f"Correct the cell, or empty it if the value is missing. {as_categories}"
     table.refuse(stray[coded.codes], values, f"`{name}` is mostly numbers", name.span, remedy)
-    if many_numbers:
+    if many_numbers or (numeric.all() and any(map(_IN_ANOTHER_STYLE.fullmatch, coded.labels))):
         odd = next((each for each in coded.labels if not NUMBER.fullmatch(each)), coded.labels[0])
         cause = f"`{name}` holds numbers written as text, such as `{odd}`."
         remedy = f"Write plain numbers with a decimal point. {as_categories}"
@@ -169,14 +175,18 @@ def _basis(call: Call, table: Table) -> Numeric:
     if call.name == "poly":
         arguments = Arguments(call, ["x", "degree"], ["raw"])
         width = arguments.whole("degree", 1, least=1)
+        limits.enforce(width, limits.POLYNOMIAL_DEGREE, "degrees", "Use `s()`.", call.span)
         transform, settings = Polynomial(), {"degree": width, "raw": arguments.flag("raw", False)}
     else:
         arguments = Arguments(call, ["x", "df"], ["knots", "degree"])
         degree = arguments.whole("degree", 3, least=1)
+        # Past degree 19, SciPy's spline routines overrun their memory.
+        limits.enforce(degree, limits.SPLINE_DEGREE, "degrees", "Raise `df` instead.", call.span)
         knots = [number(knot) for knot in items(arguments["knots"])] if "knots" in arguments else []
         width = arguments.whole("df", degree + len(knots), least=degree)
         transform, settings = BSpline(), {"df": width, "degree": degree, "knots": knots or None}
     limits.enforce(width, limits.DESIGN_COLUMNS, "basis columns", "Use fewer.", call.span)
+    limits.enforce(width * len(table), limits.DESIGN_CELLS, "basis cells", "Use fewer.", call.span)
     expression = Expression(arguments["x"])
     values = expression(table)
     if len(np.unique(values)) <= width:

@@ -126,7 +126,7 @@ _QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*"""
 _WRAPPERS = "bf|brmsformula|mvbf|mvbrmsformula|lf|nlf|Formula|prior|set_prior|prior_string"
 _WRAPPER_OR_OPTION = re.compile(
     rf"{_QUOTED}|(?<![\w.])(?P<call>{_WRAPPERS}|set_rescor)(?=\s*\()"
-    rf"|(?:^|[,;\n])\s*(?P<option>family|priors?|nl|rescor)(?=\s*=(?!~))"
+    rf"|(?:^|[,;\n])[^\S\n]*(?P<option>family|priors?|nl|rescor)(?=\s*=(?!~))"
 )
 
 

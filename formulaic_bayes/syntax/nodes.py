@@ -210,6 +210,10 @@ class Assignment(Node):
     operator: str
     value: Node
 
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.place, self.value)
+
     def __str__(self) -> str:
         return f"{self.keyword} {self.place} {self.operator} {self.value}".lstrip()
 
@@ -217,6 +221,10 @@ class Assignment(Node):
 @dataclass(frozen=True)
 class Choose(Node):
     probabilities: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.probabilities,)
 
     def __str__(self) -> str:
         return f"choose {self.probabilities}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -130,6 +131,13 @@ class _ToNodes(Transformer):
         return nodes.PriorStatement(target, str(operator), value, span=self._span(meta))
 
     def rule(self, meta: Meta, parts: list[Any]) -> nodes.Rule:
+        count = sum(isinstance(step, nodes.Param) for step in parts)
+        remedy = "Fix some at their values."
+        limits.enforce(count, limits.RULE_PARAMETERS, "parameters in a rule", remedy, parts[0].span)
+        for step in parts[1:]:
+            # Its arithmetic becomes Python, in which a long sum is a deep tree.
+            size, what = sum(1 for _ in step.walk()), "pieces in one statement of a rule"
+            limits.enforce(size, limits.RULE_STEP, what, "Split it with `let`.", step.span)
         return nodes.Rule(parts[0], tuple(parts[1:]), span=self._span(meta))
 
     def param(self, meta: Meta, parts: list[Any]) -> nodes.Param:
@@ -160,6 +168,9 @@ class _ToNodes(Transformer):
         return self._name(parts[0])
 
     def number(self, meta: Meta, parts: list[Any]) -> nodes.Number:
+        if math.isinf(float(parts[0])):
+            remedy = "Use a smaller one, or write `inf` for no bound."
+            raise FormulaError("This number is too large to hold.", self._span(meta), remedy)
         return nodes.Number(float(parts[0]), span=self._span(meta))
 
     def text(self, meta: Meta, parts: list[Any]) -> nodes.Text:

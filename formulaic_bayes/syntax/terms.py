@@ -148,11 +148,13 @@ class _Algebra:
     def _multiply(self, left: _Sum, operator: str, right: _Sum, node: Node) -> _Sum:
         outer = list(left.values())
         if operator == "/":
-            outer = [tuple(factor for term in outer for factor in term)]
+            outer = [tuple(dict.fromkeys(factor for term in outer for factor in term))]
         products: _Sum = {}
         for first in outer:
             products |= _sum(tuple(dict.fromkeys(first + second)) for second in right.values())
             _check_size(len(products), node)
+        widest, what = max(map(len, products), default=0), "columns in one interaction"
+        limits.enforce(widest, limits.INTERACTING, what, "Cross fewer.", node.span)
         kept = {":": [], "/": [*left.values()], "*": [*left.values(), *right.values()]}[operator]
         return _sum([*kept, *products.values()])
 
