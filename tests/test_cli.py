@@ -214,3 +214,10 @@ def test_a_syntax_error_waits_for_no_large_library(tmp_path):
     )
     command = [sys.executable, "-c", script, "fit", "y ~ +", TRIAL, "--save", tmp_path / "fit.nc"]
     assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+def test_output_is_utf8_in_any_locale(tmp_path, monkeypatch):
+    (tmp_path / "data.csv").write_text("y,âge\n1,2\n2,5\n4,3\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["show", "y ~ âge", str(tmp_path / "data.csv")]) == 0
+    assert "âge".encode() in sys.stdout.buffer.getvalue()
