@@ -190,3 +190,11 @@ def test_nothing_done_with_a_fit_changes_the_users_frame(table):
     pd.testing.assert_frame_equal(table, before)
     table.loc[:, "x"] = 0
     assert fit.predict().equals(expected)
+
+
+@pytest.mark.parametrize("mangled", ["1,2", "01.02.2005", "2005-01-02", "2-Jan"])
+def test_a_membership_that_a_spreadsheet_mangled_is_refused(tmp_path, mangled):
+    path = tmp_path / "trial.csv"
+    path.write_text(f"y;sessions\n0,5;1\n1,5;{mangled}\n2,5;2\n1,0;3\n")
+    with pytest.raises(fb.DataError, match=r"(?s)line 3 .* spreadsheet"):
+        fb.Model("y ~ mm(sessions)", path)

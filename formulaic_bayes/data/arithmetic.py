@@ -186,6 +186,6 @@ def numbers(name: Name, table: Table) -> np.ndarray:
     coded = Coded.of(values, name.span)
     parsed = [float(each) if NUMBER.fullmatch(each) else np.inf for each in coded.labels]
     converted = np.array([*parsed, np.nan])[coded.codes]
-    remedy = "Correct the cell, or empty it if the value is missing."
+    remedy = "Write a plain number with a decimal point, or empty the cell if it is missing."
     table.refuse(np.isinf(converted), values, f"`{name}` must hold numbers", name.span, remedy)
     return converted
