@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from formulaic_bayes import limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.learning import RuleBinder
 from formulaic_bayes.binding.measurement import MeasurementBinder
@@ -32,6 +33,7 @@ def bind(program: Program, table: Table) -> Bound:
         measurer = MeasurementBinder(program, formulas, table)
     units = measurer.table if measurer else table
     statements = classify(measurer.formulas if measurer else formulas, units, rules)
+    limits.enforce(len(statements), limits.RESPONSES, "responses", "Fit them in smaller sets.")
     learning = measurement = None
     if learner := _rule_binder(statements, table, measurer):
         required = [(name, Need.ALWAYS) for name in learner.required]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from formulaic_bayes import limits
 from formulaic_bayes.components import monotonic, smooths  # noqa: F401 (they register their calls)
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.coefficients import add_coefficients
@@ -35,6 +36,7 @@ class Terms:
     plain: list[Term] = field(default_factory=list)
     offsets: list[Node] = field(default_factory=list)
     special: list[tuple[Hashable, Special]] = field(default_factory=list)
+    _distinct: set[frozenset[Node]] = field(default_factory=set)
 
     @classmethod
     def read(cls, terms: Sequence[tuple[Term, Hashable]], table: Table) -> Terms:
@@ -65,7 +67,8 @@ class Terms:
 
     def add_plain(self, term: Term) -> None:
         """Terms stay distinct, and in order of degree."""
-        if frozenset(term) not in map(frozenset, self.plain):
+        if frozenset(term) not in self._distinct:
+            self._distinct.add(frozenset(term))
             insort(self.plain, term, key=len)
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
@@ -86,6 +89,7 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
             sharing_a_design.setdefault(tuple(terms.plain), []).append(part)
         for key, special in terms.special:
             together.setdefault(key, []).append((special, part))
+    _check_count(len(together))
     for plain, sharers in sharing_a_design.items():
         add_coefficients(builder, sharers, list(plain))
     for uses in together.values():
@@ -94,12 +98,18 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
 
 
 def _add_predictor(builder: Builder, part: Part) -> Ref:
+    _check_count(len(part.terms) - 1)
     if not part.terms:
         part.add(builder.rows("zeros", lambda table: np.zeros(len(table))), "0")
     linked = part.link.of(part.stretch.undone(part.name))
     equation = f"{linked} = {' + '.join(dict.fromkeys(part.written))}"
     name = f"{part.name}.predictor"
     return builder.add(Predictor, name, tuple(part.terms), *part.typical, equation=equation)
+
+
+def _check_count(count: int) -> None:
+    what = "group terms, curves and offsets"
+    limits.enforce(count, limits.SPECIAL_TERMS, what, "Use fewer, or merge some columns.")
 
 
 def _spells_intercept(term: Term, table: Table) -> bool:

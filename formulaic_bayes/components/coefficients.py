@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from formulaic_bayes import limits
 from formulaic_bayes.components.builder import Builder, Part
 from formulaic_bayes.components.scales import ColumnScales
 from formulaic_bayes.data.design import Design
@@ -72,6 +73,9 @@ def add_slopes(
         return design(table)[:, 1:] - means
 
     matrix, count = builder.rows(f"{part.prefix}design", centred), group.max() + 1
+    remedy = "For so many groups, write a group term such as `(1 | group/subject)`."
+    limits.enforce(count, limits.DESIGN_COLUMNS, "pooled groups beside covariates", remedy)
+    limits.enforce(count * len(group), limits.DESIGN_CELLS, "design cells", remedy)
     levels = np.column_stack([np.ones(len(group)), np.eye(count)[group, 1:]])
     whole = np.hstack([levels, design(builder.table)[:, 1:]])
     scales = ColumnScales.of(whole, True)
@@ -121,10 +125,7 @@ def _unidentified(
     elif np.ptp(column) == 0:
         cause = f"`{label}` is {column[0]:g} in every row used"
     else:
-        earlier = np.flatnonzero(~scales.aliased[:at])
-        basis = scales.root[:, earlier] / np.linalg.norm(scales.root[:, earlier], axis=0)
-        shares = np.abs(np.linalg.lstsq(basis, scales.root[:, at])[0])
-        partners = [f"`{labels[each]}`" for each in earlier[shares > 1e-6 * shares.max()]]
+        partners = [f"`{labels[each]}`" for each in scales.partners(at)]
         cause = f"`{label}` is an exact combination of {listing(partners)} in the rows used"
     span = design.columns[at].term[0].span
     return DataError(f"{cause}, so the data cannot estimate its coefficient.", span, remedy)

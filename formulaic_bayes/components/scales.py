@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,15 +43,26 @@ class ColumnScales:
         own[kept] = 1 / np.linalg.norm(recentre @ (inverse / norms[kept, None]), axis=1)
         return cls(own / np.sqrt(rows), aliased, centred_root @ uncentre)
 
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        kept = self.root[:, ~self.aliased]
+        return np.abs(np.linalg.lstsq(kept / np.linalg.norm(kept, axis=0), self.root)[0])
+
+    def partners(self, at: int) -> np.ndarray:
+        """The columns of which an aliased one is a combination."""
+        shares = self._shares[:, at]
+        return np.flatnonzero(~self.aliased)[shares > 1e-6 * shares.max()]
+
 
 def _aliased(columns: np.ndarray) -> np.ndarray:
     """Gram–Schmidt on columns of unit length, passing over those that add no direction."""
-    basis = np.zeros_like(columns.T)
+    basis, rank = np.zeros_like(columns.T), 0
     aliased = np.zeros(len(basis), dtype=bool)
     for at, column in enumerate(columns.T):
         for _ in range(2):  # The second pass removes the rounding error of the first.
-            column = column - (basis[:at] @ column) @ basis[:at]
+            column = column - (basis[:rank] @ column) @ basis[:rank]
         length = np.linalg.norm(column)
         aliased[at] = length < _ALIASED
-        basis[at] = 0 if aliased[at] else column / length
+        if not aliased[at]:
+            basis[rank], rank = column / length, rank + 1
     return aliased

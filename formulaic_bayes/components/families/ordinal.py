@@ -177,5 +177,5 @@ def _ending_with(last: float, values: Array) -> Array:
 
 def _is_numbered(levels: tuple[str, ...]) -> bool:
     """Whether labels such as `1 poor` and `2 fair` lead with increasing numbers."""
-    leading = [int(found[0]) for level in levels if (found := re.match(r"\d+", level))]
+    leading = [float(found[0]) for level in levels if (found := re.match(r"\d+", level))]
     return len(leading) == len(levels) and all(low < high for low, high in pairwise(leading))

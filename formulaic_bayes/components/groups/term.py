@@ -107,6 +107,11 @@ class GroupTerm(Special):
         options, name = self.options, self.layout.name
         terms = Plate("term", tuple(label for each in columns for label in each.labels))
         processes = (Plate(str(options.varies_with), grid.processes),) if grid.processes else ()
+        span, remedy = self.node.span, "Let fewer terms vary, or use fewer lags or series."
+        limits.enforce(len(terms) * options.var, limits.VAR_STATE, "terms times lags", remedy, span)
+        each_process = len(terms) ** (1 + self.node.correlated) * (1 + options.var)
+        size = each_process * max(len(grid.processes), 1)
+        limits.enforce(size, limits.GROUP_PARAMETERS, "parameters in a group term", remedy, span)
         units = np.concatenate([each.units for each in columns])
         partial = options.share == "partial"
         block = Block(builder, name, terms, units, self.node.correlated, processes, partial)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from formulaic_bayes import limits
 from formulaic_bayes.components.items.kinds import KINDS, Kind
 from formulaic_bayes.data.arithmetic import columns_of
 from formulaic_bayes.data.levels import label
@@ -125,6 +126,7 @@ def _from_long(
             (_text(x.operand if isinstance(x, Unary) else x), isinstance(x, Unary), x.span)
             for x in items(arguments["items"])
         ]
+    limits.enforce(len(chosen), limits.ITEMS, "items", "Check the column.", item.span)
     for name, _, span in (each for each in chosen if each[0] not in known):
         raise DataError(f"`{item}` has no level `{name}`.", span, suggest(name, known, "items"))
     found = [Listed(Name(x, span=span), x, flip != answer.reversed) for x, flip, span in chosen]
