@@ -16,11 +16,7 @@ import pandas as pd
 from formulaic_bayes.backend.workers import usable_cores
 from formulaic_bayes.results.summary import diagnose
 
-OURS = """
-import sys, formulaic_bayes as fb
-fit = fb.fit(sys.argv[1], sys.argv[2], seed=int(sys.argv[3]), quiet=True)
-print(fit.summary()["ess_bulk"].min(), fit.verdict.divergences)
-"""
+OURS = Path(__file__).with_name("runners") / "ours.py"
 
 
 def command_line(description):
@@ -34,7 +30,7 @@ def command_line(description):
 
 def ours(formula, path, seed, cache):
     """Seconds for the whole process, the lowest bulk ESS, and divergences."""
-    command = [sys.executable, "-c", OURS, formula, path, str(seed)]
+    command = [sys.executable, OURS, formula, "plan", path, str(seed)]
     began = time.perf_counter()
     printed = subprocess.check_output(command, env=os.environ | {"FORMULAIC_BAYES_CACHE": cache})
     return time.perf_counter() - began, *map(float, printed.split())

@@ -9,7 +9,7 @@ import pytest
 import formulaic_bayes as fb
 
 ROOT = Path(__file__).parents[1]
-SLOW = {"rolling-groups.md", "learning.md", "studies.md"}
+SLOW = {"rolling-groups.md", "learning.md", "items.md", "studies.md"}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.name in SLOW))
@@ -36,3 +36,11 @@ def test_the_rolling_groups_example_covers_the_true_effects(monkeypatch, tmp_pat
     summary = runpy.run_path(str(ROOT / "examples" / "rolling_groups.py"))["fit"].summary("*.treat")
     assert ((summary["lower"] < [0.2, 0.5]) & (summary["upper"] > [0.2, 0.5])).all()
     assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+@pytest.mark.slow
+def test_the_quality_of_life_example_prefers_the_true_model(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    ranking = runpy.run_path(str(ROOT / "examples" / "quality_of_life.py"))["ranking"]
+    assert list(ranking.index) == ["skewed", "with vas", "partial credit"]
+    assert len(list(tmp_path.glob("*.png"))) == 4

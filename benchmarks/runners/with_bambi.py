@@ -1,0 +1,16 @@
+"""FORMULAS FAMILY SAMPLER TABLE SEED: prints the lowest bulk ESS and the divergences."""
+
+import sys
+
+import arviz as az
+import bambi
+import pandas as pd
+
+formulas, family, sampler, table, seed = sys.argv[1:]
+model = bambi.Model(bambi.Formula(*formulas.split("; ")), pd.read_csv(table), family=family)
+idata = model.fit(chains=4, inference_method=sampler, random_seed=int(seed), progressbar=False)
+posterior = idata["posterior"]
+names = [name for name in posterior.data_vars if "|" not in name or name.endswith("_sigma")]
+ess = az.ess(idata, var_names=names)
+lowest = min(float(ess[name].min()) for name in names)
+print(lowest, int(idata["sample_stats"]["diverging"].sum()))
