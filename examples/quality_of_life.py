@@ -15,7 +15,7 @@ MODELS = {
 data = fb.questionnaire(1000, delta=-0.9, seed=1)
 fits = {name: fb.fit(formula, data, seed=1) for name, formula in MODELS.items()}
 skewed = fits["skewed"]
-print(skewed.summary(extra=True).round(3))
+print(skewed.summary(extra=True).round(3).to_string())
 
 # The visual analogue scale tells apart people who have no problem on any of the five items.
 untroubled = data[(data.loc[:, "mobility":"anxiety"] == 2).all(axis=1)].sort_values("vas")
@@ -28,7 +28,7 @@ for name, fit in fits.items():
 # the trait does not affect, all three models score the same answers.
 fits["partial credit"] = fb.fit(MODELS["partial credit"] + "; vas ~ 1", data, seed=1)
 ranking = fb.compare(fits)
-print(ranking.round(2))
+print(ranking.round(2).to_string())
 
 print(skewed.item_fit().round(2))
 skewed.plot_items().savefig("items.png")
