@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
-from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.sites import sites_of
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Recurrence
 from formulaic_bayes.graph.traits import Trait
 
@@ -63,34 +63,20 @@ class _Supply(Messenger):
     def __init__(self, values: Arrays, partial: tuple[str, ...], key: Array, fresh: Arrays) -> None:
         super().__init__()
         self.values, self.partial, self.key, self.fresh = values, partial, key, fresh
-        self.sites: dict[str, dict[str, Any]] = {}
+        self.seen = 0
 
     def process_message(self, msg: dict[str, Any]) -> None:
         name = msg["name"]
         if name in self.values:
             value = self.values[name]
             if name in self.partial and msg["type"] == "sample":
-                value = msg["fn"].complete(random.fold_in(self.key, len(self.sites)), value)
+                value = msg["fn"].complete(random.fold_in(self.key, self.seen), value)
             elif name in self.partial:
                 value = jnp.where(jnp.isnan(value), msg["value"], value)
             msg["value"] = value
         elif name in self.fresh:
             msg["value"] = msg["fn"].sample(self.fresh[name])
-        self.sites[name] = msg
-
-
-def _run(
-    emitted: Emitted,
-    data: Arrays,
-    values: Arrays,
-    partial: tuple[str, ...],
-    key: Array,
-    fresh: Arrays | None = None,
-) -> dict[str, Any]:
-    supply = _Supply(values, partial, key, fresh or {})
-    with handlers.block(), supply:
-        emitted.load()(data)
-    return supply.sites
+        self.seen += 1
 
 
 def _answer(site: dict[str, Any], kind: str, key: Array) -> Array:
@@ -144,7 +130,7 @@ def simulate(
     kind = AGENTS if graph.of_kind(Recurrence) else "response"
 
     def draw(data: Arrays, values: Arrays, key: Array) -> Any:
-        sites = _run(emitted, data, values, tuple(values), _stream(key, 0))
+        sites = sites_of(emitted, data, _Supply(values, tuple(values), _stream(key, 0), {}))
         responses = {
             name: _answer(sites[name], kind, _stream(key, 1, _noise(graph, name))) for name in nodes
         }
@@ -274,8 +260,8 @@ class _OneDraw:
         keys = {x.name: _stream(key, 0, draw, start, 0, at) for at, x in enumerate(self.personal)}
 
         def run(replaced: Arrays) -> dict[str, Any]:
-            supplied = values | dict(replaced)
-            return _run(self.emitted, data, supplied, self.partial, _stream(key, 0, draw), keys)
+            supply = _Supply(values | dict(replaced), self.partial, _stream(key, 0, draw), keys)
+            return sites_of(self.emitted, data, supply)
 
         if self.groups == "zero" and self.traits:
             typical = centres(run({}), self.traits)

@@ -12,6 +12,7 @@ from numpyro import handlers
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.sites import sites_of
 from formulaic_bayes.graph.nodes import Graph
 
 _BATCH = 50
@@ -23,8 +24,7 @@ def draw_prior(graph: Graph, emitted: Emitted, count: int, seed: int) -> dict[st
     def draw(data: Arrays, key: Array, numbers: Array) -> Any:
         def one(number: Array) -> dict[str, Array]:
             own = random.fold_in(random.wrap_key_data(key, impl="threefry2x32"), number)
-            with handlers.block():
-                sites = handlers.trace(handlers.seed(emitted.load(), own)).get_trace(data)
+            sites = sites_of(emitted, data, handlers.seed(rng_seed=own))
             return {name: sites[name]["value"] for name in graph.stored}
 
         return jax.lax.map(one, numbers)

@@ -13,7 +13,8 @@ from numpyro import handlers
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.graph.nodes import Graph, Latent
+from formulaic_bayes.backend.sites import sites_of
+from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
 
 
 def log_densities(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
@@ -27,6 +28,19 @@ def log_densities(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
         return found
 
     return _at_each_draw(graph, emitted, draws, "log densities", totals)
+
+
+def log_prior(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
+    """For each draw, that of the priors that the user can set, up to a constant.
+
+    The distribution of group effects is part of the model, so is left out.
+    """
+    free = [x.name for x in graph.of_kind(Parameter) if len(x.free) and not x.is_weights]
+
+    def total(sites: dict[str, Any]) -> jax.Array:
+        return sum((sites[x]["fn"].log_prob(sites[x]["value"]) for x in free), jnp.zeros(()))
+
+    return _at_each_draw(graph, emitted, draws, ("log prior", free), total)
 
 
 def derived(graph: Graph, emitted: Emitted, draws: Arrays, names: list[str]) -> Arrays:
@@ -50,9 +64,7 @@ def _at_each_draw(
 
     def run(data: Arrays, unknowns: Arrays) -> Any:
         def one(values: Arrays) -> Any:
-            with handlers.block():
-                model = handlers.substitute(emitted.load(), {**values, **personal})
-                return read(handlers.trace(model).get_trace(data))
+            return read(sites_of(emitted, data, handlers.substitute(data={**values, **personal})))
 
         return jax.lax.map(one, unknowns)
 
