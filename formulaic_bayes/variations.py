@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.model import Model, split_options
+from formulaic_bayes.several import one_or_several
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -27,7 +28,7 @@ class Variants(dict[Hashable, "Fit"]):
         self, labels: str | Iterable[str] | None = None, *, prob: float = 0.95
     ) -> pd.DataFrame:
         """Every fit's summary in one table, as `Fit.summary`."""
-        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        labels = None if labels is None else one_or_several(labels)
         tables = {key: fit.summary(labels, prob=prob) for key, fit in self.items()}
         return pd.concat(tables, names=self.names)
 
@@ -47,10 +48,7 @@ def variants(formula: str, data: Any, /, **settings: Any) -> Variants:
     if not grid:
         remedy = 'Write, say, `fb.variants("y ~ mm(s, var={p})", data, p=range(3))`.'
         raise UsageError("No keyword has a `{name}` in the formula.", remedy=remedy)
-    choices = [
-        [each] if isinstance(each, str) or not isinstance(each, Iterable) else each
-        for each in grid.values()
-    ]
+    choices = map(one_or_several, grid.values())
     places = re.compile("|".join(re.escape(f"{{{name}}}") for name in grid))
 
     def built(values: tuple[Any, ...]) -> Model:

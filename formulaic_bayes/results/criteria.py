@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp
 
-from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, check_whole
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
 from formulaic_bayes.graph.traits import Trait
@@ -21,7 +21,6 @@ from formulaic_bayes.results.likelihoods import unit_likelihoods
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
 
-_HIGHEST_PARETO_K = 0.7
 _HIGHEST_WAIC_PENALTY = 0.4
 
 
@@ -130,7 +129,7 @@ def loo(units: Units, refit: bool) -> Criterion:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
     table = units.table(_smoothed_importance)
     count = np.prod(units.fit.posterior.shape)
-    table["reliable"] = ~(table["pareto_k"] > min(_HIGHEST_PARETO_K, 1 - 1 / np.log10(count)))
+    table["reliable"] = ~(table["pareto_k"] > min(HIGHEST_PARETO_K, 1 - 1 / np.log10(count)))
     doubtful = np.flatnonzero(~table["reliable"])
     if refit and len(doubtful):
         exact = table["elpd"].to_numpy(copy=True)

@@ -29,6 +29,7 @@ from formulaic_bayes.results.showing import FitDisplay
 from formulaic_bayes.results.summary import as_text, summarise
 from formulaic_bayes.results.traits import TraitResults
 from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.several import one_or_several
 
 
 class Fit(LearningResults, TraitResults, FitDisplay):
@@ -289,7 +290,7 @@ class Fit(LearningResults, TraitResults, FitDisplay):
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
-    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    listed = one_or_several(names)
     if not listed:
         raise UsageError("This list is empty.", remedy="Name at least one.")
     return listed

@@ -14,6 +14,7 @@ import xarray as xr
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.posterior import by_draw, safe_name
+from formulaic_bayes.several import one_or_several
 from formulaic_bayes.variations import Variants
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ _ORIGINAL = "as fitted"
 
 
 def refits(fit: Fit, priors: Mapping[str, str] | Iterable[str] | str) -> Variants:
-    listed = [priors] if isinstance(priors, str) else priors
-    named = listed if isinstance(listed, Mapping) else {text: text for text in listed}
+    named = priors if isinstance(priors, Mapping) else {x: x for x in one_or_several(priors)}
     if _ORIGINAL in named:
         raise UsageError(f"The name {_ORIGINAL!r} is taken.", remedy="Choose another.")
     models = {name: fit.model.update(text) for name, text in named.items()}
@@ -37,7 +37,7 @@ def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
     """Sensitivity to a power of the prior or the likelihood (Kallioinen et al. 2024), by ArviZ."""
     from arviz_stats import psense_summary
 
-    from formulaic_bayes.backend.prior_density import log_prior
+    from formulaic_bayes.backend.recomputing import log_prior
 
     model, posterior = fit.model, fit.posterior
     varying = [label for label in labels if np.ptp(fit.draws(label).values) > 0]

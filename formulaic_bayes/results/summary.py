@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulaic_bayes.backend.draws import Weighing
 from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.several import one_or_several
 
 EXTRAS = ("median", "mcse", "geweke")
 _DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
@@ -42,7 +43,7 @@ def summarise(
 def _extras(extra: bool | str | Iterable[str]) -> list[str]:
     if isinstance(extra, bool):
         return list(EXTRAS) if extra else []
-    wanted = [extra] if isinstance(extra, str) or not isinstance(extra, Iterable) else list(extra)
+    wanted = one_or_several(extra)
     for name in (name for name in wanted if name not in EXTRAS):
         remedy = suggest(str(name), EXTRAS, "further columns")
         raise UsageError(f"A summary has no further column {name!r}.", remedy=remedy)

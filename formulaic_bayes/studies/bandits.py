@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulaic_bayes.backend.draws import check_whole, chosen_seed
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.several import one_or_several
 
 
 def drifting_schedule(
@@ -33,7 +34,7 @@ def drifting_schedule(
         raise UsageError(f"A probability cannot drift by {sd} within {bounds}.", remedy=remedy)
     generator, width = np.random.default_rng(chosen_seed(seed)), upper - lower
     schedule = _crossed(trial=trials, option=options)
-    for name in _listed(outcomes):
+    for name in one_or_several(outcomes):
         steps = generator.normal(0, sd, (trials, options))
         walk = generator.uniform(0, width, options) + steps.cumsum(axis=0)
         schedule[f"p_{name}"] = (upper - np.abs(walk % (2 * width) - width)).ravel()
@@ -51,13 +52,9 @@ def blank_trials(
         check_whole(name, size, 1)
     table = _crossed(subject=sum(groups.values()), trial=trials)
     table.insert(1, "group", np.repeat(list(groups), np.multiply(list(groups.values()), trials)))
-    return table.assign(**dict.fromkeys(["choice", *_listed(outcomes)], np.nan))
+    return table.assign(**dict.fromkeys(["choice", *one_or_several(outcomes)], np.nan))
 
 
 def _crossed(**counts: int) -> pd.DataFrame:
     numbers = [range(1, count + 1) for count in counts.values()]
     return pd.MultiIndex.from_product(numbers, names=list(counts)).to_frame(index=False)
-
-
-def _listed(outcomes: str | Sequence[str]) -> Sequence[str]:
-    return [outcomes] if isinstance(outcomes, str) else outcomes

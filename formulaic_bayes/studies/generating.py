@@ -14,6 +14,7 @@ import pandas as pd
 from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.model import Model
+from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.replicating import check_simulable
 
 type Setting = Mapping[str, Any]
@@ -23,7 +24,9 @@ def read_grid(grid: Any) -> list[Setting]:
     """Lists of values, crossed; or settings given one by one, as mappings or a table's rows."""
     settings = grid.to_dict("records") if isinstance(grid, pd.DataFrame) else grid
     if grid is None or isinstance(grid, Mapping):
-        choices = {name: _choices(each) for name, each in (grid or {}).items()}
+        choices = {
+            name: one_or_several(x, Mapping, pd.DataFrame) for name, x in (grid or {}).items()
+        }
         size = math.prod(map(len, choices.values()))
         limits.enforce(size, limits.DATA_SETS, "settings", "Cross fewer values.")
         settings = [dict(zip(choices, each, strict=True)) for each in product(*choices.values())]
@@ -37,11 +40,6 @@ def read_grid(grid: Any) -> list[Setting]:
         remedy = 'Write `{"n": [50, 100]}`, or list settings that all have the same names.'
         raise UsageError("`grid` does not give one or more settings.", remedy=remedy)
     return settings
-
-
-def _choices(values: Any) -> list[Any]:
-    is_single = isinstance(values, str | Mapping | pd.DataFrame) or not isinstance(values, Iterable)
-    return [values] if is_single else list(values)
 
 
 @dataclass(frozen=True)

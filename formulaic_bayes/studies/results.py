@@ -12,6 +12,7 @@ import pandas as pd
 from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
 from formulaic_bayes.results.predictions import choose
+from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.generating import Setting
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.performance import MEASURES, performance
@@ -116,7 +117,7 @@ class Study:
         return self._simulate(Task(replication - 1, setting - 1))
 
     def _apart(self, by: str | Sequence[str] | None) -> list[str]:
-        names = self.names if by is None else [by] if isinstance(by, str) else list(by)
+        names = self.names if by is None else one_or_several(by)
         for name in (name for name in names if name not in self.names):
             remedy = suggest(str(name), self.names, "settings") or "This study has no grid."
             raise UsageError(f"There is no setting `{name}`.", remedy=remedy)
@@ -178,7 +179,7 @@ def _as_cell(value: Any) -> Any:
 
 
 def picked(kind: str, names: str | Sequence[str] | None, known: Sequence[str]) -> list[str]:
-    picked = [names] if isinstance(names, str) else list(names or known)
+    picked = one_or_several(names or known)
     for name in picked:
         choose(kind, name, list(known))
     return picked

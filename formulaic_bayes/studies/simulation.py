@@ -17,6 +17,7 @@ from formulaic_bayes.model import Model
 from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
@@ -182,8 +183,7 @@ def _read_models(models: Any) -> dict[str, Rival]:
 def _read_measure(measure: Any) -> Measure:
     if callable(measure):
         return measure
-    is_single = isinstance(measure, str) or not isinstance(measure, Iterable)
-    names = () if measure is None else (measure,) if is_single else tuple(measure)
+    names = () if measure is None else tuple(one_or_several(measure))
     if not all(isinstance(name, str) for name in names):
         remedy = "Give labels, or a function of a fit and its table that returns estimates."
         raise UsageError(f"`measure` cannot be {measure!r}.", remedy=remedy)

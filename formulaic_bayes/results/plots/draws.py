@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +16,7 @@ from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.results.plots import canvas
 from formulaic_bayes.results.plots.canvas import ALARM, BANDS, CROWD, FAINT, MODEL, SERIES, plain
 from formulaic_bayes.results.posterior import find
+from formulaic_bayes.several import one_or_several
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -34,7 +35,7 @@ def chosen(fit: Fit, labels: Names) -> list[Entry]:
         entries = graph.population_labels.entries
         entries = [each for each in entries if np.ptp(fit.posterior.stacked([each]))] or entries
     else:
-        names = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+        names = one_or_several(labels)
         entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
     if not entries:
         raise UsageError("There are no labels to plot.", remedy="Name at least one.")
