@@ -17,7 +17,7 @@ b ~ x + (1 | i | g)
 log(c) ~ 1
 b.sigma ~ x
 b ~~ a
-b ~~ log(c)
+a + b ~~ log(c)
 """
 
 
@@ -77,3 +77,23 @@ def test_only_linked_responses_are_simulated_together():
     expected = np.eye(5)
     expected[[0, 2], [2, 0]], expected[[1, 3], [3, 1]] = 0.8, -0.5
     np.testing.assert_allclose(model.simulate(values, seed=1).cov() / 4, expected, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("y | weights(z) ~ 1; x ~ 1; y ~~ x", "weighted, censored or truncated"),
+        ("y | cens(won) ~ 1; x ~ 1; x ~~ y", "weighted, censored or truncated"),
+        ("y | trunc(lb=-9) ~ 1; x ~ 1; y ~~ x", "weighted, censored or truncated"),
+        ("y ~ 1; x ~ 1; z ~ 1; y ~~ x + z", "Add `x ~~ z`"),
+        ("y ~ 1; x ~ 1; z ~ 1; y ~~ x; x ~~ z", "Add `y ~~ z`"),
+    ],
+)
+def test_links_that_would_mean_something_else_are_refused(table, formula, words):
+    with pytest.raises(fb.FormulaError, match=words):
+        fb.Model(formula, table)
+
+
+def test_one_statement_can_name_every_pair(table):
+    model = fb.Model("y ~ 1; x ~ 1; z ~ 1; y + x + z ~~ y + x + z", table)
+    assert sum(label.startswith("residual.cor") for label in labels(model)) == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
 
@@ -21,13 +22,18 @@ from formulaic_bayes.syntax.nodes import Name, Node, Relation, operands
 def correlate_residuals(
     builder: Builder, responses: Sequence[Response], statements: Sequence[Relation]
 ) -> None:
-    """Rewrite the likelihoods of the responses that `~~` statements link, however indirectly."""
+    """Rewrite the likelihoods of each set of responses that `~~` statements link."""
     by_name = {response.name: response for response in responses}
     likelihoods = {node.name: node for node in builder.nodes if isinstance(node, Likelihood)}
     linked: list[set[str]] = []
+    named: set[frozenset[str]] = set()
     for statement in statements:
-        nodes = (*operands(statement.left, "+"), *operands(statement.right, "+"))
-        names = {_checked_name(node, by_name, likelihoods) for node in nodes}
+        left, right = (
+            [_checked_name(node, by_name, likelihoods) for node in operands(side, "+")]
+            for side in (statement.left, statement.right)
+        )
+        names = {*left, *right}
+        named |= set(map(frozenset, product(left, right)))
         if len(names) == 1:
             remedy = "Name two responses. Each one's own spread is its `sigma`."
             raise FormulaError("`~~` joins a response to itself here.", statement.span, remedy)
@@ -35,7 +41,25 @@ def correlate_residuals(
         linked = [*(each for each in linked if not each & names), joined]
     for names in linked:
         members = [response for response in responses if response.name in names]
+        _refuse_gaps(members, named, statements)
         _correlate(builder, members, [likelihoods[each.node] for each in members])
+
+
+def _refuse_gaps(
+    members: list[Response], named: set[frozenset[str]], statements: Sequence[Relation]
+) -> None:
+    """In lavaan a pair that is not named has no correlation, which one LKJ matrix cannot say."""
+    for first, second in combinations(members, 2):
+        if frozenset((first.name, second.name)) in named:
+            continue
+        a, b = first.outcome.node, second.outcome.node
+        whole = " + ".join(str(each.outcome.node) for each in members)
+        raise FormulaError(
+            f"`{a}` and `{b}` are linked through other responses, and their own correlation "
+            "cannot be held at zero.",
+            next(each.span for each in statements if a in each.walk()),
+            f"Add `{a} ~~ {b}`, or correlate every pair with `{whole} ~~ {whole}`.",
+        )
 
 
 def _checked_name(
