@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,9 @@ class Model(ModelDisplay):
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
         plan: bool = True,
+        **unknown: Never,
     ) -> None:
+        refuse_options(unknown)
         self.formula, self.plan = formula, plan
         self.program = parse(formula)
         self.bound = bind(self.program, Table.read(data, tables, functions))
@@ -85,12 +87,14 @@ class Model(ModelDisplay):
         cores: int | None = None,
         progress: bool | None = None,
         quiet: bool = False,
+        **unknown: Never,
     ) -> Fit:
         """Sample the posterior with NUTS, or take a fast, approximate look with "laplace".
 
         The progress bar shows in a terminal or notebook unless `progress` says otherwise. `quiet`
         silences it and a healthy verdict; an unhealthy verdict is always a `FitWarning`.
         """
+        refuse_options(unknown)
         settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept, method)
         check_whole("cores", 1 if cores is None else cores, 1)
         if not self.graph.of_kind(Latent) and not any(
@@ -175,6 +179,7 @@ class Model(ModelDisplay):
     ) -> pd.DataFrame:
         """The rows used, with new responses. `values` sets labels; the rest come from the prior.
 
+        A response that predicts another is drawn first, and its new values are used.
         The table's `attrs["parameters"]` holds every population-level value used, and
         `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
         """
@@ -198,6 +203,14 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     """Build a `Model` and fit it, with the options of `Model` and of `Model.fit`."""
     building, sampling = split_options(options)
     return Model(formula, data, **building).fit(**sampling)
+
+
+def refuse_options(misplaced: Mapping[str, Any]) -> None:
+    """Each is no option at all, or belongs to the other of building and fitting."""
+    building, _ = split_options(misplaced)
+    for name in misplaced:
+        remedy = f"Give it to `{'fb.Model' if name in building else 'model.fit'}`."
+        raise UsageError(f"`{name}` is not an option here.", remedy=remedy)
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

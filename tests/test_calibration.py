@@ -104,7 +104,8 @@ def test_the_test_of_uniformity_has_its_level_and_agrees_with_its_band():
         ("y ~ x", {}, "fb.Model"),
         (fb.Blueprint("y ~ 0 + x; prior x ~ flat; prior sigma = 1", DESIGN), {}, "flat"),
         (fb.Blueprint("y ~ x", DESIGN), {"level": 5}, "`level` cannot be"),
-        (fb.Blueprint("y ~ x", DESIGN), {"plan": False}, "the model's own option"),
+        (fb.Blueprint("y ~ x", DESIGN), {"plan": False}, "Give it to `fb.Model`"),
+        (fb.Blueprint("y | weights(3) ~ x", DESIGN), {}, "simulated only once"),
     ],
 )
 def test_mistakes_are_raised_before_any_fit(model, options, message):

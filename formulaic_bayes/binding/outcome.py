@@ -16,7 +16,7 @@ from formulaic_bayes.components.families.ordinal import Ordinal
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, categories, is_factor_call
+from formulaic_bayes.data.variables import Factor, categories, is_factor_call, variable_columns
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.syntax.nodes import Call, Name, Node
 
@@ -95,6 +95,11 @@ class Outcome:
         # Censored rows and a hurdle's zeros are probabilities, which no change of variables alters.
         is_mass = self.family.point_masses(y0) | self.is_bound(table)
         return self.weights(table) * np.log(np.where(is_mass | (slope == 0), 1, slope))
+
+    def columns(self, table: Table) -> set[str]:
+        """Those that hold the response, and so change when it is simulated."""
+        own = {name.name for name in variable_columns(self.node, table)}
+        return own.union(*(each.companions(self.node, table) for each in self.additions))
 
     def as_column(self, y: np.ndarray, table: Table) -> dict[str, Any]:
         """Simulated values as the column that the table would hold, and any that go with it."""

@@ -34,6 +34,7 @@ class Response:
     """What results need to know of a response. `node` names its likelihood in the graph.
 
     `asked` names the data that say whose probability is wanted, if the response has categories.
+    `reads` are the columns that a draw of it depends on, apart from any traits' predictors.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Response:
     outcome: Outcome
     parameters: tuple[str, ...]
     asked: str | None = None
+    reads: tuple[Name, ...] = ()
 
 
 class ResponseBinder:
@@ -152,7 +154,15 @@ class ResponseBinder:
         builder.notes += self.outcome.describe()
         asked = self.categories.asked.name if self.categories else None
         parameters = (*statement.parameters, *self.family.collectives)
-        return Response(statement.name, likelihood.name, self.outcome, parameters, asked)
+        reads = self._reads(builder.table)
+        return Response(statement.name, likelihood.name, self.outcome, parameters, asked, reads)
+
+    def _reads(self, table: Table) -> tuple[Name, ...]:
+        """Trials of successes plus failures name the response, but a draw keeps their sum."""
+        in_terms = [name for each in self.terms.values() for name, _ in each.required(table)]
+        added = (x for each in self.additions for x in each.required(table))
+        own = self.outcome.columns(table)
+        return (*in_terms, *(x for x, need in added if need != Need.OUTCOME and x.name not in own))
 
     def _modelled(self, builder: Builder, predictors: Mapping[str, Ref]) -> dict[str, Expression]:
         """The distribution's arguments that come from predictors."""

@@ -74,6 +74,10 @@ class Addition:
         """By what factor the recorded responses may understate the true ones' spread."""
         return 1.0
 
+    def companions(self, outcome: Node, table: Table) -> set[str]:
+        """The columns that record part of the response, which `beside` may change."""
+        return set()
+
     def beside(self, outcome: Node, y: np.ndarray, table: Table) -> dict[str, Any]:
         """The columns that must change for simulated responses to mean what they say."""
         return {}
@@ -125,9 +129,13 @@ class Trials(Addition):
         self._refuse(table, y > n, y, f"Successes cannot outnumber the trials `{self.x.node}`")
         return possible[0], n
 
+    def companions(self, outcome: Node, table: Table) -> set[str]:
+        names = set(columns_of(self.x.node, table))
+        return {name.name for name in names} if names & set(columns_of(outcome, table)) else set()
+
     def beside(self, outcome: Node, y: np.ndarray, table: Table) -> dict[str, Any]:
         """Where the trials are successes plus failures, the failures are what is left."""
-        if not set(columns_of(outcome, table)) & set(columns_of(self.x.node, table)):
+        if not self.companions(outcome, table):
             return {}
         match [each for each in operands(self.x.node, "+") if each != outcome]:
             case [Name(failures)]:
@@ -232,6 +240,9 @@ class Censoring(Addition):
     def hidden_spread(self, table: Table) -> float:
         """A normal variable, censored but for a share p, keeps about p of its sd, or more."""
         return 1 / max(np.isin(censoring_codes(self.code, table), (EXACT, INTERVAL)).mean(), 0.1)
+
+    def companions(self, outcome: Node, table: Table) -> set[str]:
+        return {name.name for name in columns_of(self.code, table)}
 
     def beside(self, outcome: Node, y: np.ndarray, table: Table) -> dict[str, Any]:
         """Simulated responses are exact, so every row takes the code of an uncensored one."""

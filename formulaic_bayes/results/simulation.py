@@ -15,6 +15,7 @@ from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
 
@@ -43,26 +44,22 @@ def table_and_unknowns(
         emitted = replace(emitted, data={**emitted.data, **world.data})
     elif schedule is not None:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
-    outcomes, used = evaluate.simulate(graph, emitted, _given(graph, values), nodes, seed)
-    truth = {
-        each.label: float(used[each.node].flat[each.index])
-        for each in graph.population_labels.entries
-    }
-    if undrawn := [label for label, value in truth.items() if np.isnan(value)]:
-        cause = (
-            f"The priors of {listing(undrawn)} are flat or nearly empty, so cannot be drawn from."
-        )
-        raise UsageError(cause, remedy="Give these values, or proper priors.")
-    table = bound.table
-    for response in bound.responses:
-        drawn = outcomes[response.node]
-        if not np.isfinite(drawn[world.posed] if world else drawn).all():
-            cause = f"These parameters give values of `{response.name}` that are not finite."
-            raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
-        if world:
-            table = world.after(drawn)
-        else:
-            table = table.with_columns(response.outcome.as_column(drawn, table))
+    table, given = bound.table, _given(graph, values)
+    # One seed gives every round the same unknowns, and the same noise for linked residuals.
+    for responses in rounds(model):
+        if table is not bound.table:
+            emitted = replace(emitted, data=emitted.data_for(graph, predictors_in(model, table)))
+        outcomes, used = evaluate.simulate(graph, emitted, given, nodes, seed)
+        truth = _population_values(graph, used)
+        for response in responses:
+            drawn = outcomes[response.node]
+            if not np.isfinite(drawn[world.posed] if world else drawn).all():
+                cause = f"These parameters give values of `{response.name}` that are not finite."
+                raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
+            if world:
+                table = world.after(drawn)
+            else:
+                table = table.with_columns(response.outcome.as_column(drawn, table))
     if bound.measurement and bound.measurement.long:
         table = bound.measurement.long.narrowed(table, bound.whole_table)
     table.frame.attrs = {"parameters": truth}
@@ -73,6 +70,16 @@ def table_and_unknowns(
             if each.node in pooled
         }
     return table.frame, used
+
+
+def _population_values(graph: Graph, used: Mapping[str, np.ndarray]) -> dict[str, float]:
+    values = {x.label: float(used[x.node].flat[x.index]) for x in graph.population_labels.entries}
+    if undrawn := [label for label, value in values.items() if np.isnan(value)]:
+        cause = (
+            f"The priors of {listing(undrawn)} are flat or nearly empty, so cannot be drawn from."
+        )
+        raise UsageError(cause, remedy="Give these values, or proper priors.")
+    return values
 
 
 def prior(model: Model, count: int, seed: int) -> Posterior:

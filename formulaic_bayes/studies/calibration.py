@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError, collecting_warnings
-from formulaic_bayes.model import Model
+from formulaic_bayes.model import Model, refuse_options
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.simulation import table_and_unknowns
@@ -26,7 +26,6 @@ from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.ranks import DRAWS, Calibration
 from formulaic_bayes.studies.replicating import (
-    check_simulable,
     fit_options,
     recorded,
     rehearse,
@@ -63,9 +62,8 @@ def calibrate(
     if not (isinstance(level, float) and 0 < level < 1):
         raise UsageError(f"`level` cannot be {level!r}.", remedy="Give a share, such as 0.01.")
     building, sampling = fit_options(options)
-    for name in building:
-        raise UsageError(f"`{name}` is the model's own option.", remedy="Give it to `fb.Model`.")
-    check_simulable(model)
+    refuse_options(building)
+    _refuse_weights(model)
     work = _Calibrating(model, schedule, sampling)
     rehearse(work.simulate)
     seed, records = run(
@@ -79,6 +77,15 @@ def calibrate(
         progress=progress,
     )
     return Calibration(records, seed, level)
+
+
+def _refuse_weights(model: Model) -> None:
+    """The ranks would not be uniform, however right the posterior."""
+    for response in model.bound.responses:
+        if not np.isin(response.outcome.weights(model.bound.table), (0, 1)).all():
+            cause = f"`{response.name}` has weights, but each row is simulated only once."
+            remedy = "Remove `weights()`, and repeat each row as often as it counts."
+            raise UsageError(cause, response.outcome.node.span, remedy)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.model import Model
 from formulaic_bayes.several import one_or_several
-from formulaic_bayes.studies.replicating import check_simulable
 
 type Setting = Mapping[str, Any]
 
@@ -78,7 +77,6 @@ class Generator:
         labelled = {name: value for name, value in setting.items() if name not in taken}
         truth = dict(truth)
         if isinstance(made, Model):
-            check_simulable(made)
             table = made.simulate(truth | labelled, schedule=schedule, seed=seed ^ len(parts))
             return Simulated(table, _attached(table), made)
         self._check_table(made, labelled, schedule)

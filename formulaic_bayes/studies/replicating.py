@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.backend.draws import Settings
-from formulaic_bayes.components.builder import Need
 from formulaic_bayes.errors import Error, UsageError, collecting_warnings, counted
-from formulaic_bayes.model import Model, split_options
+from formulaic_bayes.model import split_options
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.journal import Record, Task
 
@@ -80,22 +79,6 @@ def fit_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
         raise UsageError(f"`{unusable.pop()}` is for a single fit.", remedy=remedy)
     Settings(0, **{k: v for k, v in sampling.items() if k in Settings.__dataclass_fields__})
     return building, sampling
-
-
-def check_simulable(model: Model) -> None:
-    """Responses are drawn side by side, so none can be another's predictor."""
-    bound = model.bound
-    if bound.learning:
-        return
-    scored = {name for name, need in bound.required if need is Need.OUTCOME}
-    for name, need in bound.required:
-        is_response = any(name in each.outcome.node.walk() for each in bound.responses)
-        if need is not Need.OUTCOME and name in scored and is_response:
-            raise UsageError(
-                f"`{name}` is both a response and a predictor, so one model cannot simulate both.",
-                name.span,
-                "Give `fb.study` a function that simulates them in turn.",
-            )
 
 
 def tally(fits: pd.DataFrame) -> list[str]:

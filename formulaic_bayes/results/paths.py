@@ -1,0 +1,67 @@
+"""Responses that predict one another: the order in which to draw them, and their new data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulaic_bayes.binding.responses import Response
+from formulaic_bayes.components.builder import Need
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError, UsageError
+from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.syntax.nodes import Name, Relation
+
+if TYPE_CHECKING:
+    from formulaic_bayes.model import Model
+
+
+def rounds(model: Model) -> Iterator[list[Response]]:
+    """The responses in batches, each of which depends only on earlier ones."""
+    responses, table = model.bound.responses, model.bound.table
+    if model.bound.learning:
+        yield list(responses)
+        return
+    owners = {x: each.name for each in responses for x in each.outcome.columns(table)}
+    order = TopologicalSorter(
+        {each.name: [owners[x] for x in _reads(model, each) if x in owners] for each in responses}
+    )
+    try:
+        order.prepare()
+    except CycleError as circle:
+        chain = " → ".join(f"`{name}`" for name in circle.args[1])
+        cause = f"Responses predict one another in a circle ({chain}), so none can be drawn first."
+        raise UsageError(cause, remedy="Remove one of those terms, or write `a ~~ b`.") from None
+    while ready := order.get_ready():
+        yield [each for each in responses if each.name in ready]
+        order.done(*ready)
+
+
+def _reads(model: Model, response: Response) -> list[str]:
+    """Its own predictors, and those of the traits that it depends on."""
+    names = list(response.reads)
+    if model.bound.measurement:
+        traits = {x.owner for x in model.graph.beneath([model.graph[response.node]]).of_kind(Trait)}
+        for each in model.program.of_kind(Relation):
+            if each.operator == "~" and isinstance(each.left, Name) and each.left.name in traits:
+                names += [node for node in each.right.walk() if isinstance(node, Name)]
+    return [name.name for name in names]
+
+
+def predictors_in(model: Model, table: Table) -> dict[str, np.ndarray]:
+    """The graph's data for the fitted rows, once some of their responses have been drawn anew."""
+    try:
+        arrays = model.bound.encode(table, set(Need) - {Need.OUTCOME})
+    except DataError as error:
+        cause = f"A simulated response cannot serve as a predictor. {error.cause}"
+        remedy = "Choose a family or values that keep it within what the term accepts."
+        raise UsageError(cause, error.span, remedy) from None
+    for block in model.graph.of_kind(Latent):
+        if not np.array_equal(arrays[block.fitted.name], block.fitted.value):
+            cause = f"A simulated response gives `{block.name}` levels that the table lacks."
+            raise UsageError(cause, remedy="Simulate the responses in turn, with a model for each.")
+    return arrays

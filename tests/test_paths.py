@@ -1,0 +1,53 @@
+"""Simulating responses that predict one another, against the moments that their paths imply."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import formulaic_bayes as fb
+
+ROWS = 20_000
+
+
+@pytest.fixture(scope="module")
+def blank():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(ROWS, 4)), columns=list("xmyw"))
+    return frame.assign(n=rng.poisson(3, ROWS) + 1, hits=rng.integers(2, size=ROWS))
+
+
+def test_a_chain_with_linked_residuals_has_its_implied_covariance(blank):
+    model = fb.Model("w ~ 0 + y; y ~ 0 + m; m ~ 0 + x; y ~~ m", blank)
+    values = {"m.x": 1, "y.m": 2, "w.y": -0.5, "*.sigma": 1, "residual.cor": 0.6}
+    drawn = model.simulate(values, seed=1)
+    residuals = [drawn.m - drawn.x, drawn.y - 2 * drawn.m, drawn.w + 0.5 * drawn.y, drawn.x]
+    expected = np.eye(4)
+    expected[0, 1] = expected[1, 0] = 0.6
+    np.testing.assert_allclose(np.cov(residuals), expected, atol=0.04)
+
+
+def test_simulated_trials_bound_simulated_successes(blank):
+    model = fb.Model("hits | trials(n) ~ binomial(); n ~ poisson()", blank)
+    drawn = model.simulate({"hits.Intercept": 0, "n.Intercept": np.log(6)}, seed=1)
+    assert (drawn.hits <= drawn.n).all()
+    # Thinning a Poisson count leaves one, whose variance is its mean.
+    assert [drawn.hits.mean(), drawn.hits.var()] == pytest.approx([3, 3], abs=0.12)
+
+
+def test_a_response_reaches_items_through_their_trait(blank):
+    data = blank[:2000].assign(
+        w=lambda d: d.x + d.w, y=lambda d: d.x + d.y, m=lambda d: d.m + d.x / 2
+    )
+    model = fb.Model("t =~ continuous(x, y, w); t ~ m; m ~ 1", data)
+    values = {"*.slope": 1, "*.difficulty": 0, "*.sigma": 1, "t.m": 2, "Intercept": 0, "sigma": 1}
+    drawn = model.simulate(values, seed=1)
+    assert np.cov(drawn.m, drawn.y)[0, 1] == pytest.approx(2, abs=0.25)
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [("y ~ x; x ~ y", "in a circle"), ("y ~ log(z); z ~ 0", "cannot serve as a predictor")],
+)
+def test_what_cannot_be_drawn_is_refused(table, formula, words):
+    with pytest.raises(fb.UsageError, match=words):
+        fb.Model(formula, table).simulate(seed=1)
