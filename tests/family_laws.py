@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.backend.draws import Draws, Settings
+from formulaic_bayes.backend.draws import Attempt, Draws, Settings
 from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.families.two_part import TwoPart
@@ -120,7 +120,7 @@ def pinned(model, values):
     draws = {
         name: np.tile(np.asarray(x, float), (1, 4, *[1] * np.ndim(x))) for name, x in values.items()
     }
-    return fb.Fit(model, Draws(draws, {}, Settings(1, 1, 4, 100, None), ()))
+    return fb.Fit(model, Draws(draws, {}, Settings(1, 1, 4, 100, None), (Attempt(0.8, 1, 0, 4),)))
 
 
 def one_draw(answers):

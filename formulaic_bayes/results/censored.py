@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from formulaic_bayes.binding.outcome import Outcome
@@ -13,8 +15,19 @@ _MOST_ROUNDS = 2000
 _SETTLED = 1e-7
 
 
-def cumulative_shares(outcome: Outcome, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
-    """Values, and the estimated share at or below each; None if no row is censored.
+class Shares(NamedTuple):
+    """Values, and the estimated share at or below each.
+
+    With `gaps`, some rows are intervals, so the data do not say how the share rises between values.
+    """
+
+    values: np.ndarray
+    shares: np.ndarray
+    gaps: bool
+
+
+def cumulative_shares(outcome: Outcome, table: Table) -> Shares | None:
+    """None if no row is censored.
 
     This is Turnbull's estimate, which for right-censoring alone is Kaplan and Meier's: each row's
     weight is spread over its range in proportion to the estimate so far, until that settles.
@@ -36,4 +49,5 @@ def cumulative_shares(outcome: Outcome, table: Table) -> tuple[np.ndarray, np.nd
         mass = mass * np.cumsum(opened - closed)[:-1]
         if np.abs(np.cumsum(mass) - below[1:]).max() < _SETTLED:
             break
-    return values[np.isfinite(values)], np.cumsum(mass)[np.isfinite(values)]
+    finite = np.isfinite(values)
+    return Shares(values[finite], np.cumsum(mass)[finite], bool((code == INTERVAL).any()))

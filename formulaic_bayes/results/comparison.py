@@ -12,7 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.outcome import Outcome
+from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.arithmetic import columns_of, numbers
+from formulaic_bayes.data.levels import NUMBER
+from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.results import criteria
 from formulaic_bayes.results.estimates import Estimates
@@ -75,6 +79,9 @@ def average(fits: Fits, weights: Any = None, *, seed: int = 0) -> Average:
     if len(outcomes) > 1:
         remedy = "Let the family do the transforming: write `y ~ lognormal()` for `log(y) ~`."
         raise UsageError("These fits predict on different scales.", remedy=remedy)
+    if len({tuple(map(bool, _categories(fit.model.bound))) for fit in named.values()}) > 1:
+        cause = "Some of these fits predict each category's probability, and others a mean."
+        raise UsageError(cause, remedy="Use `fb.compare`, or average those of one kind.")
     if weights is None:
         weights = compare(named)["weight"]
     if isinstance(weights, Mapping | pd.Series):
@@ -99,14 +106,17 @@ class Average:
         families = {_families(fit.model.bound) for fit in self.fits.values()}
         if len(families) > 1:
             cause = (
-                "These fits differ in family or link, so a label means different things in them."
+                "These fits differ in family, link or categories, so a label's meaning differs too."
             )
             raise UsageError(cause, remedy="Average their predictions or effects instead.")
         return self._mix([fit.draws(label) for fit in self.fits.values()])
 
-    def predict(self, *arguments: Any, **options: Any) -> xr.DataArray:
+    def predict(self, data: Any = None, kind: str = "mean", **options: Any) -> xr.DataArray:
         """As `Fit.predict`."""
-        return self._mix([fit.predict(*arguments, **options) for fit in self.fits.values()])
+        if kind == "response" and len({_categories(x.model.bound) for x in self.fits.values()}) > 1:
+            cause = "These fits number the categories differently."
+            raise UsageError(cause, remedy="Predict their probabilities, or give them one order.")
+        return self._mix([fit.predict(data, kind, **options) for fit in self.fits.values()])
 
     def effect(self, column: str, *, prob: float = 0.95, **options: Any) -> Estimates:
         """As `Fit.effect`."""
@@ -137,7 +147,21 @@ class Average:
 
 def _families(bound: Bound) -> tuple[str, ...]:
     families = (response.outcome.family for response in bound.responses)
-    return tuple(f"{each} {link.name}" for each in families for link in each.parts.values())
+    return tuple(
+        f"{each} {each.link.name} {each.levels}"
+        if isinstance(each, Categories)
+        else f"{each} {[link.name for link in each.parts.values()]}"
+        for each in families
+    )
+
+
+def _categories(bound: Bound) -> tuple[frozenset[tuple[str, float]], ...]:
+    """For each response, any categories that it has, with the numbers that stand for them."""
+    families = (response.outcome.family for response in bound.responses)
+    return tuple(
+        frozenset(zip(x.levels, x.scores, strict=True) if isinstance(x, Categories) else ())
+        for x in families
+    )
 
 
 def _comparable(fits: Fits) -> dict[Hashable, Fit]:
@@ -170,7 +194,7 @@ def _scored(bound: Bound) -> list[np.ndarray]:
     found, table = [], bound.table
     outcomes = (response.outcome for response in bound.responses)
     for outcome in sorted(outcomes, key=lambda x: sorted(map(str, columns_of(x.node, table)))):
-        y, columns = outcome(table), set(columns_of(outcome.node, table))
+        y, columns = _events(outcome, table), set(columns_of(outcome.node, table))
         is_mass = outcome.family.point_masses(y)
         # The likelihood of log(y), say, is reported for y.
         transforms_a_column = len(columns) == 1 and not is_mass.all()
@@ -181,6 +205,14 @@ def _scored(bound: Bound) -> list[np.ndarray]:
             np.where(is_mass, y, numbers(columns.pop(), table)) if transforms_a_column else y,
         ]
     return found
+
+
+def _events(outcome: Outcome, table: Table) -> np.ndarray:
+    """The responses, with named categories numbered alike whatever a family's order for them."""
+    family = outcome.family
+    if not isinstance(family, Categories) or all(map(NUMBER.fullmatch, family.levels)):
+        return outcome(table)
+    return np.unique(np.array(family.levels)[outcome.values(table)], return_inverse=True)[1]
 
 
 def _stacking(pointwise: np.ndarray) -> np.ndarray:

@@ -189,9 +189,12 @@ class Conditions:
             reference = factor.levels[0] if isinstance(factor, Factor) else label(values[0])
             return Predictor(name.name, True, values, values, values[coded.labels.index(reference)])
         x = numbers(name, bound.table)
-        few = np.unique(np.clip(x.mean() + x.std(ddof=1) * np.arange(-1, 2), x.min(), x.max()))
+        weights = self.query.response.outcome.weights(bound.table)
+        mean = np.average(x, weights=weights)
+        sd = np.sqrt(np.average((x - mean) ** 2, weights=weights) * len(x) / (len(x) - 1))
+        few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
         # A column on the left, such as a number of trials, may need a value that occurs.
         is_addition = any(name in each.left.walk() for each in self._relations)
-        rest = np.quantile(x, 0.5, method="lower") if is_addition else x.mean()
+        rest = np.quantile(x, 0.5, method="lower") if is_addition else mean
         values = np.linspace(x.min(), x.max(), _POINTS).tolist()
         return Predictor(name.name, False, values, few.tolist(), float(rest))

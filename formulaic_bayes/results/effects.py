@@ -57,6 +57,11 @@ def effect(
     nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
     uses = [node for node in nodes if name in node.walk()]
     strata = _strata(table, by)
+    weights = queries[0].response.outcome.weights(table) if data is None else np.ones(len(table))
+    counts = weights * (strata.codes == np.arange(len(strata.labels))[:, None])
+    for at_fault in np.flatnonzero(~counts.any(axis=1)):
+        cause = f"Every row of the stratum `{strata.labels[at_fault]}` has a weight of zero."
+        raise UsageError(cause, remedy="Give `data=` the rows to average over.")
     labels, draws, notes = [], [], []
     for query, chosen in product(queries, product(*map(np.atleast_1d, at.values()))):
         settings = dict(zip(at, chosen, strict=True))
@@ -66,7 +71,7 @@ def effect(
             bound, bound.grids if Need.GROUPS in query.needs else (), moved, members
         )
         notes += attendance.notes()
-        average = _Average(posterior, query, table, strata, settings, moved, attendance, change.per)
+        average = _Average(posterior, query, table, counts, settings, moved, attendance, change.per)
         baseline = average(column, change.low)
         prefix = "" if query.kind == "mean" else f"{query.kind}."
         fixed = [f"{each}={label(value)}" for each, value in settings.items()]
@@ -126,12 +131,13 @@ class _Average:
     """Each stratum's mean answer by draw, with `settings` and one more column set.
 
     A row keeps its groups, unless one of the `moved` columns is the grouping itself.
+    `counts` is strata by rows: how often each row counts in each.
     """
 
     posterior: Posterior
     query: Query
     table: Table
-    strata: Coded
+    counts: np.ndarray
     settings: Mapping[str, Any]
     moved: list[Name]
     attendance: Attendance
@@ -146,7 +152,7 @@ class _Average:
             ):
                 members[grid.layout.name] = grid.layout(self.table.take(origin))
         table = replace(self.table.with_columns(settings).take(origin), members=members)
-        belongs = self.strata.codes[origin] == np.arange(len(self.strata.labels))[:, None]
+        belongs = self.counts[:, origin]
         shares = belongs / belongs.sum(axis=1, keepdims=True)
         shares = shares if self.per is None else shares / self.per[origin]
         blocks = query.blocks(table, self.posterior.pooled())

@@ -13,7 +13,7 @@ from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.results.censored import cumulative_shares
+from formulaic_bayes.results.censored import Shares, cumulative_shares
 from formulaic_bayes.results.predictions import Query, response_named
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Replicates:
     observed: np.ndarray
     values: np.ndarray
     expected: np.ndarray | None
-    uncensored: tuple[np.ndarray, np.ndarray] | None
+    uncensored: Shares | None
     notes: tuple[str, ...]
 
     @classmethod
@@ -74,7 +74,11 @@ class Replicates:
                 expected = np.concatenate([block.mean(axis=0) for _, block in blocks])
                 expected = expected if np.ptp(expected) > 1e-9 else None
         if uncensored := cumulative_shares(response.outcome, table):
-            notes.append("The observed curve allows for censoring, as Kaplan and Meier's does.")
+            notes.append(
+                "The observed shares allow for censoring, and are known only at the dots."
+                if uncensored.gaps
+                else "The observed curve allows for censoring, as Kaplan and Meier's does."
+            )
         if lost := (~np.isfinite(values)).any(axis=1).sum():
             notes.append(f"{lost} of {len(values)} replicates hold values too large to compute.")
         return cls(

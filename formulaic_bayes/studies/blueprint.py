@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, Never, NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
 from formulaic_bayes.binding.outcome import Outcome
+from formulaic_bayes.components.additions import Addition, read_additions
+from formulaic_bayes.components.builder import Need
 from formulaic_bayes.components.families.base import FAMILIES, Family, read_family
+from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.rules.family import Rules
 from formulaic_bayes.data.arithmetic import Expression, columns_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.model import Model
+from formulaic_bayes.model import Model, refuse_options
 from formulaic_bayes.syntax.nodes import Call, Node, Program, Relation, Rule, operands
 from formulaic_bayes.syntax.parser import parse
 
@@ -34,10 +37,12 @@ class Blueprint(Model):
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
         plan: bool = True,
+        **unknown: Never,
     ) -> None:
+        refuse_options(unknown)
         table = Table.read(design, tables, functions)
-        for node, family in _responses(parse(formula)):
-            table = table.with_columns(_stand_in(node, family, table))
+        for seed, (left, family) in enumerate(_responses(parse(formula))):
+            table = table.with_columns(_stand_in(left, family, table, seed))
         super().__init__(formula, table, plan=plan)
 
     def fit(self, **options: Any) -> NoReturn:
@@ -57,23 +62,45 @@ def _responses(program: Program) -> Iterator[tuple[Node, Family]]:
         calls = [each for each in operands(relation.right, "+", "-") if isinstance(each, Call)]
         if relation.operator != "~" or relation.left in traits:
             continue
-        outcome = operands(relation.left, "|")[0]
         if families := [each for each in calls if each.name in FAMILIES]:
-            yield outcome, read_family(families[0])
+            yield relation.left, read_family(families[0])
         elif relation is relations[0] and not any(each.name in rules for each in calls):
-            yield outcome, FAMILIES["gaussian"]()
+            yield relation.left, FAMILIES["gaussian"]()
 
 
-def _stand_in(node: Node, family: Family, table: Table) -> dict[str, Any]:
+def _stand_in(left: Node, family: Family, table: Table, seed: int) -> dict[str, Any]:
     """A column that the family accepts, in place of one that is absent or empty."""
+    node, *after = operands(left, "|")
     name, rows = next(columns_of(node, table), None), len(table)
     if name is None or (name.name in table and table.column(name).notna().any()):
         return {}
     kind = table.column(name).dtype if name.name in table else None
+    # Shuffled, so that no group's responses are all alike, and no response repeats another.
+    order = np.random.default_rng(seed).permutation(rows)
+    if isinstance(family, Categories) and family.levels:
+        kind = pd.CategoricalDtype(list(family.levels), ordered=True)
     if isinstance(kind, pd.CategoricalDtype) and len(kind.categories):
-        codes = np.arange(rows) % len(kind.categories)
-        return {name.name: pd.Categorical.from_codes(codes, dtype=kind)}
-    return Outcome(node, family, Expression(node)).as_column(_standard(family, rows), table)
+        return {name.name: pd.Categorical.from_codes(order % len(kind.categories), dtype=kind)}
+    if isinstance(family, Categories):
+        remedy = f"Give the design an empty column: `pd.Categorical([None] * {rows}, categories)`."
+        raise UsageError(f"The categories of `{name}` are unknown.", name.span, remedy)
+    listed = tuple(each for part in after for each in operands(part, "+"))
+    y = _standard(family, rows)[order]
+    if listed:
+        y = _confined(y, family, read_additions(listed, family, node), table)
+    return Outcome(node, family, Expression(node)).as_column(y, table)
+
+
+def _confined(y: np.ndarray, family: Family, additions: list[Addition], table: Table) -> np.ndarray:
+    """Values that trials or truncation rule out are moved inside each row's range."""
+    possible = family.support.bounds
+    for addition in (each for each in additions if each.need is Need.NOISE):
+        possible = addition.check(np.full(len(y), np.nan), possible, table)
+    lower, upper = possible
+    if family.support.discrete:
+        return np.minimum(np.where(y.min() < lower, np.ceil(lower) + y - y.min(), y), upper)
+    step = np.minimum(upper - lower, 2) * expit(y)
+    return np.where(y < lower, lower + step, np.where(y > upper, upper - step, y))
 
 
 def _standard(family: Family, rows: int) -> np.ndarray:
@@ -87,5 +114,4 @@ def _standard(family: Family, rows: int) -> np.ndarray:
     z = ndtri((np.arange(count) + 0.5) / count)
     z = z / (z.std() or 1)
     y = next((y for y in (z, np.exp(z)) if family.support.holds(y).all()), expit(z))
-    # Shuffled, so that no group's responses are all alike.
-    return np.random.default_rng(0).permutation(np.pad(y, (0, rows - count)))
+    return np.pad(y, (0, rows - count))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -169,21 +169,30 @@ def _cumulative(axes: Axes, replicates: Replicates) -> None:
         return _steps(np.sort(values), np.arange(1, len(values) + 1) / len(values))
 
     _scale(axes, replicates, low, high)
-    own = _steps(*replicates.uncensored) if replicates.uncensored else curve(observed)
-    _overlay(axes, own, [*map(curve, curves)])
+    known, others = replicates.uncensored, [*map(curve, curves)]
+    if known and known.gaps:
+        # Steps would put every interval's share at its upper end, and so fake a lag.
+        dots = np.column_stack([known.values, known.shares])[_thinned(len(known.values))]
+        _overlay(axes, dots, others, linestyle="none", marker="o", markersize=4, clip_on=False)
+    else:
+        _overlay(axes, _steps(known.values, known.shares) if known else curve(observed), others)
     axes.set(ylabel="cumulative share", ylim=(-0.02, 1.02))
     _name_amounts(axes, replicates)
 
 
+def _thinned(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, _CURVE_POINTS).round().astype(int))
+
+
 def _steps(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
+    kept = _thinned(len(x))
     return np.column_stack([np.repeat(x[kept], 2), np.repeat(np.append(0, shares[kept]), 2)[1:-1]])
 
 
-def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray]) -> None:
+def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray], **style: Any) -> None:
     lines = LineCollection(replicated, color=MODEL, alpha=0.25, linewidth=0.8, rasterized=True)
     axes.add_collection(lines)
-    axes.plot(*observed.T, color=ink(), linewidth=2)
+    axes.plot(*observed.T, color=ink(), linewidth=2, **style)
 
 
 def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
@@ -209,7 +218,10 @@ def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
 
 def _amounts(replicates: Replicates) -> tuple[np.ndarray, list[np.ndarray]]:
     """The observed values and some replicates, less a two-part family's zeros."""
-    rows = [replicates.observed, *replicates.values[:: -(-len(replicates.values) // _CURVES)]]
+    seen = replicates.observed
+    if replicates.uncensored:
+        seen = np.append(seen, replicates.uncensored.values[-1])  # It may be an interval's end.
+    rows = [seen, *replicates.values[:: -(-len(replicates.values) // _CURVES)]]
     observed, *curves = (each[each != 0] if _is_two_part(replicates) else each for each in rows)
     return observed, [each for each in curves if len(each)]
 
