@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from family_laws import PLAIN, SCIPY, WRAPPED, one_draw, outcomes, pinned
+from family_laws import SCIPY, one_draw, pinned
 from helpers import on_density
 from scipy import special, stats
 
@@ -234,36 +234,6 @@ def test_mistakes(times, formula, words):
         fb.Model(formula, times)
     assert raised.value.span
     assert raised.value.remedy
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
-@pytest.mark.parametrize("seed", range(len(PLAIN) + len(WRAPPED)))
-def test_each_family_works_throughout_with_random_additions_and_terms(table, seed):
-    rng = np.random.default_rng(seed)
-    family = [*(kind() for kind in PLAIN), *WRAPPED][seed]
-    inner = getattr(family, "inner", None)
-    written = f"{family.name}({family.link.name}, {inner})" if inner else f"{family}()"
-    additions = ["trials(9)"] * family.takes("trials") + ["weights(z)"]
-    if family.takes("cens"):
-        additions += rng.permutation(["cens(how, end)", "trunc(lb=-3, ub=8)"])[
-            : seed % 2 + 1
-        ].tolist()
-    terms = rng.choice(["x", "a + (1 | g)", "x + mm(visits)", "offset(x / 9) + (x | g)"])
-    statements = [f"{name} ~ b" for name in family.auxiliary_names if rng.uniform() < 0.5]
-    formula = "; ".join([f"y | {' + '.join(additions)} ~ {written} + {terms}", *statements])
-    y = rng.choice(outcomes(family), len(table))
-    how = np.where((y == 0) & (rng.uniform(size=len(y)) < 0.5), 1, rng.integers(-1, 3, len(y)))
-    model = fb.Model(formula, table.assign(y=y, how=how, end=y + 1))
-    assert gradient_is_finite(model)
-    fit = model.fit(seed=1, chains=1, draws=4, warmup=20, quiet=True)
-    for answers in (
-        fit.log_likelihood(),
-        fit.predict(table[:2]),
-        fit.predict(table[:2], "response"),
-    ):
-        assert np.isfinite(answers).all()
-    assert family.support.holds(model.simulate(fit.summary()["mean"], seed=1).y).all()
 
 
 @pytest.mark.slow

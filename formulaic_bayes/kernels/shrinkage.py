@@ -32,4 +32,4 @@ def horseshoe(overall: Array, local: Array, slab_variance: Array, units: Array) 
 
 def rejoined(rest: Array, weights: Array, at: Array, centre: Array) -> Array:
     """Coefficients from those `at` some places, and the rest with their intercept at `centre`."""
-    return rest.at[at].set(weights).at[0].add(-jnp.sum(centre * weights))
+    return jnp.asarray(rest).at[at].set(weights).at[0].add(-jnp.sum(centre * weights))
