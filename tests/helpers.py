@@ -37,6 +37,5 @@ def unsampled(model, draws=4):
 
     values, slope = on_density(model.emitted, work)
     values = {name: each[None] for name, each in values.items()}
-    return fb.Fit(
-        model, Draws(values, {}, Settings(1, 1, draws, 100), (Attempt(0.8, 1, 0, draws),))
-    ), slope
+    sampled = Draws(values, {}, Settings(1, 1, draws, 100), (Attempt(0.8, 1, 0, draws),))
+    return fb.Fit(model, sampled), slope

@@ -10,6 +10,8 @@ from scipy import stats
 import formulaic_bayes as fb
 from formulaic_bayes.backend.compiling import tracing
 
+SLOW = pytest.mark.slow
+
 
 def sparse(rows, columns, effects):
     rng = np.random.default_rng(0)
@@ -45,6 +47,34 @@ def test_whitening_many_coefficients_one_by_one_leaves_the_posterior_unchanged()
     formula = "y ~ x1..x70; prior coef ~ horseshoe"
     data = sparse(30, 70, [1])
     test_planner.test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, data)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "count ~ cumulative() + x + z",
+        pytest.param("count ~ adjacent() + s(x, k=4) + (1 | g); threshold ~ z", marks=SLOW),
+        pytest.param("a ~ categorical() + x + gp(z, k=10)", marks=SLOW),
+    ],
+)
+def test_whitening_leaves_the_posterior_of_categories_unchanged(formula, table):
+    """Thresholds are measured from the slopes' mean, so they depend on the weights."""
+    formula += "; prior coef ~ horseshoe"
+    test_planner.test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table)
+
+
+@pytest.mark.slow
+def test_an_ordinal_responses_thresholds_are_recovered_beside_shrunken_and_smooth_terms():
+    rng, data = np.random.default_rng(1), sparse(400, 8, [1.5, -1])
+    z, dose = rng.uniform(-3, 3, 400), rng.integers(4, size=400)
+    mu = 1.5 * data.x1 - data.x2 + 0.6 * dose + np.cos(z) - np.cos(z).mean()
+    data = data.assign(z=z, dose=dose, y=np.digitize(mu + rng.logistic(size=400), [1, 2.5, 4]))
+    formula = "y ~ cumulative() + x1..x8 + s(z, k=8) + mo(dose); prior x* ~ horseshoe"
+    fit = fb.fit(formula, data, seed=1, chains=2, cores=1, quiet=True)
+    summary = fit.summary(["threshold", "x1", "x2", "x3", "mo(dose)"], prob=0.998)
+    truth = pd.Series([1, 2.5, 4, 1.5, -1, 0, 0.6], summary.index)
+    assert truth.between(summary.lower, summary.upper).all()
+    assert fit.verdict.healthy
 
 
 @pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
