@@ -26,6 +26,7 @@ def test_a_chain_with_linked_residuals_has_its_implied_covariance(blank):
     np.testing.assert_allclose(np.cov(residuals), expected, atol=0.04)
 
 
+@pytest.mark.slow
 def test_simulated_trials_bound_simulated_successes(blank):
     model = fb.Model("hits | trials(n) ~ binomial(); n ~ poisson()", blank)
     drawn = model.simulate({"hits.Intercept": 0, "n.Intercept": np.log(6)}, seed=1)

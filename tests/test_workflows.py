@@ -9,6 +9,7 @@ from scipy import special
 
 import formulaic_bayes as fb
 from formulaic_bayes.cli import main
+from formulaic_bayes.results.pages.methods import methods
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 ORDINAL = 'grade ~ cumulative(levels=["lo", "mid", "hi"]) + x'
@@ -87,6 +88,12 @@ def test_fits_of_the_same_categories_compare_whatever_their_order(data):
         mixed.predict(kind="response")
     with pytest.raises(fb.UsageError, match="family, link or categories"):
         fb.average([logit, probit], [1, 1]).draws("x")
+
+
+def test_an_ordinal_models_link_is_printed_and_reported(data):
+    fit = pinned(fb.Model("rank ~ sequential(probit)", data), {"threshold": [-1, 0, 1]})
+    assert "rank ~ sequential(mu, threshold), with the probit link" in str(fit.model)
+    assert "the sequential family (probit link)" in methods(fit)
 
 
 def test_probabilities_are_not_averaged_with_means(data):

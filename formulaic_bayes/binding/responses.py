@@ -149,7 +149,7 @@ class ResponseBinder:
             statement.name,
             distribution,
             self.observed,
-            equation=f"{left} ~ {self.family}({', '.join(shown)})",
+            equation=f"{left} ~ {self.family.written(shown)}",
         )
         builder.notes += self.outcome.describe()
         asked = self.categories.asked.name if self.categories else None

@@ -148,9 +148,7 @@ class Average:
 def _families(bound: Bound) -> tuple[str, ...]:
     families = (response.outcome.family for response in bound.responses)
     return tuple(
-        f"{each} {each.link.name} {each.levels}"
-        if isinstance(each, Categories)
-        else f"{each} {[link.name for link in each.parts.values()]}"
+        f"{each} {each.describe_links()} {each.levels if isinstance(each, Categories) else ''}"
         for each in families
     )
 

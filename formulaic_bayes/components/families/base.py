@@ -143,6 +143,9 @@ class ResponseModel(ABC):
         """Names by which one statement reaches several parts."""
         return {}
 
+    def describe_links(self) -> list[str]:
+        return [f"{link.name} link for {part}" for part, link in self.parts.items()]
+
     def point_masses(self, y: np.ndarray) -> np.ndarray:
         """Where the likelihood is a probability, and not a density."""
         return np.full(len(y), self.support.discrete)
@@ -236,6 +239,10 @@ class Family(ResponseModel):
     def part_value(self, name: str, /, **parameters: Linked) -> Array:
         """What predictions report for a part or an auxiliary."""
         return parameters[name].value
+
+    def written(self, parameters: list[str]) -> str:
+        """The right side of the response's equation."""
+        return f"{self}({', '.join(parameters)})"
 
     def __str__(self) -> str:
         return self.name

@@ -59,6 +59,10 @@ class Categories(Family):
         """Kinds of prediction, each with the score whose probability it is; None is the mean."""
         return dict(zip(self.chances, self.scores, strict=True))
 
+    def describe_links(self) -> list[str]:
+        """The link leads to the categories' probabilities, so no part has it."""
+        return [f"{self.link.name} link"]
+
     @abstractmethod
     def describe(self) -> str:
         """The categories, for the printed model."""

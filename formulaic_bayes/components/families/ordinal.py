@@ -97,6 +97,9 @@ class Ordinal(Categories):
     def _on_link_scale(self, shares: np.ndarray) -> np.ndarray:
         return np.array([self.link.forward(each) for each in shares])
 
+    def written(self, parameters: list[str]) -> str:
+        return f"{super().written(parameters)}, with the {self.link.name} link"
+
     def describe(self) -> str:
         return " < ".join(self.levels)
 

@@ -43,8 +43,7 @@ def _model(model: Model) -> str:
         if bound.learning:
             described = f"the learning rule {family}, with the parameters {listing(family.parts)}"
         else:
-            links = (f"{link.name} link for {part}" for part, link in family.parts.items())
-            described = f"the {family} family ({listing(links, _MOST_LISTED)})"
+            described = f"the {family} family ({listing(family.describe_links(), _MOST_LISTED)})"
         sentences.append(f"The response {response.outcome.node} followed {described}.")
     if levels := {grid.layout.name: len(grid.labels) for grid in bound.grids}:
         sizes = (f"{name} ({counted(size, 'level')})" for name, size in levels.items())
