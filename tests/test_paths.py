@@ -52,3 +52,11 @@ def test_a_response_reaches_items_through_their_trait(blank):
 def test_what_cannot_be_drawn_is_refused(table, formula, words):
     with pytest.raises(fb.UsageError, match=words):
         fb.Model(formula, table).simulate(seed=1)
+
+
+@pytest.mark.slow
+def test_a_mediation_model_is_calibrated(blank):
+    """The density takes the mediator as given, so this holds only if it is drawn first."""
+    priors = "prior *.sigma ~ gamma(8, 8); prior coef ~ normal(0, 1)"
+    model = fb.Model(f"y ~ 0 + m; m ~ 0 + x; {priors}", blank[:30])
+    assert fb.calibrate(model, replications=60, seed=1, workers=1, chains=1, draws=400).passed

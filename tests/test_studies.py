@@ -203,7 +203,7 @@ def test_truth_may_be_a_pattern_or_follow_the_settings():
         ({"chain": 2}, "Did you mean `chains`"),
         ({"executor": 4}, "concurrent.futures"),
         ({"path": "."}, "cannot be kept"),
-        ({"generator": fb.Blueprint("m ~ treat; y ~ gaussian() + m", ARMS)}, "in turn"),
+        ({"generator": fb.Blueprint("m ~ y; y ~ gaussian() + m", ARMS)}, "in a circle"),
     ],
 )
 def test_mistakes_are_raised_before_any_fit(changes, message):

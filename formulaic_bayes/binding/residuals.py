@@ -12,7 +12,7 @@ from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Builder
 from formulaic_bayes.components.families.gaussian import Gaussian
 from formulaic_bayes.components.groups.covariance import Block, correlation_factor
-from formulaic_bayes.errors import FormulaError, listing, suggest
+from formulaic_bayes.errors import FormulaError, Span, listing, suggest
 from formulaic_bayes.graph.expressions import Call, call
 from formulaic_bayes.graph.labels import Plate
 from formulaic_bayes.graph.nodes import Likelihood
@@ -26,14 +26,14 @@ def correlate_residuals(
     by_name = {response.name: response for response in responses}
     likelihoods = {node.name: node for node in builder.nodes if isinstance(node, Likelihood)}
     linked: list[set[str]] = []
-    named: set[frozenset[str]] = set()
+    named: dict[frozenset[str], Span | None] = {}
     for statement in statements:
         left, right = (
             [_checked_name(node, by_name, likelihoods) for node in operands(side, "+")]
             for side in (statement.left, statement.right)
         )
         names = {*left, *right}
-        named |= set(map(frozenset, product(left, right)))
+        named |= dict.fromkeys(map(frozenset, product(left, right)), statement.span)
         if len(names) == 1:
             remedy = "Name two responses. Each one's own spread is its `sigma`."
             raise FormulaError("`~~` joins a response to itself here.", statement.span, remedy)
@@ -41,13 +41,11 @@ def correlate_residuals(
         linked = [*(each for each in linked if not each & names), joined]
     for names in linked:
         members = [response for response in responses if response.name in names]
-        _refuse_gaps(members, named, statements)
+        _refuse_gaps(members, named)
         _correlate(builder, members, [likelihoods[each.node] for each in members])
 
 
-def _refuse_gaps(
-    members: list[Response], named: set[frozenset[str]], statements: Sequence[Relation]
-) -> None:
+def _refuse_gaps(members: list[Response], named: dict[frozenset[str], Span | None]) -> None:
     """In lavaan a pair that is not named has no correlation, which one LKJ matrix cannot say."""
     for first, second in combinations(members, 2):
         if frozenset((first.name, second.name)) in named:
@@ -57,7 +55,7 @@ def _refuse_gaps(
         raise FormulaError(
             f"`{a}` and `{b}` are linked through other responses, and their own correlation "
             "cannot be held at zero.",
-            next(each.span for each in statements if a in each.walk()),
+            next(span for pair, span in named.items() if first.name in pair),
             f"Add `{a} ~~ {b}`, or correlate every pair with `{whole} ~~ {whole}`.",
         )
 
