@@ -136,6 +136,12 @@ def test_a_blueprints_stand_in_responses_suit_their_additions(formula, holds, da
     assert holds(fb.Blueprint(formula, data).bound.table.frame)
 
 
+def test_a_blueprint_drops_a_row_without_its_trials(data):
+    with pytest.warns(fb.DataWarning):
+        blueprint = fb.Blueprint("v | trials(n) ~ binomial()", data.assign(n=[None, *[3] * 59]))
+    assert len(blueprint.bound.table) == 59
+
+
 @pytest.mark.parametrize(
     ("attempt", "words"),
     [

@@ -87,14 +87,17 @@ def _stand_in(left: Node, family: Family, table: Table, seed: int) -> dict[str, 
     listed = tuple(each for part in after for each in operands(part, "+"))
     y = _standard(family, rows)[order]
     if listed:
-        y = _confined(y, family, read_additions(listed, family, node), table)
+        additions = [x for x in read_additions(listed, family, node) if x.need is Need.NOISE]
+        gaps = [table.column(x).isna() for each in additions for x, _ in each.required(table)]
+        used = np.flatnonzero(~np.any([np.zeros(rows, dtype=bool), *gaps], axis=0))
+        y[used] = _confined(y[used], family, additions, table.take(used)) if len(used) else 0
     return Outcome(node, family, Expression(node)).as_column(y, table)
 
 
 def _confined(y: np.ndarray, family: Family, additions: list[Addition], table: Table) -> np.ndarray:
     """Values that trials or truncation rule out are moved inside each row's range."""
     possible = family.support.bounds
-    for addition in (each for each in additions if each.need is Need.NOISE):
+    for addition in additions:
         possible = addition.check(np.full(len(y), np.nan), possible, table)
     lower, upper = possible
     if family.support.discrete:
