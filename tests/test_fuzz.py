@@ -7,7 +7,7 @@ import warnings
 
 import pandas as pd
 import pytest
-from programs import VALID, case, ordinary_tables
+from odd_programs import VALID, case, ordinary_tables
 
 import formulaic_bayes as fb
 

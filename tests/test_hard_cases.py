@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import flat, labels
 from invented import invented
-from programs import VALID, ordinary_tables
+from odd_programs import VALID, ordinary_tables
 from rule_tasks import call_of, log_likelihood_at, played
 from scipy import special, stats
 from test_item_likelihood import fit_at
