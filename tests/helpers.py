@@ -7,8 +7,8 @@ from numpyro.infer.util import log_density
 import formulaic_bayes as fb
 from formulaic_bayes.backend.compiling import tracing
 from formulaic_bayes.backend.density import Density
-from formulaic_bayes.graph.nodes import Latent, Parameter
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings
+from formulaic_bayes.graph.nodes import Latent, Parameter
 
 
 def labels(model):
@@ -47,6 +47,8 @@ def jacobian_discrepancies(model, plain):
         ]
 
     return on_density(model.emitted, discrepancies)
+
+
 def unsampled(model, draws=4):
     """A fit of draws near the sampler's start, with the potential and its gradient at each."""
 

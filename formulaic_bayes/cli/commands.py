@@ -85,11 +85,22 @@ def predict(options: Namespace) -> bool:
     kept = [source.column_named(name).set_axis(numbers) for name in options.keep]
     if is_new:
         source = replace(source, frame=source.frame.set_axis(numbers), title="the new table")
-        table = fitted.predict_summary(source, **asked)
+        table = _side_by_side(fitted.predict_summary(source, **asked))
     else:
-        table = fitted.predict_summary(tables=tables, **asked).set_axis(numbers[bound.rows])
+        table = _side_by_side(fitted.predict_summary(tables=tables, **asked))
+        table = table.set_axis(numbers[bound.rows])
     _write(pd.concat([*kept, table.reindex(numbers)], axis="columns"), fitted, options)
     return fitted.verdict.healthy
+
+
+def _side_by_side(table: Any) -> Any:
+    """Where a row has a line for each category, those become columns such as `P(low).mean`."""
+    import pandas as pd
+
+    if table.index.nlevels == 1 or table.index.names[-1] != "category":
+        return table
+    each = (table.xs(x, level=-1).add_prefix(f"P({x}).") for x in table.index.unique(-1))
+    return pd.concat(each, axis="columns")
 
 
 def compare(options: Namespace) -> bool:

@@ -141,9 +141,12 @@ def _whiten(graph: Graph, predictor: Predictor) -> Graph:
 
 
 def _is_latent(graph: Graph, expression: Expression) -> bool:
-    """Whether it reads any block of effects, however indirectly."""
+    """Whether it reads any block of effects or of weights, however indirectly."""
     parents = (graph[leaf.name] for leaf in leaves(expression) if isinstance(leaf, Ref))
-    return any(isinstance(node, Latent) or _is_latent(graph, node.definition) for node in parents)
+    return any(
+        isinstance(node, Latent) or (isinstance(node, Parameter) and node.scales is not None)
+        for node in graph.in_dependency_order(parents)
+    )
 
 
 def _without(
