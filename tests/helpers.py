@@ -9,6 +9,7 @@ from formulaic_bayes.backend.compiling import tracing
 from formulaic_bayes.backend.density import Density
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings
 from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.plan.evidence import Probe
 
 
 def labels(model):
@@ -65,3 +66,19 @@ def unsampled(model, draws=4):
     values = {name: each[None] for name, each in values.items()}
     sampled = Draws(values, {}, Settings(1, 1, draws, 100), (Attempt(0.8, 1, 0, draws),))
     return fb.Fit(model, sampled), slope
+
+
+def whitened_gradient(model):
+    """After one refit, the potential's gradient in the only block's coordinates, and those."""
+    (block,) = model.planned.of_kind(Latent)
+    (reach,), size = block.coordinates.reaches, block.report.size
+
+    def gradient(density, data):
+        start, elsewhere = np.random.default_rng(1).normal(size=(2, density.dimension))
+        probe = jax.jit(
+            lambda: density.probe(data, start, [block.name, reach.before], [reach.predictor], ["y"])
+        )
+        refitted = data | block.coordinates.refit(Probe.of(*jax.device_get(probe())))
+        return jax.jit(jax.grad(density.potential, 1))(refitted, elsewhere), elsewhere
+
+    return [each[-size:] for each in on_density(model.emitted, gradient)]

@@ -197,7 +197,7 @@ def test_a_report_is_asked_of_the_loaded_fit(folder, monkeypatch):
 )
 def test_a_slip_costs_no_file_and_no_sampling(command, expected, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr(fb.Model, "fit")
+    monkeypatch.delattr("formulaic_bayes.backend.sampler.sample")
     files = {"table.csv": "y,x\n1,2\n2,5\n4,3\n", "model.txt": "y ~ x", "fit.nc": "draws"}
     for name, text in files.items():
         Path(name).write_text(text)

@@ -4,12 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import jacobian_discrepancies, on_density
+from helpers import jacobian_discrepancies, whitened_gradient
 
 import formulaic_bayes as fb
-from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.kernels import banded
-from formulaic_bayes.plan.evidence import Probe
 
 FORMULAS = [
     "y ~ x + z + (x | g) + (1 | a)\nprior x ~ uniform(0, 2); prior Intercept ~ normal(1, 3)",
@@ -32,19 +30,7 @@ def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
 @pytest.mark.parametrize("term", ["(x | g)", "mm(visits, var=2)"])
 def test_whitening_a_gaussian_model_leaves_standard_normal_coordinates(term, table):
     model = fb.Model(f"y ~ x + {term}; prior sigma = 0.7", table)
-    (block,) = model.planned.of_kind(Latent)
-    (reach,), size = block.coordinates.reaches, block.report.size
-
-    def gradient(density, data):
-        start, elsewhere = np.random.default_rng(1).normal(size=(2, density.dimension))
-        probe = jax.jit(
-            lambda: density.probe(data, start, [block.name, reach.before], [reach.predictor], ["y"])
-        )
-        refitted = data | block.coordinates.refit(Probe.of(*jax.device_get(probe())))
-        return jax.jit(jax.grad(density.potential, 1))(refitted, elsewhere), elsewhere
-
-    found, position = on_density(model.emitted, gradient)
-    np.testing.assert_allclose(found[-size:], position[-size:], atol=1e-8)
+    np.testing.assert_allclose(*whitened_gradient(model), atol=1e-8)
 
 
 def test_the_printed_model_names_each_pass(table):

@@ -228,6 +228,7 @@ def test_plots_show_the_numbers(fit, study):
     plt.close("all")
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # One draw has no sd.
 def test_a_covariates_effect_on_a_pooled_parameter(study):
     table = study.assign(x=study["subject"] % 2)
     model = fb.Model(f"{RULE} + pool(subject, cor=false); alpha ~ x", table)

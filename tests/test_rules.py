@@ -280,7 +280,7 @@ def test_a_drifting_schedule_stays_within_bounds():
         ("alpha * error", "alpha * V", "for each `option`", "alpha * V"),
         ("V[choice] +=", "alpha +=", "not a state", "alpha"),
         ("V[choice] +=", "V[choice, 1] +=", "not indexed this way", "V[choice, 1]"),
-        ("V[choice] +=", "V[7] +=", "no level `7`", "7"),
+        ("V[choice] +=", "V[7] +=", "must be the code of an option", "7"),
         ("V[option]", "V[arm]", "indexed by", "V[arm]"),
         ("param tau", "param alpha", "twice", "alpha"),
         ("(0, 1)", "(1, 0)", "bounds", "param alpha in (1, 0)"),

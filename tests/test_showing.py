@@ -192,6 +192,7 @@ def test_plots_of_draws_show_their_quantiles(awkward):
 
 @pytest.mark.filterwarnings("error")
 def test_many_awkward_labels_are_drawn_as_text_and_settings_are_left_alone(awkward):
+    plt.close("all")
     plt.figure()
     settings = dict(matplotlib.rcParams)
     forest = texts(awkward.plot_forest())

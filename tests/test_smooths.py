@@ -5,16 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import test_planner
-from helpers import flat, labels, on_density
+from helpers import flat, labels, on_density, whitened_gradient
 from scipy import stats
 from scipy.interpolate import make_smoothing_spline
 
 import formulaic_bayes as fb
 from formulaic_bayes.backend.compiling import precision
 from formulaic_bayes.data.curves import Bends, Waves
-from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.kernels.shrinkage import spectral
-from formulaic_bayes.plan.evidence import Probe
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 SMALL = {"seed": 1, "chains": 2, "draws": 400, "warmup": 150, "cores": 1, "quiet": True}
@@ -164,19 +162,7 @@ def test_whitened_weights_leave_the_posterior_unchanged(formula, table):
 
 def test_whitening_a_gaussian_models_weights_leaves_standard_normal_coordinates(table):
     model = fb.Model("y ~ z + gp(x, by=b, k=12); prior sigma = 0.7", table)
-    (block,) = model.planned.of_kind(Latent)
-    (reach,) = block.coordinates.reaches
-
-    def gradient(density, data):
-        start, elsewhere = np.random.default_rng(1).normal(size=(2, density.dimension))
-        probe = jax.jit(
-            lambda: density.probe(data, start, [block.name, reach.before], [reach.predictor], ["y"])
-        )
-        refitted = data | block.coordinates.refit(Probe.of(*jax.device_get(probe())))
-        return jax.jit(jax.grad(density.potential, 1))(refitted, elsewhere), elsewhere
-
-    found, position = on_density(model.emitted, gradient)
-    np.testing.assert_allclose(found[-24:], position[-24:], atol=1e-7)
+    np.testing.assert_allclose(*whitened_gradient(model), atol=1e-7)
 
 
 def test_the_printed_model_and_the_labels_show_each_term(table):

@@ -13,8 +13,8 @@ from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.evaluate import Run, by_batches, picking
 from formulaic_bayes.graph.nodes import Graph, Parameter
 from formulaic_bayes.graph.traits import items_of
-from formulaic_bayes.plan.rules import Rule
 from formulaic_bayes.plan.traits import NODES, WIDTHS, Integration, first_rule, is_integrable
+from formulaic_bayes.plan.trapezoid import Rule
 
 type Arrays = Mapping[str, np.ndarray]
 

@@ -14,7 +14,7 @@ from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Derived, Latent
 from formulaic_bayes.graph.priors import INF, default
-from formulaic_bayes.graph.traits import Residual, Trait
+from formulaic_bayes.graph.traits import PERSONS, POPULATION, Residual, Trait
 
 
 class Spread(NamedTuple):
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
 
 
 def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
-    rows = builder.rows("persons", lambda table: np.zeros(len(table), dtype=np.int32))
+    rows = builder.rows(PERSONS, lambda table: np.zeros(len(table), dtype=np.int32))
     sds, deltas = zip(*(_add_shape(builder, each) for each in spreads), strict=True)
     names = Plate("trait", tuple(each.name for each in spreads))
     is_skewed = any(each.is_skewed for each in spreads)
@@ -38,7 +38,7 @@ def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
     )
     factor, _ = correlation_factor(block, eta=1)
     population = builder.add(
-        Derived, "population", call("traits.Population", sds, deltas, factor, rows)
+        Derived, POPULATION, call("traits.Population", sds, deltas, factor, rows)
     )
     if is_skewed and factor:
         report = Report("traits.cor", (names, names), triangle=1)

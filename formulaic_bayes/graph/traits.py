@@ -10,6 +10,9 @@ import numpy as np
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Derived, Graph, Likelihood, Predictor
 
+PERSONS, POPULATION = "traits.rows", "traits.population"
+"""The names of the data with an element for each person, and of the traits' distribution."""
+
 
 @dataclass(frozen=True, eq=False)
 class Residual(Structured):

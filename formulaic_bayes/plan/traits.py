@@ -9,9 +9,9 @@ import numpy as np
 
 from formulaic_bayes.graph.expressions import Call, Data, Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Predictor, Varying
-from formulaic_bayes.graph.traits import Bank, Item, Residual, Trait, items_of
-from formulaic_bayes.plan.rules import Rule
+from formulaic_bayes.graph.traits import PERSONS, POPULATION, Bank, Item, Residual, Trait, items_of
 from formulaic_bayes.plan.tiles import Arrays, Tiles, answers, tile
+from formulaic_bayes.plan.trapezoid import Rule
 
 # A sampled score costs about this many nanoseconds for each category of each item, and sampling
 # scores takes about this many times the gradients for an effective draw.
@@ -74,7 +74,7 @@ class Integration(Structured):
     def graph(self) -> Graph:
         """The source without the scores, and without all that depends on them."""
         personal = [each.name for each in self.source.of_kind(Latent) if each.is_personal]
-        return self.source.without([*personal, "population"]).with_nodes([self.likelihood])
+        return self.source.without([*personal, POPULATION]).with_nodes([self.likelihood])
 
 
 NODES, WIDTHS = "rule.nodes", "rule.widths"
@@ -120,7 +120,7 @@ def plan_traits(graph: Graph) -> Graph:
 def sample_scores(graph: Graph, arrays: Arrays, kept: Data | None) -> Graph:
     """Each score becomes an ordinary predictor with an effect for each row, to be whitened."""
     graph = by_banks(graph, arrays, kept)
-    own = Data("own row", np.arange(len(arrays["persons"]), dtype=np.int32))
+    own = Data("own row", np.arange(len(arrays[PERSONS]), dtype=np.int32))
     for trait in graph.of_kind(Trait):
         terms: list[Expression] = []
         for term in trait.terms:

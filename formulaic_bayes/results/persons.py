@@ -13,7 +13,7 @@ from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Data, Operation, Ref
 from formulaic_bayes.graph.nodes import Graph
-from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.graph.traits import PERSONS, Trait
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
@@ -51,7 +51,7 @@ class WithScores(dict[str, np.ndarray]):
 
 def chunks(graph: Graph, arrays: Arrays, draws: Arrays) -> Iterator[tuple[slice, Arrays]]:
     """As many persons at a time as can have a number for every draw and trait."""
-    rows, count = len(arrays["persons"]), len(next(iter(draws.values())))
+    rows, count = len(arrays[PERSONS]), len(next(iter(draws.values())))
     pieces = -(-rows * max(count, 1000) * len(graph.of_kind(Trait)) // _CHUNK_CELLS)
     height = -(-rows // pieces)
     by_row = [name for name, each in graph.data.items() if each.by_row]

@@ -31,7 +31,9 @@ class Rough:
         """
         answered = np.array([~np.isnan(item.y) for item in items], dtype=float)
         count, sets = connected_components(answered @ answered.T > 0)
-        linked = [[items[at] for at in np.flatnonzero(sets == each)] for each in range(count)]
+        linked = [
+            [items[at] for at in np.flatnonzero(sets == each).tolist()] for each in range(count)
+        ]
         shares = {k: v for each in linked for k, v in _first_component(each, slopes).items()}
         return cls(np.sum(list(shares.values()), axis=0), shares, linked)
 
