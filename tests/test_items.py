@@ -40,6 +40,7 @@ def test_scores_cover_the_truth_and_match_their_draws(health, survey):
         0.95, abs=0.03
     )
     drawn = flat(health, "hrqol.score")
+    assert (health.idata["posterior"]["hrqol.score"].values.reshape(drawn.shape) == drawn).all()
     assert drawn.mean(axis=0) == pytest.approx(scores["mean"], abs=0.08)
     assert np.mean(drawn.std(axis=0) / scores["sd"]) == pytest.approx(1, abs=0.01)
     squared_correlation = np.corrcoef(scores["mean"], truth)[0, 1] ** 2

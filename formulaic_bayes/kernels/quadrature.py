@@ -102,7 +102,11 @@ class Integrated(dist.Distribution):
         count = len(self.widths)
         reached = jnp.cumsum(shares, axis=-1).reshape(-1, count)
         seat = self.tiles.seat
-        at = (reached[seat] < uniform[..., None]).sum(axis=-1)
+        # Bisection reads a few of each row's nodes, where counting would read them all.
+        at = jnp.zeros_like(seat)
+        for bit in reversed(range(count.bit_length())):
+            further = jnp.minimum(at + (1 << bit), count - 1)
+            at = jnp.where(reached[seat, further - 1] < uniform, further, at)
         past = (reached[seat, at] - uniform) / shares.reshape(-1, count)[seat, at]
         drawn = nodes.reshape(-1, count)[seat, at] + (0.5 - past) * self.widths[at]
         return jnp.stack([mean + shrink * (drawn - mean), mean, variance])

@@ -14,7 +14,7 @@ from xarray.core import indexing
 
 from formulaic_bayes import limits
 from formulaic_bayes.results.criteria import Units
-from formulaic_bayes.results.posterior import by_draw, safe_name
+from formulaic_bayes.results.posterior import Posterior, by_draw, safe_name
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -63,7 +63,7 @@ def inference_data(fit: Fit) -> xr.DataTree:
     }
     scored = names[0] if len(names) == 1 else "joint"
     groups = {
-        "posterior": fit.posterior.dataset(),
+        "posterior": _posterior(fit.posterior),
         "sample_stats": xr.Dataset({k: by_draw(v) for k, v in fit.sampled.statistics.items()}),
         "observed_data": xr.Dataset(observed, by_unit),
         "posterior_predictive": deferred(replicated),
@@ -72,6 +72,27 @@ def inference_data(fit: Fit) -> xr.DataTree:
     method = "laplace (approximate)" if fit.approximate else "nuts"
     groups["posterior"].attrs = {"inference_library": "formulaic_bayes", "method": method}
     return xr.DataTree.from_dict(groups)
+
+
+def _posterior(posterior: Posterior) -> xr.Dataset:
+    """A variable for each population-level label, and an array for each per-unit quantity."""
+    entries = posterior.graph.population_labels.entries
+    variables: dict[str, Any] = {
+        safe_name(entry.label): by_draw(values)
+        for entry, values in zip(entries, posterior.stacked(entries), strict=True)
+    }
+    coordinates = {}
+    for node in posterior.graph.reported:
+        if node.report and node.report.per_unit:
+            name, shape = safe_name(node.name), (*posterior.shape, *node.report.shape)
+            axes = {f"{name}.{x.name}": np.asarray(x.levels) for x in node.report.plates}
+            # Scores that were integrated out are drawn only if they are read.
+            values = _Deferred(shape, partial(posterior.values.__getitem__, node.name))
+            variables[name] = xr.Variable(
+                ("chain", "draw", *axes), indexing.LazilyIndexedArray(values)
+            )
+            coordinates |= axes
+    return xr.Dataset(variables, coordinates)
 
 
 def _variable(response: str) -> str:

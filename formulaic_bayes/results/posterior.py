@@ -65,22 +65,6 @@ class Posterior:
             return by_draw(values[..., 0]).rename(entries[0].label)
         return by_draw(values, label=[entry.label for entry in entries]).rename(name)
 
-    def dataset(self) -> xr.Dataset:
-        """A variable for each population-level label, and an array for each per-unit quantity."""
-        entries = self.graph.population_labels.entries
-        variables = {
-            safe_name(entry.label): by_draw(values)
-            for entry, values in zip(entries, self.stacked(entries), strict=True)
-        }
-        for node in self.graph.reported:
-            if node.report and node.report.per_unit:
-                name, report = safe_name(node.name), node.report
-                axes = {f"{name}.{plate.name}": plate.levels for plate in report.plates}
-                variables[name] = by_draw(
-                    self.values[node.name].reshape(*self.shape, *report.shape), **axes
-                )
-        return xr.Dataset(variables)
-
 
 def safe_name(label: str) -> str:
     """A DataTree reads `/` as a path, so the division slash stands in for it."""

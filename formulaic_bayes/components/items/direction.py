@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from formulaic_bayes.components.items.columns import ReadItem
 from formulaic_bayes.errors import DataError, listing
+from formulaic_bayes.syntax.nodes import Keyword
 
 # A correlation is clear when it is at least this large, and this many standard errors from zero.
 _CLEAR_CORRELATION, _CLEAR_ERRORS = 0.1, 4.0
@@ -31,9 +33,7 @@ class Rough:
         """
         answered = np.array([~np.isnan(item.y) for item in items], dtype=float)
         count, sets = connected_components(answered @ answered.T > 0)
-        linked = [
-            [items[at] for at in np.flatnonzero(sets == each).tolist()] for each in range(count)
-        ]
+        linked = [list(compress(items, sets == each)) for each in range(count)]
         shares = {k: v for each in linked for k, v in _first_component(each, slopes).items()}
         return cls(np.sum(list(shares.values()), axis=0), shares, linked)
 
@@ -68,7 +68,8 @@ def refuse_opposed_items(
         f"{'-' * (each.reversed != any(each is x.listed for x in against))}{each.node}"
         for each in section.listed
     )
-    spelling = f"items=[{turned}]" if section.source else f"{section.kind.name}({turned})"
+    options = "".join(f", {each}" for each in section.node.arguments if isinstance(each, Keyword))
+    spelling = f"items=[{turned}]" if section.source else f"{section.kind.name}({turned}{options})"
     raise DataError(
         f"{names} run{'s' * (len(against) == 1)} against the other items of `{trait}`, and a fixed "
         "slope cannot turn round.",
