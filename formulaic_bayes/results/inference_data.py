@@ -81,7 +81,7 @@ def _posterior(posterior: Posterior) -> xr.Dataset:
         safe_name(entry.label): by_draw(values)
         for entry, values in zip(entries, posterior.stacked(entries), strict=True)
     }
-    coordinates = {}
+    coordinates: dict[str, np.ndarray] = {}
     for node in posterior.graph.reported:
         if node.report and node.report.per_unit:
             name, shape = safe_name(node.name), (*posterior.shape, *node.report.shape)
