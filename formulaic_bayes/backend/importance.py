@@ -16,7 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 from jax.scipy.special import logit, logsumexp
-from scipy.stats import qmc
 
 from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.evaluate import Run, by_batches, centres, picking
@@ -51,6 +50,9 @@ class _ByPoints:
     shift: int = 0
 
     def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        # This takes a quarter of a second to load, which every other fit would wait for.
+        from scipy.stats import qmc
+
         sites = run({})
         population, centre = sites[self.residuals]["fn"], centres(sites, self.traits)
 
