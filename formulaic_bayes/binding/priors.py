@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from formulaic_bayes import limits
 from formulaic_bayes.binding.horseshoe import add_horseshoes
 from formulaic_bayes.errors import PriorError, listing, suggest
 from formulaic_bayes.graph.labels import Entry, Labels
@@ -87,6 +88,9 @@ def _argument(prior: Call, name: str, node: Node) -> float:
         must = "positive and finite" if name in form.positive else "finite"
         remedy = f"Write `{prior.name}({', '.join(form.arguments)})`."
         raise PriorError(f"The {name} must be {must}.", node.span, remedy)
+    if name in form.positive and not limits.MAGNITUDE**-2 < value < limits.MAGNITUDE**2:
+        remedy = "To fix a value use `=`, and for no prior at all use `flat`."
+        raise PriorError(f"The {name} is too extreme to compute with.", node.span, remedy)
     return value
 
 

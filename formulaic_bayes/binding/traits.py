@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from formulaic_bayes import limits
 from formulaic_bayes.binding.predictors import Terms
 from formulaic_bayes.binding.priors import read_prior
 from formulaic_bayes.components.builder import Builder, Need, Part
@@ -138,6 +139,9 @@ class TraitBinder:
         logits = [_LOGIT_UNIT / abs(slope) for item, slope in slopes.items() if item.levels]
         sds = {x: float(np.nanstd(x.y)) / abs(slope) for x, slope in slopes.items() if not x.levels}
         unit = self.sd or float(np.median(logits) if logits else 0.7 * min(sds.values()))
+        if not 1 / limits.MAGNITUDE < unit < limits.MAGNITUDE:
+            cause = f"The sd of `{self.name}` would be about {unit:.2g}, which is too extreme."
+            raise FormulaError(cause, self.sections[0].node.span, "Fix a slope or `sd` nearer 1.")
         for item, sd in sds.items():
             if not unit / _REACH < sd < unit * _REACH:
                 raise DataError(

@@ -18,6 +18,8 @@ from formulaic_bayes.plan.trapezoid import Rule
 _SAMPLED_FEATURE, _MORE_GRADIENTS = 8.0, 20.0
 _ALWAYS_AFFORDABLE = 100_000.0
 _REACH, _LONGEST_STEP = 6.0, 0.45
+# A rule for anything sharper is already far too long to use.
+_SHARPEST = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ def first_rule(graph: Graph, answered: Arrays | None = None) -> Rule:
         bank.information @ answered[bank.name] if answered else bank.information.sum()
         for bank in graph.of_kind(Bank)
     )
-    sd = 1 / math.sqrt(1 + trait.unit**2 * np.max(information))
+    sd = max(1 / math.sqrt(1 + trait.unit**2 * np.max(information)), _SHARPEST)
     reach = _REACH + 1.5 * bool(trait.mean and not trait.delta)
     return Rule.of(min(_LONGEST_STEP, sd * (0.7 if trait.delta else 0.9)), reach, bool(trait.delta))
 
