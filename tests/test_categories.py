@@ -247,3 +247,10 @@ def test_three_categories_in_five_separated_rows():
 def test_mistakes(ratings, formula, words):
     with pytest.raises(fb.Error, match=words):
         fb.Model(formula, ratings)
+
+
+def test_a_reference_that_nobody_chose_is_not_replaced_silently():
+    table = pd.DataFrame({"mode": pd.Categorical(["b", "c"] * 5, ["a", "b", "c"])})
+    with pytest.raises(fb.DataError, match="Nobody chose `a`"):
+        fb.Model("mode ~ categorical()", table)
+    assert "against `b`" in str(fb.Model('mode ~ categorical(ref="b")', table))

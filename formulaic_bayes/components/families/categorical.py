@@ -11,7 +11,7 @@ from formulaic_bayes.components.links import LINKS, Array, Link, Linked, Typical
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, is_factor_call, learn
 from formulaic_bayes.deferred import jnp, nn
-from formulaic_bayes.errors import listing
+from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Keyword, Node
 
@@ -36,6 +36,12 @@ class Categorical(Categories):
 
     def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]:
         levels = categories(node, table).labels
+        declared = categories(node, table, keep_unused=True).labels
+        is_chosen = self.reference or is_factor_call(node)
+        if levels and not is_chosen and (first := declared[0]) not in levels:
+            # Moving to the next would change what every coefficient means.
+            cause = f"Nobody chose `{first}`, the first category of `{node}` and so its reference."
+            raise DataError(cause, node.span, f'Write `categorical(ref="{levels[0]}")`.')
         if self.reference:
             chosen = Keyword("ref", self.reference, span=self.reference.span)
             node = Call("C", (node, chosen), span=node.span)
