@@ -108,7 +108,6 @@ class Model(ModelDisplay):
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
 
-        from formulaic_bayes.backend.laplace import approximate
         from formulaic_bayes.backend.sampler import sample
         from formulaic_bayes.results.fit import Fit
         from formulaic_bayes.results.verdict import thinning_wanted
@@ -116,6 +115,8 @@ class Model(ModelDisplay):
         shows_progress = False if quiet and progress is None else progress
         judge = partial(thinning_wanted, self.graph)
         if method == "laplace":
+            from formulaic_bayes.backend.laplace import approximate
+
             # In a model's own coordinates, the mode has every group sd at zero.
             planned = self.planned if self.plan else planner.plan(self.planned)
             sampled = approximate(planned, emit(planned), settings)

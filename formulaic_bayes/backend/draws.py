@@ -26,6 +26,11 @@ def check_whole(name: str, value: object, least: int) -> None:
         )
 
 
+def pooled(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each node's draws, with the chains end to end."""
+    return {name: each.reshape(-1, *each.shape[2:]) for name, each in values.items()}
+
+
 def chosen_seed(seed: int | None) -> int:
     """The user's seed, or else a fresh one that can be reported."""
     if seed is None:

@@ -63,7 +63,7 @@ class Emitted:
 
     def data_for(self, graph: Graph, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The graph's and this source's data, with any of them replaced by the `arrays`."""
-        own = {name: each.value for name, each in graph.data.items()} | dict(self.data)
+        own = graph.arrays | dict(self.data)
         return {name: arrays.get(name, value) for name, value in own.items()}
 
     def load(self) -> Callable[[Mapping[str, Any]], None]:

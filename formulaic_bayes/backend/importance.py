@@ -7,7 +7,7 @@ random and mapped through a logistic distribution, whose tails outlast the poste
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +20,11 @@ from jax.scipy.special import logit, logsumexp
 from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.evaluate import Run, by_batches, centres, picking
 from formulaic_bayes.errors import FitWarning, warn
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.kernels import small
 from formulaic_bayes.plan.traits import by_banks
-
-type Arrays = Mapping[str, np.ndarray]
 
 _LOGISTIC_SCALE = 0.62
 _FEWEST_POINTS, _MOST_POINTS = 32, 4096

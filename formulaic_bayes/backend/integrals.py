@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +11,11 @@ from jax import Array
 from formulaic_bayes.backend import importance
 from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.evaluate import Run, by_batches, picking
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Parameter
 from formulaic_bayes.graph.traits import items_of
 from formulaic_bayes.plan.traits import NODES, WIDTHS, Integration, first_rule, is_integrable
 from formulaic_bayes.plan.trapezoid import Rule
-
-type Arrays = Mapping[str, np.ndarray]
 
 # The most by which a rule may miss one person's log likelihood, and the sum over persons.
 _FOR_ONE, _FOR_ALL = 1e-3, 0.05

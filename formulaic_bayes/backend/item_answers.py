@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -11,12 +11,11 @@ from jax import Array, random
 
 from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.evaluate import Run, by_batches
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.graph.traits import Bank
 from formulaic_bayes.kernels import items
 from formulaic_bayes.plan.traits import by_banks
-
-type Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -24,10 +23,9 @@ from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Settings, Wei
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.backend.normal import Shape, dense_places
 from formulaic_bayes.backend.review import reviewed
-from formulaic_bayes.backend.transitions import Programs, longest_run
+from formulaic_bayes.backend.transitions import Programs, longest_run, summed_probes
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Parameter
-from formulaic_bayes.plan.evidence import Probe
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -122,11 +120,10 @@ class _Approximation:
 
     def _refit_whitening(self, positions: np.ndarray) -> None:
         """As in warm-up, a refit that lands somewhere far worse is undone."""
-        program, before = self.programs.probe(), self.data
-        probes = (Probe.of(*jax.device_get(program(before, at))) for at in positions)
-        total = reduce(partial(jax.tree.map, np.add), probes)
+        before = self.data
+        total = summed_probes(self.programs.probe(), before, positions)
         probe = jax.tree.map(lambda each: each / len(positions), total)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
+        if not probe.is_finite:
             return
         ceiling = self.potential(positions[0])[0] + 5 * self.dimension
         for block in self.programs.whitened:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from formulaic_bayes import plan as planner
+from formulaic_bayes.backend.draws import pooled
 from formulaic_bayes.backend.integrals import accurate
 from formulaic_bayes.components.items.signs import turned_upright
 from formulaic_bayes.graph.nodes import Graph, Likelihood
@@ -21,18 +23,18 @@ def reviewed(planned: Graph, values: Mapping[str, np.ndarray], tries: int) -> Gr
     """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
     if not planned.of_kind(Bank):
         return planned
-    draws = {name: each.reshape(-1, *each.shape[2:]) for name, each in values.items()}
+    draws = pooled(values)
     if tries < _MOST_TURNS and (turned := turned_upright(planned, draws)) is not planned:
         return turned
     for node in planned.of_kind(Likelihood):
         if isinstance(used := node.distribution, Integration):
-            arrays = {name: each.value for name, each in used.source.data.items()}
+            arrays = used.source.arrays
             better = accurate(used, arrays, draws)
             if better and better.rule == used.rule:
                 return planned
             if better:
                 # A margin makes it unlikely that later draws will ask for more.
-                better = Integration(used.source, used.tiles, better.rule.finer(1.1), used.kept)
+                better = replace(better, rule=better.rule.finer(1.1))
             if better and better.is_worthwhile:
                 return planned.with_nodes([better.likelihood])
             return planner.plan(sample_scores(used.source, arrays, used.kept), planner.LATER_PASSES)

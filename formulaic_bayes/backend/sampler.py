@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -29,11 +29,11 @@ from formulaic_bayes.backend.transitions import (
     Run,
     Trace,
     longest_run,
+    summed_probes,
 )
 from formulaic_bayes.backend.workers import Workers
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Latent
-from formulaic_bayes.plan.evidence import Probe
 
 type Judge = Callable[[Mapping[str, np.ndarray]], int]
 """From a fit's values, how many transitions each draw should have; 1 accepts them."""
@@ -225,15 +225,10 @@ class _Sampler:
             positions.shape[1] // 2, positions.shape[1] - 1, _PROBES_A_CHAIN
         ).astype(int)
 
-        program = self.workers.result(self.probe)
-
-        def total(chain: np.ndarray) -> Any:
-            probes = (Probe.of(*jax.device_get(program(self.data, at))) for at in chain[later])
-            return reduce(partial(jax.tree.map, np.add), probes)
-
-        totals = self.workers.each_chain(total, positions)
+        total = partial(summed_probes, self.workers.result(self.probe), self.data)
+        totals = self.workers.each_chain(total, positions[:, later])
         probe = jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)):
+        if not probe.is_finite:
             return chains
         before = self.data
         wanted = {k: v for block in self.whitened for k, v in block.refit(probe).items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +19,7 @@ from formulaic_bayes.backend.hoisting import specialise
 from formulaic_bayes.backend.jumps import jumper
 from formulaic_bayes.backend.metric import Metric
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
-from formulaic_bayes.plan.evidence import Whitened
+from formulaic_bayes.plan.evidence import Probe, Whitened
 
 DEEPEST_TREE = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging")
@@ -142,6 +142,11 @@ class Programs:
 
     def _latent_sites(self) -> set[str]:
         return self._density.sizes.keys() - {node.name for node in self._graph.of_kind(Parameter)}
+
+
+def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
+    probes = (Probe.of(*jax.device_get(program(data, at))) for at in positions)
+    return reduce(partial(jax.tree.map, np.add), probes)
 
 
 def longest_run(dimension: int) -> int:

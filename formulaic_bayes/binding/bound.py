@@ -72,7 +72,7 @@ class Bound:
 
         Data that are not needed repeat the first fitted row, so that all of them are valid.
         """
-        arrays = {name: data.value for name, data in self.graph.data.items()}
+        arrays = self.graph.arrays
         if table is self.table:
             return arrays
         for encoder in self.encoders:

@@ -51,9 +51,12 @@ class Members:
         return index, weights
 
 
-def rounded_up(size: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, …, so that like tables share a compiled program."""
-    step = 1 << max((size - 1).bit_length() - 2, 0)
+def rounded_up(size: int, bits: int = 2) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, …, so that like tables share a compiled program.
+
+    Those sizes have two significant `bits`; more give finer steps.
+    """
+    step = 1 << max((size - 1).bit_length() - bits, 0)
     return -(-size // step) * step
 
 

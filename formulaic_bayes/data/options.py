@@ -60,7 +60,7 @@ def read_options(choice: Node, given: Node | None, table: Table) -> Codes:
         first = 0 if "0" in found and str(count) not in found else 1
         levels = found if len(found) == count else tuple(map(str, range(first, first + count)))
     elif given is not None:
-        levels = tuple(map(_level, items(given)))
+        levels = tuple(map(level_named, items(given)))
         if len(set(levels)) < max(2, len(levels)):
             remedy = "Write a count, as in `options=4`, or a list, as in `options=[left, right]`."
             raise FormulaError("`options` needs two or more, each once.", given.span, remedy)
@@ -76,7 +76,7 @@ def read_options(choice: Node, given: Node | None, table: Table) -> Codes:
     return Codes(choice, levels)
 
 
-def _level(node: Node) -> str:
+def level_named(node: Node) -> str:
     if isinstance(node, Text):
         return label(node.value)
     return node.name if isinstance(node, Name) else str(node)

@@ -278,6 +278,11 @@ class Graph:
         fitted = [node.fitted for node in self.of_kind(Latent)]
         return {leaf.name: leaf for leaf in (*found, *fitted) if isinstance(leaf, Data)}
 
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The data's values, in a dict that the caller may change."""
+        return {name: each.value for name, each in self.data.items()}
+
     @cached_property
     def population_labels(self) -> Labels:
         return self._labels(per_unit=False)

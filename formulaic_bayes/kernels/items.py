@@ -201,7 +201,6 @@ class Item(dist.Distribution):
 
     def __init__(self, bank: Bank, column: Array, trait: Array) -> None:
         self.bank, self.trait = columns(bank, column), trait
-        self.whole_bank = bank
         super().__init__(batch_shape=column.shape)
 
     def log_prob(self, value: Array) -> Array:

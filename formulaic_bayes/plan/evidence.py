@@ -43,6 +43,10 @@ class Probe(NamedTuple):
         variances = {name: (np.atleast_2d(each) ** 2).mean(axis=0) for name, each in values.items()}
         return cls(values, score, curvature, variances)
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(each).all() for field in self for each in field.values())
+
 
 @dataclass(frozen=True, eq=False)
 class Whitened(Structured):

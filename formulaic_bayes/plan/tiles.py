@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Data, leaves
+from formulaic_bayes.data.memberships import rounded_up
+from formulaic_bayes.graph.expressions import Arrays, Data, leaves
 from formulaic_bayes.graph.nodes import Graph, Node
 from formulaic_bayes.graph.traits import Bank, Trait, items_of
 
-type Arrays = Mapping[str, np.ndarray]
-
 # Nanoseconds a node, roughly: for a seat, for one of its features, and for a feature of a tile.
 _SEAT, _SEAT_FEATURE, _TILE_FEATURE = 4.0, 0.15, 12.0
+# Padding costs as much as a person does, so there are eight sizes an octave.
+_BITS = 4
 
 
 class Tiles(NamedTuple):
@@ -49,13 +50,15 @@ def tile(graph: Graph, trait: Trait, arrays: Arrays) -> Tiles:
     group = cell[first] if trait.delta else np.zeros(len(first), dtype=int)
     order = np.argsort(group, kind="stable")
     sizes, width = np.bincount(group), sum(bank.points.value.size for bank in banks)
-    heights = {_rounded(size) for size in (1, *np.geomspace(1, sizes.max(), 24))}
+    heights = {
+        rounded_up(math.ceil(size), _BITS) for size in (1, *np.geomspace(1, sizes.max(), 24))
+    }
     height = min(sorted(heights), key=lambda each: _cost(np.ceil(sizes / each).sum(), each, width))
     counts = -(-sizes // height)
     starts = (np.cumsum(counts) - counts) * height - (np.cumsum(sizes) - sizes)
     seat = np.empty(len(first), dtype=np.int32)
     seat[order] = starts[group[order]] + np.arange(len(first))
-    seats = _rounded(int(counts.sum())) * height
+    seats = rounded_up(int(counts.sum()), _BITS) * height
     features, row = np.zeros((seats, width)), np.zeros(seats, dtype=np.int32)
     features[seat] = np.hstack(
         [_features(b, y[:, first]) for b, y in zip(banks, given, strict=True)]
@@ -86,12 +89,6 @@ def _distinct(blocks: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarr
     stacked = np.ascontiguousarray(np.hstack([np.zeros((rows, 1)), *blocks]))
     packed = stacked.view(np.dtype((np.void, stacked.strides[0]))).ravel()
     return np.unique(packed, return_index=True, return_inverse=True)[1:]
-
-
-def _rounded(size: float) -> int:
-    """Up to one of eight sizes an octave, so that like tables share a compiled program."""
-    step = 1 << max(int(np.ceil(size)).bit_length() - 4, 0)
-    return int(np.ceil(size / step)) * step
 
 
 def _cost(tiles: float, height: int, width: int) -> float:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Call, Data, Expression, Ref, Structured, call
+from formulaic_bayes.graph.expressions import Arrays, Call, Data, Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Predictor, Varying
 from formulaic_bayes.graph.traits import PERSONS, POPULATION, Bank, Item, Residual, Trait, items_of
-from formulaic_bayes.plan.tiles import Arrays, Tiles, answers, tile
+from formulaic_bayes.plan.tiles import Tiles, answers, tile
 from formulaic_bayes.plan.trapezoid import Rule
 
 # A sampled score costs about this many nanoseconds for each category of each item, and sampling
@@ -99,14 +99,14 @@ def is_integrable(graph: Graph) -> bool:
     traits = graph.of_kind(Trait)
     if len(traits) != 1:
         return False
-    children = (node for node in graph.nodes if traits[0] in graph.parents(node))
-    return all(child in items_of(graph) for child in children)
+    children = {node for node in graph.nodes if traits[0] in graph.parents(node)}
+    return children <= items_of(graph).keys()
 
 
 def plan_traits(graph: Graph) -> Graph:
     if not graph.of_kind(Trait):
         return graph
-    arrays = {name: each.value for name, each in graph.data.items()}
+    arrays = graph.arrays
     graph, kept = _unmasked(graph)
     if is_integrable(graph):
         integration = Integration.of(graph, arrays, kept)

@@ -33,9 +33,8 @@ class Checks:
         model, measurement = fit.model, fit.model.bound.measurement
         assert measurement is not None
         self.graph, self.seed = model.graph, seed
-        self.arrays = {name: each.value for name, each in self.graph.data.items()}
-        picked = evenly(fit, draws)
-        self.draws = {name: each[picked] for name, each in fit.posterior.pooled().items()}
+        self.arrays = self.graph.arrays
+        self.draws = fit.posterior.picked(evenly(fit, draws))
         columns = [x for bank in self.graph.of_kind(Bank) for x in measurement.columns[bank.name]]
         self.items = list(dict.fromkeys(each.item for each in columns))
         self.names = pd.Index([item.name for item in self.items], name="item")

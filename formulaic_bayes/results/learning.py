@@ -113,7 +113,7 @@ def answers(
 ) -> Iterator[np.ndarray]:
     """The rule's answers for the picked draws, a batch of them at a time."""
     model = fit.model
-    draws = {name: values[picked] for name, values in fit.posterior.pooled().items()}
+    draws = fit.posterior.picked(picked)
     question, data = Question(model.bound.responses[0].node, kind), {**model.forward.data, **data}
     for _, _, batch in by_batches(model.graph, model.forward, data, draws, question, groups, seed):
         yield batch

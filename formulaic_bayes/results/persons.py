@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from formulaic_bayes import limits
+from formulaic_bayes.backend.draws import pooled
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.graph.expressions import Data, Operation, Ref
+from formulaic_bayes.graph.expressions import Arrays, Data, Operation, Ref
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.graph.traits import PERSONS, Trait
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.predictions import Query
 
-type Arrays = Mapping[str, np.ndarray]
 
 _CHUNK_CELLS = 2**25
 _FOR_SCORES = (Need.ALWAYS, Need.GROUPS)
@@ -39,7 +39,7 @@ class WithScores(dict[str, np.ndarray]):
         if not self._drawn and name in (each.name for each in graph.of_kind(Trait)):
             size = len(self._model.bound.table) * shape[0] * shape[1]
             limits.enforce(size, limits.RESULT_CELLS, "scores to keep", "Use `fit.scores()`.")
-            draws = {key: each.reshape(-1, *each.shape[2:]) for key, each in self.items()}
+            draws = pooled(self)
             arrays = self._model.bound.encode(self._model.bound.table, _FOR_SCORES)
             parts = [
                 drawn_scores(graph, x, draws, self._seed + y.start + 1)
@@ -91,7 +91,7 @@ def scored(
     """Some rows, their data, and their scores if the query is to be answered given those."""
     graph = query.model.graph
     names = [each.name for each in graph.of_kind(Trait)]
-    is_affected = query.response not in apart_from_traits(query.model)
+    is_affected = bool(names) and query.response not in apart_from_traits(query.model)
     if not (is_affected and query.reads_answers and query.groups == "keep"):
         yield slice(0, len(table)), arrays, None
     elif table is query.model.bound.table and names[0] in draws:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from formulaic_bayes.backend.draws import pooled
 from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.graph.nodes import Graph
@@ -55,8 +56,11 @@ class Posterior:
         return np.array(columns).reshape(len(entries), *self.shape)
 
     def pooled(self) -> dict[str, np.ndarray]:
-        """Each node's draws, with the chains end to end."""
-        return {name: each.reshape(-1, *each.shape[2:]) for name, each in self.values.items()}
+        return pooled(self.values)
+
+    def picked(self, numbers: np.ndarray | list[int]) -> dict[str, np.ndarray]:
+        """The pooled draws with these numbers."""
+        return {name: each[numbers] for name, each in self.pooled().items()}
 
     def labelled(self, name: str) -> xr.DataArray:
         entries = find(self.graph, name)

@@ -14,6 +14,7 @@ from formulaic_bayes.binding.measurement import Measurement
 from formulaic_bayes.components.items.columns import Column
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.traits import Bank, Trait
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.item_checks import Checks
@@ -201,7 +202,7 @@ def span_of(fit: Fit, trait: Trait) -> np.ndarray:
     return np.linspace(-4, 4, 161) * drawn.std() + drawn.mean()
 
 
-def population_draws(fit: Fit, trait: Trait, draws: persons.Arrays) -> np.ndarray:
+def population_draws(fit: Fit, trait: Trait, draws: Arrays) -> np.ndarray:
     """Draws by persons of the trait, for persons like the fitted ones whose answers are unseen."""
     from formulaic_bayes.backend.evaluate import VALUE, Question, by_blocks
 
@@ -227,8 +228,7 @@ def curves_of(
 
 
 def thinned(fit: Fit, count: int) -> dict[str, np.ndarray]:
-    picked = evenly(fit, count)
-    return {name: each[picked] for name, each in fit.posterior.pooled().items()}
+    return fit.posterior.picked(evenly(fit, count))
 
 
 def _finite(values: Iterable[float]) -> np.ndarray:

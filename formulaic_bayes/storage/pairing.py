@@ -123,7 +123,7 @@ def _prior_from_json(described: Described) -> Prior:
 
 
 def _log_densities(model: Model, values: Mapping[str, np.ndarray], picked: Any) -> np.ndarray:
-    draws = {name: each[picked] for name, each in Posterior(model.graph, values).pooled().items()}
+    draws = Posterior(model.graph, values).picked(picked)
     return recomputing.log_densities(model.graph, model.forward, draws)
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from formulaic_bayes import limits
 from formulaic_bayes.components.items.kinds import KINDS, Kind
 from formulaic_bayes.data.arithmetic import columns_of
-from formulaic_bayes.data.levels import label
 from formulaic_bayes.data.long import Long
+from formulaic_bayes.data.options import level_named
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
@@ -22,7 +22,6 @@ from formulaic_bayes.syntax.nodes import (
     Name,
     Node,
     Parenthesised,
-    Text,
     Unary,
     operands,
 )
@@ -115,7 +114,9 @@ def _from_long(
 ) -> tuple[tuple[Name, Name, Name], list[Listed]]:
     """`items=` picks some levels of the item column, and may reverse them."""
     answer, *others = listed
-    item, person = (Name(_text(arguments[x]), span=arguments[x].span) for x in ("item", "person"))
+    item, person = (
+        Name(level_named(arguments[x]), span=arguments[x].span) for x in ("item", "person")
+    )
     if others or not isinstance(answer.node, Name):
         remedy = f"Write `{arguments.call.name}(answer, item={item}, person={person})`."
         raise FormulaError("Long data have one column of answers.", arguments.call.span, remedy)
@@ -123,7 +124,7 @@ def _from_long(
     chosen = [(each, False, item.span) for each in known]
     if "items" in arguments:
         chosen = [
-            (_text(x.operand if isinstance(x, Unary) else x), isinstance(x, Unary), x.span)
+            (level_named(x.operand if isinstance(x, Unary) else x), isinstance(x, Unary), x.span)
             for x in items(arguments["items"])
         ]
     limits.enforce(len(chosen), limits.ITEMS, "items", "Check the column.", item.span)
@@ -133,12 +134,8 @@ def _from_long(
     return (answer.node, item, person), found
 
 
-def _text(node: Node) -> str:
-    return label(node.value) if isinstance(node, Text) else str(node).strip("`")
-
-
 def _levels(node: Node) -> tuple[str, ...]:
-    levels = tuple(map(_text, items(node)))
+    levels = tuple(map(level_named, items(node)))
     if len(set(levels)) < max(2, len(levels)):
         remedy = 'Write them from lowest to highest, as in `levels=[never, "now and then", often]`.'
         raise FormulaError("`levels` needs two or more, each once.", node.span, remedy)

@@ -43,7 +43,7 @@ def of_prior(model: Model, response: str | None, seed: int) -> Figure:
 
 def of_posterior(fit: Fit, response: str | None, seed: int) -> Figure:
     responses, picked = responses_to_show(fit.model, response), evenly(fit, _REPLICATES)
-    draws = {name: each[picked] for name, each in fit.posterior.pooled().items()}
+    draws = fit.posterior.picked(picked)
     replicates = [Replicates.of(fit.model, each, draws, seed, ranked=True) for each in responses]
     return _check(replicates, "posterior")
 

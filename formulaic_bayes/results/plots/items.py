@@ -132,7 +132,7 @@ def distribution(fit: Fit, trait: Trait) -> Figure:
     draws = traits.thinned(fit, _DRAWS)
     figure, (axes,) = canvas.panels(1, 1, (4.2, 3.0))
     graph = fit.model.graph
-    arrays = {name: each.value for name, each in graph.data.items()}
+    arrays = graph.arrays
     scores = draws if trait.name in draws else persons.drawn_scores(graph, arrays, draws, fit.seed)
     given = scores[trait.name] - persons.drift(fit, draws)[trait.name]
     population = traits.population_draws(fit, trait, draws)
