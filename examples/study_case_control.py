@@ -56,6 +56,12 @@ def representative(population, size, generator):
             return samples[close.argmax()]
 
 
+def cohens_d(rates):
+    """Along the last axis, whose first half are the cases."""
+    test = stats.ttest_ind(*np.split(rates, 2, axis=-1), axis=-1)
+    return test.statistic * np.sqrt(4 / rates.shape[-1])
+
+
 def simulate(seed, subjects, trials, mode, concentration):
     generator = np.random.default_rng(seed)
     low, high = (1 + each * (concentration - 2) for each in (mode, 1 - mode))
@@ -67,18 +73,22 @@ def simulate(seed, subjects, trials, mode, concentration):
     values = {"*.mean": 0.5, "subject.effect": special.logit(np.column_stack([alpha, tau]))}
     table = fb.Model(MODELS["shared"], design).simulate(values, schedule=SCHEDULE, seed=seed + 1)
     difference = groups[0].mean() - groups[1].mean()
-    drawn = stats.ttest_ind(*np.split(alpha, 2)).statistic * np.sqrt(2 / subjects)
-    table.attrs = {"parameters": {"difference": difference, "d": drawn if difference else np.nan}}
+    d = cohens_d(alpha) if difference else np.nan
+    table.attrs = {"parameters": {"difference": difference, "d": d, "d by draw": d}, "alpha": alpha}
     return table
 
 
 def compare_groups(fit, table):
-    """What a researcher would do with the subjects' estimates: a t test, and Cohen's d."""
-    cases, controls = np.split(fit.draws("alpha.value").mean(["chain", "draw"]).to_numpy(), 2)
+    """The paper's t test and Cohen's d on the subjects' posterior means, and d in every draw."""
+    rates = np.concatenate(fit.draws("alpha.value").to_numpy())
+    means, by_draw = rates.mean(axis=0), cohens_d(rates)
+    cases, controls = np.split(means, 2)
     test = stats.ttest_ind(cases, controls)
     rows = {
         "difference": [cases.mean() - controls.mean(), *test.confidence_interval()],
-        "d": [test.statistic * np.sqrt(2 / len(cases)), np.nan, np.nan],
+        "d": [cohens_d(means), np.nan, np.nan],
+        "d by draw": [by_draw.mean(), *np.quantile(by_draw, [0.025, 0.975])],
+        "recovery": [np.corrcoef(means, table.attrs["alpha"])[0, 1], np.nan, np.nan],
     }
     return pd.DataFrame(rows, index=["mean", "lower", "upper"]).T
 
@@ -108,6 +118,7 @@ study = fb.study(
     measure=compare_groups,
     replications=arguments.replications,
     chains=2,
+    draws=500,
     seed=1,
     path=arguments.folder / "case_control.jsonl",
     workers=arguments.workers,

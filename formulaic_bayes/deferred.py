@@ -1,13 +1,13 @@
-"""JAX modules that load on first use.
+"""Large modules that load on first use.
 
 A family keeps its declaration and its density in one module, yet checking a model must not pay
-for importing JAX.
+for importing JAX. Nor should a fit and its summary pay for xarray.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["jax", "jnp", "lax", "nn", "random", "special"]
+__all__ = ["jax", "jnp", "lax", "nn", "random", "special", "xr"]
 
 
 class _Deferred:
@@ -21,6 +21,7 @@ class _Deferred:
 if TYPE_CHECKING:
     import jax
     import jax.numpy as jnp
+    import xarray as xr
     from jax import lax, nn, random
     from jax.scipy import special
 else:
@@ -30,3 +31,4 @@ else:
     nn = _Deferred("jax.nn")
     random = _Deferred("jax.random")
     special = _Deferred("jax.scipy.special")
+    xr = _Deferred("xarray")

@@ -121,7 +121,7 @@ class Model(ModelDisplay):
             planned = self.planned if self.plan else planner.plan(self.planned)
             sampled = approximate(planned, emit(planned), settings)
         else:
-            sampled = sample(self.planned, self.emitted, settings, judge, cores, shows_progress)
+            sampled = sample(self.planned, settings, judge, cores, shows_progress)
         fitted = Fit(self, sampled)
         if not fitted.verdict.healthy:
             warn(str(fitted.verdict), FitWarning)

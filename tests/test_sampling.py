@@ -14,7 +14,7 @@ from scipy import stats
 
 import formulaic_bayes as fb
 from formulaic_bayes.backend import cache, compiling
-from formulaic_bayes.backend.hoisting import specialise
+from formulaic_bayes.kernels.hoisting import specialise
 
 
 def assert_moments(draws, mean, sd):

@@ -24,7 +24,7 @@ from formulaic_bayes.components.families.base import FAMILIES, Family
 
 type Build = Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]]
 
-_OPTIONS = {
+_CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # These compile about a quarter sooner and leave the sampler as fast.
     "xla_backend_optimization_level": 1,
@@ -50,6 +50,10 @@ def precision() -> Iterator[None]:
 def tracing() -> Iterator[None]:
     with _tracing, precision(), numpyro.validation_enabled(False):
         yield
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def compiled(
@@ -93,7 +97,7 @@ def _built(key: str, build: Build) -> tuple[Any, Any]:
     with tracing():
         function, examples, facts = build()
         lowered = jax.jit(function).lower(*examples)
-    program = lowered.compile(compiler_options=_OPTIONS)
+    program = lowered.compile(compiler_options=None if on_accelerator() else _CPU_OPTIONS)
     if not foreign_families():
         cache.write(key, pickle.dumps((serialize_executable.serialize(program), facts)))
     return program, facts

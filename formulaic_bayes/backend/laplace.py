@@ -22,6 +22,7 @@ from formulaic_bayes.backend.density import Density
 from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.backend.normal import Shape, dense_places
+from formulaic_bayes.backend.pareto import smoothed_tail, tail_length
 from formulaic_bayes.backend.review import reviewed
 from formulaic_bayes.backend.transitions import Programs, longest_run, summed_probes
 from formulaic_bayes.errors import SamplingError
@@ -162,7 +163,7 @@ class _Approximation:
         report, values = self.programs.report(), dict[str, list[np.ndarray]]()
         for _, positions in proposals(picked):
             padded = np.resize(positions, (height, self.dimension))
-            for name, rows in jax.device_get(report(self.data, padded)).items():
+            for name, rows in report(self.data, padded).items():
                 values.setdefault(name, []).append(rows[: len(positions)])
 
         def by_chain(rows: np.ndarray) -> np.ndarray:
@@ -197,13 +198,13 @@ def _resampled(log_ratios: np.ndarray, count: int, seed: int) -> tuple[np.ndarra
     Weights with too heavy a tail would leave a handful of distinct draws, so the first
     proposals are then taken as they are.
     """
-    from arviz_stats.base import array_stats
-
     possible = np.flatnonzero(np.isfinite(log_ratios))
     if len(possible) < len(log_ratios) / 2:
         raise SamplingError("Most of the approximation's draws are impossible.", remedy=_REMEDY)
-    log_weights, pareto_k = array_stats.psislw(-log_ratios[possible], axis=-1)
-    weights, generator = softmax(log_weights), np.random.default_rng([seed, 2])
+    weights = softmax(log_ratios[possible])
+    largest = np.argsort(weights)[-tail_length(len(weights)) - 1 :]
+    (weights[largest[1:]],), (pareto_k,) = smoothed_tail(weights[None, largest])
+    weights, generator = weights / weights.sum(), np.random.default_rng([seed, 2])
     weighing = Weighing(float(pareto_k), min(float(1 / (weights**2).sum()), count))
     if not pareto_k <= HIGHEST_PARETO_K:
         return np.resize(possible, count), weighing

@@ -2,7 +2,8 @@
 
 The chains meet at the end of each window and pool what they have learned about the posterior's
 shape; their positions stay their own. Every random number is keyed by chain and iteration, so the
-draws depend on the seed alone and not on cores or timing.
+draws depend on the seed alone and not on cores or timing. Chains advance in teams: each by itself
+on a core, or all in one batch on an accelerator.
 """
 
 from __future__ import annotations
@@ -10,16 +11,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from importlib import import_module
 from itertools import pairwise
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from formulaic_bayes.backend.compiling import precision
+from formulaic_bayes.backend.compiling import on_accelerator, precision
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings
-from formulaic_bayes.backend.emit import Emitted, emit
+from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.backend.review import reviewed
 from formulaic_bayes.backend.transitions import (
     DEEPEST_TREE,
@@ -34,6 +34,7 @@ from formulaic_bayes.backend.transitions import (
 from formulaic_bayes.backend.workers import Workers
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Latent
+from formulaic_bayes.plan.padding import padded
 
 type Judge = Callable[[Mapping[str, np.ndarray]], int]
 """From a fit's values, how many transitions each draw should have; 1 accepts them."""
@@ -75,11 +76,14 @@ _WINDOWS = (
 )
 _STEP_SIZE_SHARE = 0.2
 _SHORTEST_WINDOW = 5
+# Where trees end at 7 steps, 3 already estimate an interval as well. The other 4 make the draws
+# antithetic, which is worth its cost only while the data are few.
+_SHALLOW_TREE = 2
+_COSTLY_CELLS = 2**21
 
 
 def sample(
     graph: Graph,
-    emitted: Emitted,
     settings: Settings,
     thinning_wanted: Judge,
     cores: int | None,
@@ -88,31 +92,33 @@ def sample(
     with precision(), Workers(settings.chains, cores, progress) as workers:
         tries = 0
         while True:
-            sampler = _Sampler(graph, emitted, settings, workers, tries)
+            sampler = _Sampler(padded(graph), settings, workers, tries)
             if isinstance(result := sampler.run(thinning_wanted), Draws):
                 return result
-            graph, emitted, tries = result, emit(result), tries + 1
+            graph, tries = result, tries + 1
 
 
 class _Sampler:
-    def __init__(
-        self, graph: Graph, emitted: Emitted, settings: Settings, workers: Workers, tries: int
-    ) -> None:
+    def __init__(self, graph: Graph, settings: Settings, workers: Workers, tries: int) -> None:
+        emitted = emit(graph)
         programs = Programs(graph, emitted)
         self.graph = self.revised = graph
         self.tries = tries
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
         self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
-        advance = workers.in_background(programs.advance)
+        team = settings.chains if on_accelerator() else 1
+        self.teams = [slice(at, at + team) for at in range(0, settings.chains, team)]
+        advance = workers.in_background(partial(programs.advance, team))
         if self.whitened:
             self.probe = workers.in_background(programs.probe)
         self.report = workers.in_background(programs.report)
-        workers.in_background(partial(import_module, "arviz_stats.base"))
         self.data = jax.device_put(dict(emitted.data))
         self.advance, self.metric = workers.result(advance)
         self.dimension = len(self.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
+        self.call_length, self.deepest = 1, DEEPEST_TREE
+        self.is_costly = sum(each.size for each in emitted.data.values()) > _COSTLY_CELLS
 
     def run(self, thinning_wanted: Judge) -> Draws | Graph:
         """Retry with smaller steps after a divergence, and go on, thinned, after slow mixing.
@@ -120,8 +126,7 @@ class _Sampler:
         If the draws show a fault in the plan, the result is a better graph to sample.
         """
         settings = self.settings
-        seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
-        chains = self.workers.each_chain(self._start, seeds)
+        chains = self._start()
         target, thin = settings.target_accept or self.first_target, 1
         attempts: list[Attempt] = []
         so_far = None
@@ -148,53 +153,68 @@ class _Sampler:
         last = self._length(_STEP_SIZE_SHARE)
         total = len(chains) * (sum(lengths) + last + thin * self.settings.draws)
         self.workers.begin("retrying" if again else "sampling", total)
+        self.deepest = DEEPEST_TREE
         for window, length in zip(windows, lengths, strict=True):
-            chains = self._adapt(chains, window, Run(length, _ADAPT, target, window.depth))
-        return self._warm(chains, Run(last, _ADAPT, target, DEEPEST_TREE))[0]
+            run = Run(length, _ADAPT, target, min(window.depth, self.deepest))
+            chains = self._adapt(chains, window, run)
+        return self._warm(chains, Run(last, _ADAPT, target, self.deepest))[0]
 
     def _length(self, share: float) -> int:
         return max(_SHORTEST_WINDOW, round(share * self.settings.warmup))
 
-    def _start(self, seed: np.random.SeedSequence) -> Chain:
-        generator = np.random.default_rng(seed)
-        key = generator.integers(2**32, size=2, dtype=np.uint32)
+    def _start(self) -> list[Chain]:
+        generators = np.random.default_rng(self.settings.seed).spawn(self.settings.chains)
+        keys = [each.integers(2**32, size=2, dtype=np.uint32) for each in generators]
+        found: dict[int, Chain] = {}
         for attempt in range(_MOST_STARTS):
-            x = generator.uniform(-2, 2, self.dimension) * 0.8**attempt
-            chain = self._evaluated(Chain.at(x, self.step_size, key, 0))
-            if chain.is_finite:
-                return chain
+            points = (each.uniform(-2, 2, self.dimension) * 0.8**attempt for each in generators)
+            starts = [Chain.at(x, self.step_size, k, 0) for x, k in zip(points, keys, strict=True)]
+            found = {at: x for at, x in enumerate(self._evaluated(starts)) if x.is_finite} | found
+            if len(found) == len(keys):
+                return [found[at] for at in range(len(keys))]
         raise SamplingError(
             "The data are impossible, or the density overflows, at every starting point tried.",
             remedy="Check that the link keeps the mean in range, and that the priors and any "
             "offset are on the link's scale.",
         )
 
-    def _evaluated(self, chain: Chain) -> Chain:
-        return jax.device_get(self.advance(self.data, self.metric, chain, Run.evaluate())[0])
+    def _by_teams[Result](self, work: Callable[[slice], list[Result]]) -> list[Result]:
+        return [each for team in self.workers.in_parallel(work, self.teams) for each in team]
 
-    def _transitions(self, chain: Chain, run: Run) -> Iterator[tuple[Chain, Trace, int]]:
+    def _evaluated(self, chains: list[Chain]) -> list[Chain]:
+        return self._by_teams(
+            lambda team: self.advance(self.data, self.metric, chains[team], Run.evaluate())[0]
+        )
+
+    def _transitions(
+        self, team: list[Chain], run: Run
+    ) -> Iterator[tuple[list[Chain], list[Trace], int]]:
         """Calls short enough to keep the progress bar moving and to stop promptly."""
-        left, length = run.transitions, 1
+        left = run.transitions
         while left and not self.workers.stopped.is_set():
-            count, began = min(left, length), time.perf_counter()
-            chain, trace = jax.device_get(
-                self.advance(self.data, self.metric, chain, run._replace(transitions=count))
+            count, began = min(left, self.call_length), time.perf_counter()
+            team, traces = self.advance(
+                self.data, self.metric, team, run._replace(transitions=count)
             )
             affordable = count * _SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6)
-            length = int(np.clip(affordable, 1, min(10 * length, longest_run(self.dimension))))
-            self.workers.count(count)
+            longest = min(10 * self.call_length, longest_run(self.dimension))
+            self.call_length = int(np.clip(affordable, 1, longest))
+            self.workers.count(count * len(team))
             left -= count
-            yield chain, trace, count
+            yield team, traces, count
 
     def _warm(self, chains: list[Chain], run: Run) -> tuple[list[Chain], Trace]:
-        def one(chain: Chain) -> tuple[Chain, Trace]:
-            traces = []
-            for latest, trace, count in self._transitions(chain, run):
-                chain = latest
-                traces.append(Trace(*(rows[:count].copy() for rows in trace)))
-            return chain, Trace(*map(np.concatenate, zip(*traces, strict=True)))
+        def warmed(team: slice) -> list[tuple[Chain, Trace]]:
+            members, pieces = chains[team], []
+            for latest, traces, count in self._transitions(members, run):
+                members = latest
+                pieces.append([Trace(*(rows[:count].copy() for rows in each)) for each in traces])
+            whole = jax.tree.map(lambda *each: np.concatenate(each), *pieces)
+            return list(zip(members, whole, strict=True))
 
-        chains, traces = map(list, zip(*self.workers.each_chain(one, chains), strict=True))
+        # Deeper trees may take far longer.
+        self.call_length = 1
+        chains, traces = map(list, zip(*self._by_teams(warmed), strict=True))
         self.step_size = float(
             np.exp(np.median(np.log([chain.adapted_step_size for chain in chains])))
         )
@@ -206,13 +226,16 @@ class _Sampler:
         if window.depth < 7:
             # An early metric changes so much that the last step size says nothing about the next.
             self.step_size = min(1.0, self.dimension**-0.25)
+        usual_depth = np.median(trace.statistics[..., STATISTICS.index("tree_depth")])
+        if self.is_costly and window.depth >= 6 and usual_depth <= _SHALLOW_TREE + 1:
+            self.deepest = _SHALLOW_TREE
         restarts = [
             Chain.at(x, self.step_size, chain.key, chain.iteration)
             for x, chain in zip(
                 self.metric.coordinates(trace.positions[:, -1]), chains, strict=True
             )
         ]
-        chains = self.workers.each_chain(self._evaluated, restarts)
+        chains = self._evaluated(restarts)
         if window.refits and self.whitened:
             return self._refit_whitening(trace.positions, restarts, chains)
         return chains
@@ -226,7 +249,7 @@ class _Sampler:
         ).astype(int)
 
         total = partial(summed_probes, self.workers.result(self.probe), self.data)
-        totals = self.workers.each_chain(total, positions[:, later])
+        totals = self.workers.in_parallel(total, positions[:, later])
         probe = jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals)
         if not probe.is_finite:
             return chains
@@ -236,7 +259,7 @@ class _Sampler:
             self.data = before | jax.device_put(
                 {k: share * v + (1 - share) * np.asarray(before[k]) for k, v in wanted.items()}
             )
-            moved = self.workers.each_chain(self._evaluated, restarts)
+            moved = self._evaluated(restarts)
             rise = np.mean(
                 [new.potential - old.potential for new, old in zip(moved, chains, strict=True)]
             )
@@ -261,22 +284,23 @@ class _Sampler:
             for name, each in earlier.values.items():
                 values[name][:, : total // thin] = each[:, thin - 1 :: thin]
 
-        def one(start: int, stop: int, number: int) -> Chain:
-            run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
-            chain = chains[number]
-            for latest, trace, count in self._transitions(chain, run):
-                chain = latest
+        def drawn(start: int, stop: int, team: slice) -> list[Chain]:
+            run = Run(stop - start, self.step_size, 0.0, self.deepest)
+            members = chains[team]
+            for latest, traces, count in self._transitions(members, run):
+                members = latest
                 kept = np.flatnonzero((start + np.arange(count) + 1) % thin == 0)
-                for name, rows in jax.device_get(report(self.data, trace.positions)).items():
-                    values[name][number, (start + kept) // thin] = rows[kept]
-                statistics[number, start : start + count] = trace.statistics[:count]
+                for number, trace in enumerate(traces, team.start):
+                    for name, rows in report(self.data, trace.positions).items():
+                        values[name][number, (start + kept) // thin] = rows[kept]
+                    statistics[number, start : start + count] = trace.statistics[:count]
                 start += count
-            return chain
+            return members
 
         ends = [*range(_DRAWS_A_ROUND * thin, total * thin, _DRAWS_A_ROUND * thin), total * thin]
         first = total if earlier else 0
         for start, stop in pairwise([first, *(end for end in ends if end > first)]):
-            chains = self.workers.each_chain(partial(one, start, stop), range(len(chains)))
+            chains = self._by_teams(partial(drawn, start, stop))
             if start == 0 or stop == total * thin:
                 so_far = {name: each[:, : stop // thin] for name, each in values.items()}
                 self.revised = reviewed(self.graph, so_far, self.tries)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +16,10 @@ from numpyro.infer import hmc_util
 from formulaic_bayes.backend.compiling import compiled
 from formulaic_bayes.backend.density import Arrays, Density
 from formulaic_bayes.backend.emit import Emitted
-from formulaic_bayes.backend.hoisting import specialise
 from formulaic_bayes.backend.jumps import jumper
 from formulaic_bayes.backend.metric import Metric
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
+from formulaic_bayes.kernels.hoisting import specialise
 from formulaic_bayes.plan.evidence import Probe, Whitened
 
 DEEPEST_TREE = 10
@@ -79,6 +80,9 @@ class Trace(NamedTuple):
     statistics: Any
 
 
+type Advance = Callable[[Arrays, Metric, list[Chain], Run], tuple[list[Chain], list[Trace]]]
+
+
 class Programs:
     """Each program is compiled, or loaded, by the first thread to ask for it."""
 
@@ -94,25 +98,37 @@ class Programs:
     def _density(self) -> Density:
         return Density(self._emitted)
 
-    def _compile(self, name: str, build: Callable[[], Any]) -> Any:
+    def _compile(self, name: object, build: Callable[[], Any]) -> Any:
         return compiled((name, self._emitted.source), self._data, build)
 
-    def advance(self) -> tuple[Callable[[Arrays, Metric, Chain, Run], tuple[Chain, Trace]], Metric]:
-        """The sampler's program, and the metric to start from."""
+    def advance(self, team: int) -> tuple[Advance, Metric]:
+        """The sampler's program for a `team` of so many chains, and the metric to start from."""
 
         def build() -> Any:
             metric = Metric.identity(
                 self._density.sizes, self._latent_sites(), self._density.jumping
             )
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
-            examples = (self._data, metric, chain, Run.evaluate())
-            return partial(_advance, self._density), examples, metric
+            function = partial(_advance, self._density)
+            if team > 1:
+                function, chain = jax.vmap(function, (None, None, 0, None)), _stack([chain] * team)
+            return function, (self._data, metric, chain, Run.evaluate()), metric
 
-        return self._compile("advance", build)
+        def advance(data: Arrays, metric: Metric, chains: list[Chain], run: Run) -> Any:
+            if team == 1:
+                chain, trace = jax.tree.map(np.asarray, program(data, metric, chains[0], run))
+                return [chain], [trace]
+            moved = jax.device_get(program(data, metric, _stack(chains), run))
+            return tuple([jax.tree.map(itemgetter(at), x) for at in range(team)] for x in moved)
 
-    def report(self) -> Callable[[Arrays, np.ndarray], dict[str, Array]]:
-        """From a trace's positions to every value that results need."""
+        program, first_metric = self._compile(("advance", team), build)
+        return advance, first_metric
+
+    def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:
+        """From a trace's positions to every value that results need, without padding."""
         names = self._graph.stored
+        blocks = (each for each in self._graph.of_kind(Latent) if each.by_level)
+        real = {each.name: np.s_[:, : each.report.shape[0]] for each in blocks if each.report}
 
         def values(data: Arrays, positions: Array) -> dict[str, Array]:
             return lax.map(partial(self._density.values, data, names=names), positions)
@@ -121,7 +137,12 @@ class Programs:
             size = self._density.dimension
             return values, (self._data, np.zeros((longest_run(size), size))), None
 
-        return self._compile("report", build)[0]
+        def report(data: Arrays, positions: np.ndarray) -> dict[str, np.ndarray]:
+            found = program(data, positions)
+            return {name: np.asarray(each)[real.get(name, ...)] for name, each in found.items()}
+
+        program, _ = self._compile("report", build)
+        return report
 
     def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
         """From a position to what refitting the whitened blocks needs."""
@@ -151,6 +172,10 @@ def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarr
 
 def longest_run(dimension: int) -> int:
     return int(np.clip(_BUFFER_CELLS // dimension, 1, _LONGEST_RUN))
+
+
+def _stack(chains: list[Chain]) -> Chain:
+    return jax.tree.map(lambda *each: np.stack(each), *chains)
 
 
 def _advance(

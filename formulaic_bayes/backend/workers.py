@@ -24,7 +24,7 @@ class Workers:
 
     def __init__(self, chains: int, cores: int | None, progress: bool | None) -> None:
         self._chains = ThreadPoolExecutor(min(chains, cores or chains, usable_cores()))
-        self._background = ThreadPoolExecutor(4)
+        self._background = ThreadPoolExecutor(3)
         self.stopped = threading.Event()
         self._lock, self._done = threading.Lock(), 0
         layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
@@ -52,11 +52,11 @@ class Workers:
     def in_background[Result](self, work: Callable[[], Result]) -> Future[Result]:
         return self._background.submit(_precisely, work)
 
-    def each_chain[Result](
-        self, work: Callable[[Any], Result], chains: Iterable[Any]
+    def in_parallel[Result](
+        self, work: Callable[[Any], Result], items: Iterable[Any]
     ) -> list[Result]:
         return list(
-            map(self.result, [self._chains.submit(_precisely, work, each) for each in chains])
+            map(self.result, [self._chains.submit(_precisely, work, each) for each in items])
         )
 
     def result[Result](self, future: Future[Result]) -> Result:

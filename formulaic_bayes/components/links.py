@@ -77,6 +77,12 @@ def log1mexp(x: Array) -> Array:
     return jnp.log(-jnp.expm1(x))
 
 
+def _log_logistic(eta: Array) -> Array:
+    # Unlike JAX's own, this and its derivative share one exponential.
+    is_low = eta < 0
+    return jnp.where(is_low, eta, 0) - jnp.log1p(jnp.exp(jnp.where(is_low, eta, -eta)))
+
+
 def _log_cloglog_inverse(eta: Array) -> Array:
     # Far below zero, exp(η) underflows and the result is η to working precision.
     return jnp.where(eta < -36, eta, log1mexp(-jnp.exp(jnp.maximum(eta, -36))))
@@ -102,7 +108,7 @@ LINKS = {
             "logit",
             lambda p: math.log(p / (1 - p)),
             lambda eta: nn.sigmoid(eta),
-            lambda eta: nn.log_sigmoid(eta),
+            _log_logistic,
             unit=1,
             symmetric=True,
             bounds=_UNIT,

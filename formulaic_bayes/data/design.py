@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from formulae.contrasts import pick_contrasts
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.table import Table
@@ -96,6 +95,15 @@ class Design:
         ]
 
 
+def _contrasts(factors_by_term: dict[str, list[str]]) -> dict[str, list[dict[str, bool]]]:
+    """Importing formulae is slow, and a lone term without factors has only one coding."""
+    if list(factors_by_term.values()) == [[]]:
+        return {name: [{}] for name in factors_by_term}
+    from formulae.contrasts import pick_contrasts
+
+    return pick_contrasts(factors_by_term)
+
+
 def _codings(
     terms: list[Term], variables: dict[Node, Numeric | Factor]
 ) -> Iterator[tuple[Term, dict[Node, range]]]:
@@ -113,9 +121,7 @@ def _codings(
             limits.enforce(len(factors), _MOST_CROSSED_FACTORS, what, remedy, term[0].span)
         numeric = frozenset(node for node in term if isinstance(variables[node], Numeric))
         alike.setdefault(numeric, {})[written(term)] = factors
-    chosen = {
-        name: each for group in alike.values() for name, each in pick_contrasts(group).items()
-    }
+    chosen = {name: each for group in alike.values() for name, each in _contrasts(group).items()}
     for term in terms:
         for coding in chosen[written(term)]:
             keeps_reference = {by_name[name]: full for name, full in coding.items()}

@@ -96,7 +96,8 @@ class Latent(Node):
 
     `fitted` gives each level's place among the fitted levels, or -1 for a new one. `memory` is
     how many earlier levels an effect depends on, and `may_explode` says that the process need not
-    be stationary. `coordinates`, set by the planner, draws the effects in an easier form.
+    be stationary. `coordinates`, set by the planner, draws the effects in an easier form. A block
+    that can take further levels lists its arrays `by_level`, in which zeros describe such a level.
     """
 
     distribution: Expression
@@ -104,6 +105,7 @@ class Latent(Node):
     memory: int = 0
     may_explode: bool = False
     coordinates: Structured | None = None
+    by_level: tuple[Data, ...] = ()
 
     @property
     def definition(self) -> Expression:
@@ -210,10 +212,14 @@ class Likelihood(Node):
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in the order in which results report them, and the planner's remarks."""
+    """Nodes in the order in which results report them, and the planner's remarks.
+
+    `padding` has the lengths to which the sampler should extend some of the data.
+    """
 
     nodes: tuple[Node, ...]
     remarks: tuple[str, ...] = ()
+    padding: Mapping[str, int] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Node:
         return self._by_name[name]

@@ -2,12 +2,14 @@
 
 Row j of a band holds A[j, j], A[j + 1, j], and so on. The derivative is written out, as it then
 needs only the factor: automatic differentiation stores several times as much, and is slower.
+Each loop writes one row of a buffer in place, which costs half as much as carrying a block along.
 """
 
 from __future__ import annotations
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
@@ -38,57 +40,75 @@ colour.defvjp(_forward, _backward)
 
 
 def _cholesky(band: Array) -> Array:
-    """The carry is what the columns so far take from the block that is next."""
+    """Each column is the band's, less its products with the columns that reach it."""
+    size, width = band.shape
 
-    def eliminate(owed: Array, row: Array) -> tuple[Array, Array]:
-        column = row - owed[0]
-        column *= lax.rsqrt(column[0])
-        return jnp.pad(owed[1:, 1:] + column[1:, None] * column[1:], (0, 1)), column
+    def eliminate(at: Array, flat: Array) -> Array:
+        earlier = _sheared(flat, 2 * width * at + width - 1, width - 1, width)
+        column = _row(band, at) - earlier[:, 0] @ earlier
+        return _written(flat, column * lax.rsqrt(column[0]), 2 * width * (at + width - 1))
 
-    return lax.scan(eliminate, jnp.zeros((band.shape[1],) * 2), band)[1]
+    flat = lax.fori_loop(0, size, eliminate, jnp.zeros((size + width - 1) * 2 * width))
+    return flat.reshape(-1, 2 * width)[width - 1 :, :width]
 
 
 def _cholesky_backward(root: Array, of_root: Array) -> Array:
-    """The carry is S + Sᵀ, where S is the derivative with respect to the forward carry."""
-    width = root.shape[1]
+    """With S the derivative for the block of A that a column c reaches, c loses (S + Sᵀ)c."""
+    size, width = root.shape
     is_first = jnp.arange(width) == 0
 
-    def restore(later: Array, row: Array) -> tuple[Array, Array]:
-        column, of_column = row[:width], row[width:]
-        later = jnp.pad(later[:-1, :-1], (1, 0))
-        of_column += (later * column).sum(axis=1)
-        of_row = (of_column - is_first * (of_column * column).sum() / (2 * column[0])) / column[0]
-        return later - is_first[:, None] * of_row - of_row[:, None] * is_first, of_row
+    def restore(done: Array, flat: Array) -> Array:
+        at = size - 1 - done
+        column, later = _row(root, at), _sheared(flat, 2 * width * at, width, width)
+        of_column = _row(of_root, at) - ((later + later.T) * column).sum(axis=1)
+        of_row = (of_column - is_first * (of_column @ column) / (2 * column[0])) / column[0]
+        return _written(flat, of_row, 2 * width * at)
 
-    rows = jnp.concatenate([root, of_root], axis=1)
-    return lax.scan(restore, jnp.zeros((width, width)), rows, reverse=True)[1]
+    flat = lax.fori_loop(0, size, restore, jnp.zeros((size + width) * 2 * width))
+    return flat.reshape(-1, 2 * width)[:size, :width]
 
 
 def _solve(root: Array, right: Array) -> Array:
-    """R⁻¹b, which needs the band by rows of R and not by columns."""
+    """R⁻¹b. Each value, once known, is taken out of the rows below it."""
     size, width = root.shape
-    padded = jnp.pad(root, ((width - 1, 0), (0, 0)))
-    rows = jnp.stack([padded[width - 1 - back :][:size, back] for back in range(width)], axis=1)
-    return _substitute(rows, right, reverse=False)
+    below = jnp.where(jnp.arange(width) == 0, 0, root / root[:, :1])
+
+    def take_out(at: Array, values: Array) -> Array:
+        reached = _read(values, at, width)
+        return _written(values, reached - reached[0] * _row(below, at), at)
+
+    return lax.fori_loop(0, size, take_out, jnp.pad(right, (0, width)))[:size] / root[:, 0]
 
 
 def _solve_transposed(root: Array, right: Array) -> Array:
-    return _substitute(root, right, reverse=True)
+    size, width = root.shape
+    weights = jnp.where(jnp.arange(width) == 0, 1, -root / root[:, :1])
+
+    def solve_one(done: Array, values: Array) -> Array:
+        at = size - 1 - done
+        return _written(values, (_row(weights, at) @ _read(values, at, width))[None], at)
+
+    return lax.fori_loop(0, size, solve_one, jnp.pad(right / root[:, 0], (0, width)))[:size]
 
 
-def _substitute(rows: Array, right: Array, reverse: bool) -> Array:
-    """Each row holds its diagonal element, then its weights on the values solved most recently."""
-
-    def solve_one(recent: Array, row: Array) -> tuple[Array, Array]:
-        solved = row[:1] - (row[1:] * recent).sum()
-        recent = jnp.concatenate([solved, recent[:-1]])
-        return recent, recent
-
-    scaled = jnp.concatenate([right[:, None], rows[:, 1:]], axis=1) / rows[:, :1]
-    return lax.scan(solve_one, jnp.zeros(rows.shape[1] - 1), scaled, reverse=reverse)[1][:, 0]
+def _sheared(flat: Array, start: Array, rows: int, width: int) -> Array:
+    """Some rows of a band that is stored with as many zeros again, in their matrix's columns."""
+    stride = 2 * width - 1
+    return _read(flat, start, rows * stride).reshape(rows, stride)[:, :width]
 
 
 def _ahead(values: Array, width: int) -> Array:
     """Element [j, d] is values[j + d]."""
-    padded = jnp.pad(values, (0, width))
-    return jnp.stack([padded[step:][: len(values)] for step in range(width)], axis=1)
+    return jnp.pad(values, (0, width))[np.add.outer(range(len(values)), range(width))]
+
+
+def _row(matrix: Array, at: Array) -> Array:
+    return lax.dynamic_index_in_dim(matrix, at, keepdims=False, allow_negative_indices=False)
+
+
+def _read(flat: Array, start: Array, length: int) -> Array:
+    return lax.dynamic_slice(flat, (start,), (length,), allow_negative_indices=False)
+
+
+def _written(flat: Array, values: Array, start: Array) -> Array:
+    return lax.dynamic_update_slice(flat, values, (start,), allow_negative_indices=False)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
-from formulaic_bayes.plan.evidence import Reach, Whitened, first_guess
+from formulaic_bayes.plan.evidence import Reach, Whitened
 
 # In rows' worth of information. Below the first, the prior outweighs the data on each level; above
 # the second, the data pin the process down too tightly for non-centred chains to move.
@@ -18,9 +18,9 @@ _WEAK_IN_ALL = 150.0
 _WIDEST_BAND = 24
 
 
+@dataclass(frozen=True, eq=False)
 class _Noncentred(Structured):
-    def __init__(self, block: Latent) -> None:
-        self.block = block
+    block: Latent
 
     @property
     def expression(self) -> Expression:
@@ -85,7 +85,7 @@ def _whiten(graph: Graph, block: Latent, pending: list[str]) -> Graph:
     coordinates = Whitened(block, tuple(reaches), _bandwidth(block, reaches[0].terms[0]))
     how = "as a banded whole" if block.memory else "level by level"
     return graph.with_nodes(
-        [*split, replace(block, coordinates=first_guess(coordinates, graph))],
+        [*split, replace(block, coordinates=coordinates.guessed(graph))],
         f"{block.name} is whitened by its conditional posterior, {how}.",
     )
 

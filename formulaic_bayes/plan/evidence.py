@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
+from formulaic_bayes.graph.rewriting import with_arrays
 
 
 class Reach(NamedTuple):
@@ -57,13 +58,22 @@ class Whitened(Structured):
     runs: tuple[str, Data] | None = None
 
     @property
+    def rows(self) -> int:
+        return len(self.reaches[0].terms[0].index.value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        assert self.block.report is not None
+        return len(self.block.fitted.value), *self.block.report.shape[1:]
+
+    @property
     def expression(self) -> Expression:
-        rows = len(self.reaches[0].terms[0].index.value)
+        zeros = np.zeros(self.rows)
         evidence = call(
             "whitening.Evidence",
             *(Data(name, value) for name, value in self.guess.items()),
             so_far=tuple(
-                Ref(each.before) if each.before else Data(f"{each.predictor}.zeros", np.zeros(rows))
+                Ref(each.before) if each.before else Data(f"{each.predictor}.zeros", zeros)
                 for each in self.reaches
             ),
             loadings=tuple(tuple(term.loading for term in each.terms) for each in self.reaches),
@@ -112,6 +122,22 @@ class Whitened(Structured):
             f"{name}.weights": weights,
         }
 
+    def guessed(self, graph: Graph) -> Self:
+        """As if each row measured its predictor at the typical value, give or take two units."""
+        rows = np.ones(self.rows)
+        values = {self.block.name: np.zeros(self.shape)}
+        score, curvature = {}, {}
+        for reach in self.reaches:
+            predictor = graph[reach.predictor]
+            assert isinstance(predictor, Predictor)
+            values[reach.before or ""] = rows * predictor.location
+            score[reach.predictor] = 0 * rows
+            for other in self.reaches:
+                curvature[reach.predictor, other.predictor] = (
+                    rows * (other is reach) / (2 * predictor.unit) ** 2
+                )
+        return replace(self, guess=self.refit(Probe(values, score, curvature, {})))
+
     def _columns(self) -> list[tuple[int, np.ndarray | float]]:
         """For each of the block's terms in order, its predictor and its multiplier by row."""
         found = {
@@ -123,22 +149,14 @@ class Whitened(Structured):
         return [found[at] for at in sorted(found)]
 
 
-def first_guess(whitened: Whitened, graph: Graph) -> Whitened:
-    """As if each row measured its predictor at the typical value, give or take two units."""
-    rows = np.ones(len(whitened.reaches[0].terms[0].index.value))
-    assert whitened.block.report is not None
-    values = {whitened.block.name: np.zeros(whitened.block.report.shape)}
-    score, curvature = {}, {}
-    for reach in whitened.reaches:
-        predictor = graph[reach.predictor]
-        assert isinstance(predictor, Predictor)
-        values[reach.before or ""] = rows * predictor.location
-        score[reach.predictor] = 0 * rows
-        for other in whitened.reaches:
-            curvature[reach.predictor, other.predictor] = (
-                rows * (other is reach) / (2 * predictor.unit) ** 2
-            )
-    return replace(whitened, guess=whitened.refit(Probe.of(values, score, curvature)))
+def resized(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
+    """A planned graph over arrays of other lengths, with guesses to match."""
+    graph = with_arrays(graph, arrays)
+    return graph.with_nodes(
+        replace(block, coordinates=block.coordinates.guessed(graph))
+        for block in graph.of_kind(Latent)
+        if isinstance(block.coordinates, Whitened)
+    )
 
 
 def _unabsorbed(reach: Reach, curvature: np.ndarray, probe: Probe) -> np.ndarray:

@@ -27,8 +27,16 @@ class _WhitenedWeights(Whitened):
     later: tuple[Expression, ...]
 
     @property
+    def rows(self) -> int:
+        return len(self.basis.matrix.value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.block.fitted.value.shape
+
+    @property
     def expression(self) -> Expression:
-        (reach,), rows = self.reaches, len(self.basis.matrix.value)
+        (reach,), rows = self.reaches, self.rows
         so_far = (
             Ref(reach.before) if reach.before else Data(f"{reach.predictor}.zeros", np.zeros(rows))
         )
@@ -123,17 +131,8 @@ def _whiten(graph: Graph, predictor: Predictor) -> Graph:
             scales=node.scales,
             later=(*effects, *bases[at + 1 :]),
         )
-        # As for group effects, each row first measures the typical value, give or take two units.
-        rows = np.ones(len(basis.matrix.value))
-        guess = Probe(
-            {node.name: np.zeros(size), name: rows * predictor.location},
-            {predictor.name: 0 * rows},
-            {(predictor.name, predictor.name): rows / (2 * predictor.unit) ** 2},
-            {},
-        )
-        coordinates = replace(coordinates, guess=coordinates.refit(guess))
         graph = graph.with_nodes(
-            [*before, replace(block, coordinates=coordinates)],
+            [*before, replace(block, coordinates=coordinates.guessed(graph))],
             f"{node.name} is whitened by its conditional posterior.",
         )
         known = (*(Ref(each.name) for each in before), basis)

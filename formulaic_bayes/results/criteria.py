@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import logsumexp
 
 from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, check_whole
+from formulaic_bayes.backend.pareto import smoothed_tail, tail_length
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
 from formulaic_bayes.graph.traits import Trait
@@ -187,17 +187,25 @@ def warn_unless_reliable(criterion: Criterion) -> Criterion:
 
 
 def _log_mean_exp(block: np.ndarray) -> np.ndarray:
-    return logsumexp(block, axis=0) - np.log(len(block))
+    highest = block.max(axis=0)
+    highest = np.where(np.isfinite(highest), highest, 0)
+    with np.errstate(divide="ignore"):
+        return highest + np.log(np.exp(block - highest).mean(axis=0))
 
 
 def _smoothed_importance(block: np.ndarray) -> dict[str, np.ndarray]:
-    from arviz_stats.base import array_stats
-
-    elpd, pareto_k = block[0].copy(), np.full(block.shape[1], np.nan)
-    # A unit that no unknown affects has no tail to fit, and needs no weights.
-    varies = np.ptp(block, axis=0) > 0
-    if varies.any():
-        by_unit = np.ascontiguousarray(block.T[varies])
-        log_weights, pareto_k[varies] = array_stats.psislw(by_unit, axis=-1)
-        elpd[varies] = logsumexp(log_weights + by_unit, axis=1) - logsumexp(log_weights, axis=1)
-    return {"elpd": elpd, "p": _log_mean_exp(block) - elpd, "pareto_k": pareto_k}
+    """A draw's ratio is 1/likelihood, so outside the tail each ratio times likelihood is alike."""
+    count, tail = len(block), tail_length(len(block))
+    by_unit = np.partition(block.T.copy(), tail, axis=1)
+    by_unit[:, :tail].sort(axis=1)
+    lowest = by_unit.min(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        ratios = np.exp(lowest - by_unit)
+        raw = ratios[:, tail::-1]
+        smoothed, pareto_k = smoothed_tail(raw)
+        changes = np.where(smoothed == raw[:, 1:], 1, smoothed / raw[:, 1:])
+        total = ratios[:, tail:].sum(axis=1) + smoothed.sum(axis=1)
+        elpd = lowest[:, 0] + np.log((count - tail + changes.sum(axis=1)) / total)
+    # A unit that no unknown affects needs no weights, however few the draws.
+    pareto_k[np.ptp(by_unit, axis=1) == 0] = np.nan
+    return {"elpd": elpd, "p": _log_mean_exp(by_unit.T) - elpd, "pareto_k": pareto_k}

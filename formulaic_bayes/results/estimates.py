@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.results.posterior import by_draw
 from formulaic_bayes.results.summary import describe
 

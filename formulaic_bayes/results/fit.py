@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from formulaic_bayes.backend.draws import Draws, Weighing, chosen_seed
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, counted
 from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.model import Model, split_options
@@ -20,7 +20,6 @@ from formulaic_bayes.results import criteria, effects, likelihoods, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.hypotheses import satisfied, test
-from formulaic_bayes.results.inference_data import inference_data
 from formulaic_bayes.results.learning import LearningResults
 from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find
@@ -106,6 +105,8 @@ class Fit(LearningResults, TraitResults, FitDisplay):
     @cached_property
     def idata(self) -> xr.DataTree:
         """The fit as ArviZ reads it. Arrays of draws by rows are computed on first use."""
+        from formulaic_bayes.results.inference_data import inference_data
+
         return inference_data(self)
 
     def save(self, path: Any, *, columns: str | Iterable[str] | None = None) -> None:

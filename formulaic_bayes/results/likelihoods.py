@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.model import Model
 from formulaic_bayes.results import persons

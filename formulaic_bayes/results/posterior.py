@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 
 from formulaic_bayes.backend.draws import pooled
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.graph.nodes import Graph

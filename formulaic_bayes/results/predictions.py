@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from formulaic_bayes import limits
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.components.families.categories import CHANCE, Categories
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.posterior import Posterior, by_draw

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.posterior import by_draw, safe_name

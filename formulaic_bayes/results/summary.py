@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,12 +10,14 @@ import pandas as pd
 
 from formulaic_bayes.backend.draws import Weighing
 from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
 from formulaic_bayes.several import one_or_several
 
 EXTRAS = ("median", "mcse", "geweke")
 _DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
 _STYLES = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "mcse": ".2g", "geweke": ".2f"}
 _SHORTEST_STRETCH = 10
+_CELLS_AT_ONCE = 2**17
 
 
 def summarise(
@@ -50,16 +53,6 @@ def _extras(extra: bool | str | Iterable[str]) -> list[str]:
     return wanted
 
 
-def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
-    """The standard error of the mean over the last two axes, chain and draw."""
-    from arviz_stats.base import array_stats
-
-    error = np.ptp(draws, axis=(-2, -1)).astype(float)
-    if (varies := error > 0).any():
-        error[varies] *= array_stats.mcse(draws[varies] / error[varies][:, None, None])
-    return error
-
-
 def geweke(draws: np.ndarray) -> np.ndarray:
     """The z of a chain's first tenth against its last half (Geweke 1992), for the worst chain."""
     length = draws.shape[2]
@@ -90,20 +83,13 @@ def describe(draws: np.ndarray, labels: Sequence[str], prob: float) -> pd.DataFr
 
 def diagnose(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
     """Rank-normalised ESS and split R-hat (Vehtari et al. 2021); NaN for a fixed value."""
-    from arviz_stats.base import array_stats
-
-    table = pd.DataFrame(np.nan, pd.Index(labels, name="label"), _DIAGNOSTICS)
-    varies = np.ptp(draws, axis=(1, 2)) > 0
-    if varies.any():
-        # ArviZ takes a tiny range for a constant, whatever the quantity's units.
-        varying = draws[varies] / np.ptp(draws[varies], axis=(1, 2), keepdims=True)
-        table.loc[varies, "ess_bulk"] = array_stats.ess(varying)
-        table.loc[varies, "ess_tail"] = array_stats.ess(varying, method="tail", prob=(0.05, 0.95))
-        if draws.shape[1] == 1:
-            half = draws.shape[2] // 2
-            varying = varying[:, 0, : 2 * half].reshape(-1, 2, half)
-        table.loc[varies, "r_hat"] = array_stats.rhat(varying)
-    return table
+    table = np.full((len(draws), len(_DIAGNOSTICS)), np.nan)
+    varying = np.flatnonzero(np.ptp(draws, axis=(1, 2)) > 0)
+    height = max(1, _CELLS_AT_ONCE // math.prod(draws.shape[1:]))
+    for start in range(0, len(varying), height):
+        rows = varying[start : start + height]
+        table[rows] = bulk_tail_and_r_hat(draws[rows])
+    return pd.DataFrame(table, pd.Index(labels, name="label"), _DIAGNOSTICS)
 
 
 def as_text(summary: pd.DataFrame) -> str:

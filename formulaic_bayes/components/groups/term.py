@@ -124,6 +124,7 @@ class GroupTerm(Special):
             levels["fitted"],
             memory=max(options.var, options.car),
             may_explode=options.var > 0 and not options.stationary,
+            by_level=(levels["fitted"], levels["process"], levels["position"]),
             report=report,
             equation=f"{report.quantity}[{listing(terms.levels)}] ~ {written}",
         )

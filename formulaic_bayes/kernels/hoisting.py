@@ -7,6 +7,7 @@ would recompute those at every gradient.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,12 +18,19 @@ def specialise(
     function: Callable[[Any, Any], Any], data: Any, example: Any
 ) -> Callable[[Any], Any]:
     """`lambda x: function(data, x)`, having already run whatever depends on the data alone."""
+    prepare, finish = in_two_stages(function, data, example)
+    return partial(finish, prepare(data))
+
+
+def in_two_stages(
+    function: Callable[[Any, Any], Any], data: Any, example: Any
+) -> tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]:
+    """The pair for which `finish(prepare(data), x)` is `function(data, x)`."""
     traced, result = jax.make_jaxpr(function, return_shape=True)(data, example)
-    program, leaves = traced.jaxpr, jax.tree.leaves(data)
-    known = dict(zip(program.invars, leaves, strict=False))
-    varying = set(program.invars[len(leaves) :])
+    program, count = traced.jaxpr, len(jax.tree.leaves(data))
+    known, unknown = list(program.invars[:count]), list(program.invars[count:])
+    varying, from_data = set(unknown), set(known)
     early, late = [], []
-    from_data = set(known)
     for equation in program.eqns:
         inputs = {each for each in equation.invars if isinstance(each, core.Var)}
         if inputs & varying:
@@ -35,27 +43,20 @@ def specialise(
             from_data.update(equation.outvars)
         else:
             late.append(equation)
-    handed_over = [
-        each for each in (*known, *(v for e in early for v in e.outvars)) if each in from_data
-    ]
+    read = (*program.outvars, *(each for equation in late for each in equation.invars))
+    handed_over = list(dict.fromkeys(x for x in read if isinstance(x, core.Var) and x in from_data))
 
-    def run(
-        inputs: list[Any], equations: list[Any], outputs: list[Any], values: list[Any]
-    ) -> list[Any]:
+    def run(inputs: list[Any], equations: list[Any], outputs: list[Any], values: Any) -> list[Any]:
         part = program.replace(
             invars=inputs,
             eqns=equations,
             outvars=outputs,
             debug_info=program.debug_info.with_unknown_names(),
         )
-        return core.jaxpr_as_fun(core.ClosedJaxpr(part, traced.consts))(*values)
+        return core.jaxpr_as_fun(core.ClosedJaxpr(part, traced.consts))(*jax.tree.leaves(values))
 
-    handed_over = [each for each in handed_over if not isinstance(each, core.DropVar)]
-    values = run(list(known), early, handed_over, leaves)
-
-    def specialised(x: Any) -> Any:
-        inputs = [*handed_over, *program.invars[len(leaves) :]]
-        outputs = run(inputs, late, list(program.outvars), [*values, *jax.tree.leaves(x)])
+    def finish(prepared: Any, x: Any) -> Any:
+        outputs = run([*handed_over, *unknown], late, list(program.outvars), (prepared, x))
         return jax.tree.unflatten(jax.tree.structure(result), outputs)
 
-    return specialised
+    return partial(run, known, early, handed_over), finish

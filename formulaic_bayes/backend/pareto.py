@@ -1,0 +1,55 @@
+"""Pareto smoothing of importance ratios (Vehtari et al. 2024), for many sets of them at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_SHORTEST_TAIL = 5
+# The shape's estimate is drawn towards a half, as if by so many further ratios.
+_PRIOR_RATIOS = 10
+
+
+def tail_length(count: int) -> int:
+    return int(min(count / 5, 3 * np.sqrt(count)))
+
+
+def smoothed_tail(largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A generalised Pareto distribution's quantiles in place of the ratios, and its shape k.
+
+    Each row of `largest` rises, and holds the tail after the one ratio that is its threshold. A
+    tail too short to fit has an infinite k, and one that is too flat has none. Both are left alone.
+    """
+    threshold, tail = largest[:, :1], largest[:, 1:]
+    length = tail.shape[1]
+    if length < _SHORTEST_TAIL:
+        return tail, np.full(len(tail), np.inf)
+    with np.errstate(all="ignore"):
+        shape, scale = _zhang_and_stephens(tail - threshold)
+        shape = (length * shape + _PRIOR_RATIOS / 2) / (length + _PRIOR_RATIOS)
+        log_beyond = np.log1p(-(np.arange(length) + 0.5) / length)
+        quantiles = threshold + scale * np.expm1(-shape * log_beyond) / shape
+    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True)
+    # Ratios that span more than doubles can hold look flat, but have the heaviest tail of all.
+    unfitted = np.where(threshold > 0, np.nan, np.inf)
+    smoothed = np.where(is_fitted, np.minimum(quantiles, tail[:, -1:]), tail)
+    return smoothed, np.where(is_fitted, shape, unfitted)[:, 0]
+
+
+def _zhang_and_stephens(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shape and scale, from θ = −shape/scale averaged over a grid by its profile likelihood."""
+    length = excesses.shape[1]
+    points = 30 + int(np.sqrt(length))
+    quartile = excesses[:, [int(length / 4 - 0.5)]]
+    quartile = np.where(quartile > excesses[:, :1], quartile, np.nan)
+    offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
+    grid = 1 / excesses[:, -1:] + offsets / (3 * quartile)
+
+    def shape_at(theta: np.ndarray) -> np.ndarray:
+        return np.log1p(-theta[:, None] * excesses).mean(axis=1)
+
+    shapes = np.column_stack([shape_at(theta) for theta in grid.T])
+    profile = length * (np.log(-grid / shapes) - shapes - 1)
+    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
+    theta = (weights * grid).sum(axis=1) / weights.sum(axis=1)
+    shape = shape_at(theta)
+    return shape[:, None], -(shape / theta)[:, None]
