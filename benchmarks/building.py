@@ -68,7 +68,7 @@ KINDS = {
     "rows: ordinal": lambda k: ("rating ~ cumulative() + x0 + (1 | g)", regression(20_000 * k)),
     "rows: smooths": lambda k: ("y ~ s(x0) + gp(x1) + mo(rating)", regression(5000 * k)),
     "rows: two responses": lambda k: ("y ~ x0; x1 ~ x0; y ~~ x1", regression(20_000 * k)),
-    "levels: slopes": lambda k: ("y ~ (x0 | name)", regression(10_000 * k, 2000 * k)),
+    "levels: slopes": lambda k: ("y ~ (x0 | name)", regression(20_000 * k, 3000 * k)),
     "levels: nested": lambda k: ("y ~ (1 | site/g)", regression(10_000 * k, 2000 * k)),
     "levels: by": lambda k: ("y ~ (1 | gr(g, by=arm))", regression(10_000 * k, 2000 * k)),
     "levels: pool": lambda k: ("y ~ x0 + pool(g, by=arm)", regression(10_000 * k, 2000 * k)),

@@ -5,5 +5,11 @@ import sys
 import formulaic_bayes as fb
 
 formula, planning, table, seed = sys.argv[1:]
-fit = fb.fit(formula, table, plan=planning == "plan", seed=int(seed), quiet=True)
-print(fit.summary()["ess_bulk"].min(), fit.verdict.divergences)
+options = {"plan": planning == "plan", "seed": int(seed), "quiet": True}
+if "{p}" in formula:
+    fits = list(fb.variants(formula, table, p=range(4), **options).values())
+    print([fit.loo().elpd for fit in fits])
+else:
+    fits = [fb.fit(formula, table, **options)]
+lowest = min(fit.summary()["ess_bulk"].min() for fit in fits)
+print(lowest, sum(fit.verdict.divergences for fit in fits))

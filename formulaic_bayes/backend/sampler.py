@@ -110,6 +110,9 @@ class _Sampler:
         team = settings.chains if on_accelerator() else 1
         self.teams = [slice(at, at + team) for at in range(0, settings.chains, team)]
         advance = workers.in_background(partial(programs.advance, team))
+        # Programs are traced one at a time, and this one takes longest to compile afterwards.
+        advance.add_done_callback(lambda _: programs.is_tracing.set())
+        programs.is_tracing.wait()
         if self.whitened:
             self.probe = workers.in_background(programs.probe)
         self.report = workers.in_background(programs.report)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from operator import itemgetter
@@ -88,6 +89,7 @@ class Programs:
 
     def __init__(self, graph: Graph, emitted: Emitted) -> None:
         self._graph, self._emitted, self._data = graph, emitted, dict(emitted.data)
+        self.is_tracing = threading.Event()
         self.whitened = [
             block.coordinates
             for block in graph.of_kind(Latent)
@@ -105,6 +107,7 @@ class Programs:
         """The sampler's program for a `team` of so many chains, and the metric to start from."""
 
         def build() -> Any:
+            self.is_tracing.set()
             metric = Metric.identity(
                 self._density.sizes, self._latent_sites(), self._density.jumping
             )

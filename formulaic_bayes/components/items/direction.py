@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from formulaic_bayes.components.items.columns import ReadItem
 from formulaic_bayes.errors import DataError, listing
@@ -31,6 +30,8 @@ class Rough:
 
         Its sign is that of any fixed `slopes`, or else makes the loadings sum above zero.
         """
+        from scipy.sparse.csgraph import connected_components
+
         answered = np.array([~np.isnan(item.y) for item in items], dtype=float)
         count, sets = connected_components(answered @ answered.T > 0)
         linked = [list(compress(items, sets == each)) for each in range(count)]
