@@ -16,7 +16,7 @@ SEEDS = range(2 * len(ALL_FAMILIES))
 @pytest.fixture(autouse=True)
 def hasty_compiling(monkeypatch):
     """Each program here runs once."""
-    monkeypatch.setitem(compiling._OPTIONS, "xla_backend_optimization_level", 0)
+    monkeypatch.setitem(compiling._CPU_OPTIONS, "xla_backend_optimization_level", 0)
 
 
 def built(seed, table):

@@ -1,5 +1,7 @@
 """Rows that are merged, condensed or padded leave the posterior as it was."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -99,7 +101,9 @@ def test_like_tables_share_a_program_and_keep_their_own_levels(table, monkeypatc
     fit = fb.fit(formula, fewer, **options)
     assert fit.draws("g.effect").shape == (4, 1000, 9)
     monkeypatch.undo()
-    ours, plain = fit.summary(), fb.fit(formula, fewer, plan=False, **options).summary()
+    unpadded = fb.Model(formula, fewer)
+    unpadded.planned = replace(unpadded.planned, padding={})
+    ours, plain = fit.summary(), unpadded.fit(**options).summary()
     assert ((ours["mean"] - plain["mean"]).abs() < 0.15 * plain["sd"]).all()
 
 

@@ -22,7 +22,7 @@ def with_arrays(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
             case Node() | Call() | Attribute() | Operation() | Function() | Structured():
                 assert is_dataclass(part)
                 own = {each.name: rewritten(getattr(part, each.name)) for each in fields(part)}
-                return replace(part, **own)  # type: ignore[type-var]
+                return replace(part, **own)
             case tuple():
                 return getattr(type(part), "_make", tuple)(map(rewritten, part))
         return part

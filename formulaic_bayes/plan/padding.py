@@ -61,7 +61,7 @@ def bucket(size: int, step: int) -> int:
 
 def has_independent_rows(graph: Graph) -> bool:
     """Whether rows may be repeated or merged: not a learner's trials, nor persons with traits."""
-    return not (graph.of_kind(Recurrence) or graph.of_kind(Trait))
+    return not any(isinstance(node, Recurrence | Trait) for node in graph.nodes)
 
 
 def _lengthened(data: Data, length: int) -> np.ndarray:

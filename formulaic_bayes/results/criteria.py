@@ -17,6 +17,7 @@ from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
 from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.likelihoods import unit_likelihoods
+from formulaic_bayes.results.predictions import in_strips
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -114,8 +115,9 @@ class Units:
         return iter([reduce(np.add, (block @ membership[rows] for rows, block in by_row))])
 
     def table(self, measure: Callable[[np.ndarray], dict[str, np.ndarray]]) -> pd.DataFrame:
-        parts = (pd.DataFrame(measure(block)) for block in self.blocks())
-        return pd.concat(parts).set_axis(self.index)
+        parts = [measure(strip.T) for block in self.blocks() for strip in in_strips(block)]
+        columns = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, self.index)
 
     def held_out(self, units: np.ndarray) -> np.ndarray:
         """These units' log predictive densities, under a fit that has not seen them."""
@@ -196,7 +198,7 @@ def _log_mean_exp(block: np.ndarray) -> np.ndarray:
 def _smoothed_importance(block: np.ndarray) -> dict[str, np.ndarray]:
     """A draw's ratio is 1/likelihood, so outside the tail each ratio times likelihood is alike."""
     count, tail = len(block), tail_length(len(block))
-    by_unit = np.partition(block.T.copy(), tail, axis=1)
+    by_unit = np.partition(block.T, tail, axis=1)
     by_unit[:, :tail].sort(axis=1)
     lowest = by_unit.min(axis=1, keepdims=True)
     with np.errstate(all="ignore"):

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from formulaic_bayes.model import Model
 
 GROUPS = ("keep", "zero", "new")
+# So many rows' draws stay in the processor's cache; a power of two would crowd part of it.
+_ROWS_A_STRIP = 136
 
 
 def choose(name: str, value: object, choices: tuple[str, ...] | list[str]) -> None:
@@ -156,9 +158,17 @@ class Query:
             by_row = np.arange(len(by_category)).reshape(len(each), -1).T.ravel()
             levels = [*range(1, by_category.index.nlevels), 0]
             return by_category.iloc[by_row].reorder_levels(levels)
-        blocks = self.blocks(table, posterior.pooled())
-        described = pd.concat(describe(block.T, [""] * block.shape[1], prob) for _, block in blocks)
+        strips = (
+            x for _, block in self.blocks(table, posterior.pooled()) for x in in_strips(block)
+        )
+        described = pd.concat(describe(strip, [""] * len(strip), prob) for strip in strips)
         return described.set_axis(table.frame.index)
+
+
+def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:
+    """From draws by rows, a few rows at a time by draws, with each row together in memory."""
+    for start in range(0, block.shape[1], _ROWS_A_STRIP):
+        yield block[:, start : start + _ROWS_A_STRIP].copy().T.copy()
 
 
 def response_named(model: Model, name: str | None) -> Response:

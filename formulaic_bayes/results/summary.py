@@ -68,7 +68,9 @@ def describe(draws: np.ndarray, labels: Sequence[str], prob: float) -> pd.DataFr
     """From quantities by draws."""
     if not 0 < prob < 1:
         raise UsageError(f"`prob` cannot be {prob!r}.", remedy="Give a share, such as 0.95.")
-    lower, median, upper = np.quantile(draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
+    # NumPy selects among sorted values faster, even counting the sort.
+    shares, ordered = [(1 - prob) / 2, 0.5, (1 + prob) / 2], np.sort(draws, axis=1)
+    lower, median, upper = np.quantile(ordered, shares, axis=1, overwrite_input=True)
     # Measuring from the median gives a fixed value exactly itself, with an sd of exactly zero.
     departures = draws - median[:, None]
     columns = {
