@@ -9,10 +9,11 @@ What the paper leaves open is chosen here, and was not tuned:
   short task is its first 40 trials; the paper took the 40 that recovered parameters best.
 - The groups' learning rates have modes m and 1 − m. Temperatures are beta with mean 0.2 and
   concentration 15 in both groups.
-- A difference is found when a t test on the subjects' posterior means has p < 0.05, and is real
-  when the two populations differ. They are alike when m is 0.5 or the concentration is 2.
-- The effect-size error is the mean overstatement of |d| over the mean |d|, among real differences.
-  The true d is that of the subjects drawn.
+- A difference is found when a t test on the subjects' posterior means has p < 0.05. What makes it
+  real is read in two ways: that the populations differ, or that the same test finds it in the true
+  rates of the subjects drawn. The populations are alike when m is 0.5 or the concentration is 2.
+- The true d is that of the subjects drawn. Its error is read in two ways too: the mean error over
+  the mean d, where the populations differ; or the mean of error / d, where the test finds d.
 """
 
 import argparse
@@ -93,9 +94,36 @@ def compare_groups(fit, table):
     return pd.DataFrame(rows, index=["mean", "lower", "upper"]).T
 
 
-def show(title, rows):
-    table = pd.DataFrame(rows, index=["ours", "mcse", "paper"]).T
-    print(f"\n{title}\n{table.round(2).to_string()}")
+def by_the_test(tables):
+    """Percentages, where a difference is real if the test finds it in the true rates."""
+    size = tables["subjects"]
+    least = stats.t.ppf(0.975, 2 * size - 2) * np.sqrt(2 / size)
+    real, found = tables["truth"].abs() > least, tables["mean"].abs() > least
+    return 100 * pd.Series(
+        {
+            "false_positive": found[~real].mean(),
+            "false_negative": 1 - found[real].mean(),
+            "f1": 2 * (found & real).sum() / (found.sum() + real.sum()),
+            "effect_error": (tables["mean"] / tables["truth"] - 1)[real].mean(),
+            "not real": 1 - real.mean(),
+        }
+    )
+
+
+def with_bootstrap_errors(tables):
+    resampled = (tables.sample(frac=1, replace=True, random_state=seed) for seed in range(200))
+    errors = pd.DataFrame(by_the_test(each.reset_index()) for each in resampled).std()
+    return pd.concat([by_the_test(tables), errors.add_suffix("_mcse")])
+
+
+def show(title, published):
+    """`published` is by subjects, trials, model and measure."""
+    rows = {}
+    for (*key, name), paper in published.items():
+        label, both = "d" if name == "effect_error" else "difference", [name, f"{name}_mcse"]
+        rows[*key, name] = *summary.loc[(*key, label), both], *tested.loc[tuple(key), both], paper
+    table = pd.DataFrame(rows, index=["by population", "mcse", "by the test", "mcse", "paper"]).T
+    print(f"\n{title}\n{table.round(1).to_string()}")
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -128,25 +156,25 @@ print(
 )
 
 summary = 100 * study.summary(by=["subjects", "trials"])
+sizes = study.table.query("label == 'd'")
+tested = sizes.groupby(["subjects", "trials", "model"])[sizes.columns].apply(with_bootstrap_errors)
 show(
-    "Accuracy with 50 subjects and 200 trials (%)",
+    "Accuracy (%)",
+    {(50, 200, model, name): x for model, each in ACCURACY.items() for name, x in each.items()},
+)
+print(f"By the test, {tested.loc[(50, 200, 'shared'), 'not real']:.0f}% have no real difference.")
+show(
+    "Effect-size error (%)",
     {
-        (model, name): (*summary.loc[(50, 200, model, "difference"), [name, f"{name}_mcse"]], paper)
-        for model, published in ACCURACY.items()
-        for name, paper in published.items()
+        (*size, model, "effect_error"): x
+        for model, each in EFFECT_ERRORS.items()
+        for size, x in each.items()
     },
 )
-show(
-    "Effect-size error, by subjects and trials (%)",
-    {
-        (model, *size): (
-            *summary.loc[(*size, model, "d"), ["effect_error", "effect_error_mcse"]],
-            paper,
-        )
-        for model, published in EFFECT_ERRORS.items()
-        for size, paper in published.items()
-    },
-)
+by_draw = summary.xs("d by draw", level="label").filter(regex="^(effect_error|coverage)")
+recovery = summary.xs("recovery", level="label")["mean"]
+print("\nd worked out in every draw, and the correlation of estimated with true rates (%)")
+print(by_draw.assign(recovery=recovery).round(1).to_string())
 figure = study.plot("effect_error", labels="d", by=["subjects", "trials"])
 figure.savefig(arguments.folder / "case_control.png")
 

@@ -14,7 +14,7 @@ import formulaic_bayes as fb
 
 PRIORS = "prior coef ~ flat; prior *.Intercept ~ flat; prior sigma ~ uniform(0, 10)"
 FIXED = "drinks ~ hurdle(probit, lognormal) + treat + x1..x4"
-# `levels=` keeps all 50 sessions, attended or not, so one compiled program serves every trial.
+# `levels=` keeps all 50 sessions, attended or not, as the paper does.
 SESSIONS = f"{FIXED} + mm(sessions, var=1, stationary=false, levels=timetable); {PRIORS}"
 TIMETABLE = {"timetable": pd.DataFrame({"sessions": range(1, 51)})}
 TRIAL = partial(fb.rolling_groups, latest_start=43, covariates=4)

@@ -44,9 +44,13 @@ def test_a_tails_shape_is_recovered():
 
 def test_a_tail_that_cannot_be_fitted_is_never_called_reliable_by_mistake():
     rng = np.random.default_rng(0)
-    block = np.column_stack([np.full(1000, -2.0), -np.exp(8 * rng.uniform(size=1000) + 6)])
-    found = criteria._smoothed_importance(block)
+    block = 0.1 * rng.normal(size=(4000, 4))
+    block[:, 0] = -2
+    block[:, 1] = -np.exp(8 * rng.uniform(size=4000) + 6)
+    block[:190, 2] = -5 - np.linspace(0, 600, 190)
+    block[:200, 3] = -1 - np.pad(rng.exponential(3, 142), (0, 58))
+    found = criteria._smoothed_importance(np.hstack([block, 350 * rng.normal(size=(4000, 100))]))
     assert found["elpd"][0] == pytest.approx(-2) and np.isnan(found["pareto_k"][0])
-    assert found["pareto_k"][1] > 1
+    assert (found["pareto_k"][1:] > 1).all() and np.isfinite(found["elpd"]).all()
     few = criteria._smoothed_importance(rng.normal(size=(12, 1)))
     assert few["pareto_k"] == np.inf and np.isfinite(few["elpd"])

@@ -107,6 +107,12 @@ def test_like_tables_share_a_program_and_keep_their_own_levels(table, monkeypatc
     assert ((ours["mean"] - plain["mean"]).abs() < 0.15 * plain["sd"]).all()
 
 
+def test_persons_are_not_padded_once_their_trait_is_integrated_out():
+    model = fb.Model("t =~ pcm(mobility, pain, anxiety)", fb.questionnaire(300, seed=1))
+    blind = model.without_rows(np.arange(300) < 30).planned
+    assert padded(blind) is blind
+
+
 def least_squares_agree(fit, table):
     line, found = stats.linregress(table.x, table.y), fit.summary().loc["x"]
     assert found["mean"] == pytest.approx(line.slope, abs=0.1 * line.stderr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 _SHORTEST_TAIL = 5
+_LEAST_RATIO = 1e-300
 # The shape's estimate is drawn towards a half, as if by so many further ratios.
 _PRIOR_RATIOS = 10
 
@@ -17,7 +18,8 @@ def smoothed_tail(largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A generalised Pareto distribution's quantiles in place of the ratios, and its shape k.
 
     Each row of `largest` rises, and holds the tail after the one ratio that is its threshold. A
-    tail too short to fit has an infinite k, and one that is too flat has none. Both are left alone.
+    tail that cannot be fitted is left alone. Its k is infinite, unless it is so flat that no ratio
+    is twice the threshold, when it has none.
     """
     threshold, tail = largest[:, :1], largest[:, 1:]
     length = tail.shape[1]
@@ -28,9 +30,8 @@ def smoothed_tail(largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shape = (length * shape + _PRIOR_RATIOS / 2) / (length + _PRIOR_RATIOS)
         log_beyond = np.log1p(-(np.arange(length) + 0.5) / length)
         quantiles = threshold + scale * np.expm1(-shape * log_beyond) / shape
-    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True)
-    # Ratios that span more than doubles can hold look flat, but have the heaviest tail of all.
-    unfitted = np.where(threshold > 0, np.nan, np.inf)
+    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (threshold > _LEAST_RATIO)
+    unfitted = np.where(tail[:, -1:] <= 2 * threshold, np.nan, np.inf)
     smoothed = np.where(is_fitted, np.minimum(quantiles, tail[:, -1:]), tail)
     return smoothed, np.where(is_fitted, shape, unfitted)[:, 0]
 

@@ -13,7 +13,7 @@ import numpy as np
 from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Data, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Recurrence
-from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.graph.traits import Bank, Trait
 from formulaic_bayes.plan.evidence import resized
 
 # With more rows, sampling the added ones would cost more than compiling.
@@ -61,7 +61,7 @@ def bucket(size: int, step: int) -> int:
 
 def has_independent_rows(graph: Graph) -> bool:
     """Whether rows may be repeated or merged: not a learner's trials, nor persons with traits."""
-    return not any(isinstance(node, Recurrence | Trait) for node in graph.nodes)
+    return not any(isinstance(node, Recurrence | Trait | Bank) for node in graph.nodes)
 
 
 def _lengthened(data: Data, length: int) -> np.ndarray:
