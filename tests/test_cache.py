@@ -58,3 +58,13 @@ def test_two_processes_fit_at_once_from_an_empty_cache(tmp_path, monkeypatch):
         first, second = pool.map(subprocess.check_output, [command] * 2)
     assert first == second == subprocess.check_output(command)
     assert {path.suffix for path in (tmp_path / "programs").iterdir()} == {".program"}
+
+
+def test_a_cached_fit_and_its_summary_leave_slow_imports_alone():
+    script = (
+        "import sys, formulaic_bayes as fb\n"
+        "print(fb.fit('drinks ~ baseline', fb.rolling_groups(seed=1), seed=1), file=sys.stderr)\n"
+        "print({'numpyro', 'xarray', 'arviz_stats', 'scipy.stats'} & sys.modules.keys())"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

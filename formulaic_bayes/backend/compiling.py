@@ -16,10 +16,10 @@ from typing import Any
 import jax
 import jaxlib
 import numpy as np
-import numpyro
 from jax.experimental import serialize_executable
 
 from formulaic_bayes.backend import cache
+from formulaic_bayes.backend.draws import installed_versions
 from formulaic_bayes.components.families.base import FAMILIES, Family
 
 type Build = Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]]
@@ -48,6 +48,8 @@ def precision() -> Iterator[None]:
 
 @contextmanager
 def tracing() -> Iterator[None]:
+    import numpyro
+
     with _tracing, precision(), numpyro.validation_enabled(False):
         yield
 
@@ -120,7 +122,7 @@ def _environment() -> tuple[str, ...]:
         code.hexdigest(),
         jax.__version__,
         jaxlib.__version__,
-        numpyro.__version__,
+        installed_versions()["numpyro"],
         platform.python_version(),
         platform.platform(),
         jax.devices()[0].device_kind,

@@ -16,6 +16,8 @@ from formulaic_bayes.errors import UsageError, suggest
 
 METHODS = ("nuts", "laplace")
 HIGHEST_PARETO_K = 0.7
+# What a learning rule can be asked for, besides what any response can.
+STATES, AGENTS = "all states", "agents' own choices"
 _LIBRARIES = ("formulaic_bayes", "numpyro", "jax", "numpy", "scipy", "pandas", "formulae", "arviz")
 
 

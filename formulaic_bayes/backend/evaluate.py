@@ -13,14 +13,14 @@ from numpyro.primitives import Messenger
 
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
+from formulaic_bayes.backend.draws import AGENTS, STATES
 from formulaic_bayes.backend.emit import Emitted
 from formulaic_bayes.backend.sites import sites_of
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Recurrence
 from formulaic_bayes.graph.traits import Trait
 
 _BLOCK_CELLS = 2**22
-STATES, AGENTS, VALUE = "all states", "agents' own choices", "its own value"
-
+VALUE = "its own value"
 _RECURRENCE_BREADTH = 8
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 

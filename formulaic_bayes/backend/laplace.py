@@ -17,14 +17,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
+from formulaic_bayes.backend.chains import longest_run
 from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Density
 from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
 from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.backend.normal import Shape, dense_places
 from formulaic_bayes.backend.pareto import smoothed_tail, tail_length
+from formulaic_bayes.backend.programs import Programs, summed_probes
 from formulaic_bayes.backend.review import reviewed
-from formulaic_bayes.backend.transitions import Programs, longest_run, summed_probes
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Parameter
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from formulaic_bayes import plan as planner
 from formulaic_bayes.backend.draws import pooled
-from formulaic_bayes.backend.integrals import accurate
 from formulaic_bayes.components.items.signs import turned_upright
 from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.graph.traits import Bank
@@ -23,6 +22,8 @@ def reviewed(planned: Graph, values: Mapping[str, np.ndarray], tries: int) -> Gr
     """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
     if not planned.of_kind(Bank):
         return planned
+    from formulaic_bayes.backend.integrals import accurate
+
     draws = pooled(values)
     if tries < _MOST_TURNS and (turned := turned_upright(planned, draws)) is not planned:
         return turned

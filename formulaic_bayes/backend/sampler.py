@@ -17,20 +17,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from formulaic_bayes.backend.chains import DEEPEST_TREE, STATISTICS, Chain, Run, Trace, longest_run
 from formulaic_bayes.backend.compiling import on_accelerator, precision
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings
 from formulaic_bayes.backend.emit import emit
+from formulaic_bayes.backend.programs import Programs, summed_probes
 from formulaic_bayes.backend.review import reviewed
-from formulaic_bayes.backend.transitions import (
-    DEEPEST_TREE,
-    STATISTICS,
-    Chain,
-    Programs,
-    Run,
-    Trace,
-    longest_run,
-    summed_probes,
-)
 from formulaic_bayes.backend.workers import Workers
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.nodes import Graph, Latent

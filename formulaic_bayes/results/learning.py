@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import check_whole, chosen_seed
-from formulaic_bayes.backend.evaluate import AGENTS, STATES, Question, by_batches
+from formulaic_bayes.backend.draws import AGENTS, STATES, check_whole, chosen_seed
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
@@ -112,6 +111,8 @@ def answers(
     fit: Fit, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
 ) -> Iterator[np.ndarray]:
     """The rule's answers for the picked draws, a batch of them at a time."""
+    from formulaic_bayes.backend.evaluate import Question, by_batches
+
     model = fit.model
     draws = fit.posterior.picked(picked)
     question, data = Question(model.bound.responses[0].node, kind), {**model.forward.data, **data}
