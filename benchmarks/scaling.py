@@ -31,14 +31,14 @@ def model(sessions, stationary):
 def microseconds_a_gradient(built):
     """The sampler's own program, over steps too short to turn; the best of several runs."""
     with precision():
-        advance, metric = Programs(built.planned, built.emitted).advance(1)
+        advance, tuning = Programs(built.planned, built.emitted).advance(1)
         data = jax.device_put(dict(built.emitted.data))
-        start = Chain.at(np.zeros(len(metric.scale)), 1.0, np.zeros(2, np.uint32), 0)
-        chain, _ = advance(data, metric, [start], Run.evaluate())
+        start = Chain.at(np.zeros(len(tuning.metric.scale)), 1.0, np.zeros(2, np.uint32), 0)
+        chain, _ = advance(data, tuning, [start], Run.evaluate())
         timings = []
         for _ in range(7):
             began = time.perf_counter()
-            _, (trace,) = advance(data, metric, chain, Run(4, 1e-6, 0.0, 6))
+            _, (trace,) = advance(data, tuning, chain, Run(4, 1e-6, 0.0, 6))
             steps = trace.statistics[:, STATISTICS.index("n_steps")].sum()
             timings.append(1e6 * (time.perf_counter() - began) / steps)
     return min(timings)

@@ -6,12 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulaic_bayes.backend.leaps import Proposal
+from formulaic_bayes.backend.metric import Metric
+
 DEEPEST_TREE = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging")
 _BUFFER_CELLS = 2**18
 _LONGEST_RUN = 50
 # Any finite point is an improvement on this, so a step of length zero from it is accepted.
-_UNEVALUATED = 1e300
+UNEVALUATED = 1e300
+
+
+class Tuning(NamedTuple):
+    """What warm-up has learned about the posterior."""
+
+    metric: Metric
+    proposal: Proposal
+
+    def adapted(self, trace: Trace) -> Tuning:
+        metric = self.metric.adapted(trace.positions, trace.gradients)
+        return Tuning(metric, self.proposal.fitted(trace.positions, metric))
 
 
 class Chain(NamedTuple):
@@ -30,12 +44,12 @@ class Chain(NamedTuple):
         log_step = np.log(step_size)
         averaging = (log_step, log_step, np.float64(0), np.int64(0), log_step + np.log(2))
         return cls(
-            x, np.float64(_UNEVALUATED), np.zeros_like(x), averaging, key, np.int64(iteration)
+            x, np.float64(UNEVALUATED), np.zeros_like(x), averaging, key, np.int64(iteration)
         )
 
     @property
     def is_finite(self) -> bool:
-        return bool(self.potential < _UNEVALUATED and np.isfinite(self.gradient).all())
+        return bool(self.potential < UNEVALUATED and np.isfinite(self.gradient).all())
 
     @property
     def adapted_step_size(self) -> float:

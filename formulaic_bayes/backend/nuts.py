@@ -3,44 +3,79 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax, random
 from numpyro.infer import hmc_util
 
-from formulaic_bayes.backend.chains import DEEPEST_TREE, STATISTICS, Chain, Run, Trace, longest_run
+from formulaic_bayes.backend.chains import (
+    DEEPEST_TREE,
+    STATISTICS,
+    UNEVALUATED,
+    Chain,
+    Run,
+    Trace,
+    Tuning,
+    longest_run,
+)
 from formulaic_bayes.backend.density import Arrays, Density
 from formulaic_bayes.backend.jumps import jumper
-from formulaic_bayes.backend.metric import Metric
 from formulaic_bayes.kernels.hoisting import specialise
 
 
 def advance(
-    density: Density, data: Arrays, metric: Metric, chain: Chain, run: Run
+    density: Density, data: Arrays, tuning: Tuning, chain: Chain, run: Run
 ) -> tuple[Chain, Trace]:
-    size = density.dimension
+    size, (metric, proposal) = density.dimension, tuning
     potential = specialise(density.potential, data, chain.x)
     kinetic = hmc_util.euclidean_kinetic_energy
-    begin, leapfrog = hmc_util.velocity_verlet(lambda x: potential(metric.position(x)), kinetic)
+    _, leapfrog = hmc_util.velocity_verlet(lambda x: potential(metric.position(x)), kinetic)
     _, average = hmc_util.dual_averaging()
+
+    def moved(chain: Chain, key: Array) -> Array:
+        """The chain's x after its Metropolis steps."""
+        position = metric.position(chain.x)
+        if density.jumping:
+            places = density.places(*density.jumping)
+            jumped = jumper(density, data)(key, position)
+            return chain.x.at[places].set(jumped[places] / metric.scale[places])
+        offering = proposal._replace(is_fitted=proposal.is_fitted & (run.step_size != 0))
+        return chain.x + offering.leap(key, potential, position, chain.potential)
+
+    def grown(start: Any, key: Array, step_size: Array, depth: Any) -> Any:
+        depths = (depth, DEEPEST_TREE)
+        return hmc_util.build_tree(
+            leapfrog, kinetic, start, jnp.ones(size), step_size, key, max_tree_depth=depths
+        )
+
+    def evaluated_and_grown(start: Any, key: Array, step_size: Array) -> Any:
+        """A first tree of no length finds the gradient, which is thus compiled only once."""
+
+        def stage(is_real: Array, last: Any) -> Any:
+            at = hmc_util.IntegratorState(
+                last.z_proposal, start.r, last.z_proposal_pe, last.z_proposal_grad
+            )
+            return grown(at, key, is_real * step_size, jnp.where(is_real, run.depth, 1))
+
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(grown, start, key, step_size, 1))
+        first = blank._replace(z_proposal=start.z, z_proposal_pe=jnp.float64(UNEVALUATED))
+        return lax.fori_loop(0, 2, stage, first)
 
     def transition(row: Array, state: tuple[Chain, Trace]) -> tuple[Chain, Trace]:
         chain, trace = state
         key = random.fold_in(random.wrap_key_data(chain.key, impl="threefry2x32"), chain.iteration)
-        momentum_key, tree_key = random.split(key)
+        momentum_key, tree_key, move_key = random.split(key, 3)
         adapting = run.step_size < 0
         step_size = jnp.where(adapting, jnp.exp(chain.averaging[0]), run.step_size)
         momentum = random.normal(momentum_key, (size,))
         start = hmc_util.IntegratorState(chain.x, momentum, chain.potential, chain.gradient)
-        if density.jumping:
-            places = density.places(*density.jumping)
-            jumped = jumper(density, data)(random.fold_in(key, 2), metric.position(chain.x))
-            start = begin(chain.x.at[places].set(jumped[places] / metric.scale[places]), momentum)
-        tree = hmc_util.build_tree(
-            leapfrog, kinetic, start, jnp.ones(size), step_size, tree_key,
-            max_tree_depth=(run.depth, DEEPEST_TREE),
-        )  # fmt: skip
+        if density.jumping or len(proposal.at):
+            start = start._replace(z=moved(chain, move_key))
+            tree = evaluated_and_grown(start, tree_key, step_size)
+        else:
+            tree = grown(start, tree_key, step_size, run.depth)
         acceptance = tree.sum_accept_probs / tree.num_proposals
         averaged = average(run.target - acceptance, chain.averaging)
         averaging = jax.tree.map(partial(jnp.where, adapting), averaged, chain.averaging)

@@ -15,9 +15,10 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from formulaic_bayes.backend.chains import Chain, Run, Trace, longest_run
+from formulaic_bayes.backend.chains import Chain, Run, Trace, Tuning, longest_run
 from formulaic_bayes.backend.compiling import compiled
 from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.leaps import Proposal
 from formulaic_bayes.backend.metric import Metric
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.plan.evidence import Probe, Whitened
@@ -25,7 +26,7 @@ from formulaic_bayes.plan.evidence import Probe, Whitened
 if TYPE_CHECKING:
     from formulaic_bayes.backend.density import Arrays, Density
 
-type Advance = Callable[[Arrays, Metric, list[Chain], Run], tuple[list[Chain], list[Trace]]]
+type Advance = Callable[[Arrays, Tuning, list[Chain], Run], tuple[list[Chain], list[Trace]]]
 
 
 class Programs:
@@ -49,8 +50,8 @@ class Programs:
     def _compile(self, name: object, build: Callable[[], Any]) -> Any:
         return compiled((name, self._emitted.source), self._data, build)
 
-    def advance(self, team: int) -> tuple[Advance, Metric]:
-        """The sampler's program for a `team` of so many chains, and the metric to start from."""
+    def advance(self, team: int) -> tuple[Advance, Tuning]:
+        """The sampler's program for a `team` of so many chains, and the tuning to start from."""
 
         def build() -> Any:
             from formulaic_bayes.backend import nuts
@@ -59,21 +60,24 @@ class Programs:
             metric = Metric.identity(
                 self._density.sizes, self._latent_sites(), self._density.jumping
             )
+            places = (self._density.places(name) for name in self._graph.leaping)
+            at = np.array([x for each in places for x in range(each.start, each.stop)], np.int32)
+            tuning = Tuning(metric, Proposal.unfitted(at, self._density.dimension))
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
             function = partial(nuts.advance, self._density)
             if team > 1:
                 function, chain = jax.vmap(function, (None, None, 0, None)), _stack([chain] * team)
-            return function, (self._data, metric, chain, Run.evaluate()), metric
+            return function, (self._data, tuning, chain, Run.evaluate()), tuning
 
-        def advance(data: Arrays, metric: Metric, chains: list[Chain], run: Run) -> Any:
+        def advance(data: Arrays, tuning: Tuning, chains: list[Chain], run: Run) -> Any:
             if team == 1:
-                chain, trace = jax.tree.map(np.asarray, program(data, metric, chains[0], run))
+                chain, trace = jax.tree.map(np.asarray, program(data, tuning, chains[0], run))
                 return [chain], [trace]
-            moved = jax.device_get(program(data, metric, _stack(chains), run))
+            moved = jax.device_get(program(data, tuning, _stack(chains), run))
             return tuple([jax.tree.map(itemgetter(at), x) for at in range(team)] for x in moved)
 
-        program, first_metric = self._compile(("advance", team), build)
-        return advance, first_metric
+        program, first_tuning = self._compile(("advance", team, self._graph.leaping), build)
+        return advance, first_tuning
 
     def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:
         """From a trace's positions to every value that results need, without padding."""

@@ -109,8 +109,8 @@ class _Sampler:
             self.probe = workers.in_background(programs.probe)
         self.report = workers.in_background(programs.report)
         self.data = jax.device_put(dict(emitted.data))
-        self.advance, self.metric = workers.result(advance)
-        self.dimension = len(self.metric.scale)
+        self.advance, self.tuning = workers.result(advance)
+        self.dimension = len(self.tuning.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
         self.call_length, self.deepest = 1, DEEPEST_TREE
         self.is_costly = sum(each.size for each in emitted.data.values()) > _COSTLY_CELLS
@@ -178,7 +178,7 @@ class _Sampler:
 
     def _evaluated(self, chains: list[Chain]) -> list[Chain]:
         return self._by_teams(
-            lambda team: self.advance(self.data, self.metric, chains[team], Run.evaluate())[0]
+            lambda team: self.advance(self.data, self.tuning, chains[team], Run.evaluate())[0]
         )
 
     def _transitions(
@@ -189,7 +189,7 @@ class _Sampler:
         while left and not self.workers.stopped.is_set():
             count, began = min(left, self.call_length), time.perf_counter()
             team, traces = self.advance(
-                self.data, self.metric, team, run._replace(transitions=count)
+                self.data, self.tuning, team, run._replace(transitions=count)
             )
             affordable = count * _SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6)
             longest = min(10 * self.call_length, longest_run(self.dimension))
@@ -217,7 +217,7 @@ class _Sampler:
 
     def _adapt(self, chains: list[Chain], window: _Window, run: Run) -> list[Chain]:
         chains, trace = self._warm(chains, run)
-        self.metric = self.metric.adapted(trace.positions, trace.gradients)
+        self.tuning = self.tuning.adapted(trace)
         if window.depth < 7:
             # An early metric changes so much that the last step size says nothing about the next.
             self.step_size = min(1.0, self.dimension**-0.25)
@@ -227,7 +227,7 @@ class _Sampler:
         restarts = [
             Chain.at(x, self.step_size, chain.key, chain.iteration)
             for x, chain in zip(
-                self.metric.coordinates(trace.positions[:, -1]), chains, strict=True
+                self.tuning.metric.coordinates(trace.positions[:, -1]), chains, strict=True
             )
         ]
         chains = self._evaluated(restarts)

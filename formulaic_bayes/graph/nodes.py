@@ -214,12 +214,14 @@ class Likelihood(Node):
 class Graph:
     """Nodes in the order in which results report them, and the planner's remarks.
 
-    `padding` has the lengths to which the sampler should extend some of the data.
+    `padding` has the lengths to which the sampler should extend some of the data, and
+    `leaping` the parameters that it should offer independent draws.
     """
 
     nodes: tuple[Node, ...]
     remarks: tuple[str, ...] = ()
     padding: Mapping[str, int] = field(default_factory=dict)
+    leaping: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Node:
         return self._by_name[name]
