@@ -120,6 +120,8 @@ def show(title, published):
     """`published` is by subjects, trials, model and measure."""
     rows = {}
     for (*key, name), paper in published.items():
+        if key[0] not in arguments.subjects:
+            continue
         label, both = "d" if name == "effect_error" else "difference", [name, f"{name}_mcse"]
         rows[*key, name] = *summary.loc[(*key, label), both], *tested.loc[tuple(key), both], paper
     table = pd.DataFrame(rows, index=["by population", "mcse", "by the test", "mcse", "paper"]).T
@@ -132,15 +134,17 @@ parser.add_argument("--folder", type=Path, default="results", help="where result
 parser.add_argument("--workers", type=int)
 parser.add_argument("--modes", type=float, nargs="+", default=MODES)
 parser.add_argument("--concentrations", type=float, nargs="+", default=CONCENTRATIONS)
+parser.add_argument("--subjects", type=int, nargs="+", default=[50, 15], help="in each group")
+parser.add_argument("--spread", default="gamma(2, 0.1)", help="the concentration's prior for alpha")
 arguments = parser.parse_args()
 
 study = fb.study(
     simulate,
-    MODELS,
+    {name: f"{each}; prior alpha.spread ~ {arguments.spread}" for name, each in MODELS.items()},
     grid={
         "mode": arguments.modes,
         "concentration": arguments.concentrations,
-        "subjects": [50, 15],
+        "subjects": arguments.subjects,
         "trials": [200, 40],
     },
     measure=compare_groups,
@@ -162,7 +166,7 @@ show(
     "Accuracy (%)",
     {(50, 200, model, name): x for model, each in ACCURACY.items() for name, x in each.items()},
 )
-print(f"By the test, {tested.loc[(50, 200, 'shared'), 'not real']:.0f}% have no real difference.")
+print(f"By the test, {tested['not real'].iloc[0]:.0f}% have no real difference.")
 show(
     "Effect-size error (%)",
     {
@@ -178,10 +182,10 @@ print(by_draw.assign(recovery=recovery).round(1).to_string())
 figure = study.plot("effect_error", labels="d", by=["subjects", "trials"])
 figure.savefig(arguments.folder / "case_control.png")
 
-seconds = (
-    study.fits.query("subjects == 50 and trials == 200").groupby("model")["seconds"].mean().sum()
-)
+most = max(arguments.subjects)
+largest = study.fits.query("subjects == @most and trials == 200")
+seconds = largest.groupby("model")["seconds"].mean().sum()
 print(
-    f"\nBoth fits to 50 subjects a group and 200 trials took {seconds:.1f} s on one core, so the "
-    f"paper's 36,000 data sets would take {36_000 * seconds / 3600:,.0f} core hours."
+    f"\nBoth fits to {most} subjects a group and 200 trials took {seconds:.1f} s on one core, so "
+    f"36,000 such data sets would take {36_000 * seconds / 3600:,.0f} core hours."
 )
