@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Never
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes import limits
+from formulaic_bayes import conventions, limits
 from formulaic_bayes import plan as planner
 from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.backend.emit import Emitted, emit
@@ -52,7 +52,7 @@ class Model(ModelDisplay):
         **unknown: Never,
     ) -> None:
         refuse_options(unknown)
-        self.formula, self.plan = formula, plan
+        self.formula, self.plan, self.conventions = formula, plan, conventions.in_force()
         self.program = parse(formula)
         self.bound = bind(self.program, Table.read(data, tables, functions))
         self.graph = self.bound.graph

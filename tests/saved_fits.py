@@ -80,6 +80,42 @@ def ordinal_and_censored():
     return fb.Model(formula, _everyday()), {}
 
 
+def weighted_transforms():
+    table = _everyday().assign(w=np.resize([1, 4, 0, 2, 9], 40))
+    formula = "y | weights(w) ~ scale(z) + poly(dose, 2) + bs(time, df=4) + s(x, k=5)"
+    return fb.Model(formula, table), {}
+
+
+def responses_with_gaps():
+    table = _everyday()
+    table.loc[[1, 5, 9], "y"] = table.loc[[5, 20], "z"] = table.loc[30, "dose"] = np.nan
+    return fb.Model("y ~ scale(x); z ~ x + dose; y ~~ z; lost ~ bernoulli() + x", table), {}
+
+
+def items_with_dif():
+    table = fb.questionnaire(60, seed=3).assign(sex=["f", "m"] * 30)
+    formula = "t =~ graded(mobility, activities) + graded(pain, anxiety, dif=sex)"
+    return fb.Model(formula, table), {}
+
+
+def default_smooths():
+    x = np.arange(120.0)
+    noise = np.random.default_rng(3).normal(0, 0.3, (2, 120))
+    table = {"x": x, "y": np.sin(x * 0.7) + noise[0], "z": np.sin(x * 0.9) + noise[1]}
+    return fb.Model("y ~ s(x); z ~ gp(x)", table), {}
+
+
+def input_now_read_otherwise():
+    """Single precision, a missing code, brms's memberships, and the removal of no term."""
+    table = _everyday().assign(a=np.resize([1, 2, 3, 4], 40), b=np.resize([2, 3, 4, 1, 5], 40))
+    table["mg"] = np.resize([0.1, 0.2, 0.3], 40).astype("float32")
+    table.loc[:3, "rating"] = -99
+    formula = """rating ~ cumulative() + C(mg) - dose
+    y ~ I(mg > 0.2) + (1 | mm(a, b, weights=cbind(w, time)))
+    time | cens(1 - w) ~ lognormal() + x"""
+    return fb.Model(formula, table), {}
+
+
 KINDS = [
     regression,
     hurdle_var,
@@ -89,6 +125,11 @@ KINDS = [
     two_traits,
     smooths_and_residuals,
     ordinal_and_censored,
+    weighted_transforms,
+    responses_with_gaps,
+    items_with_dif,
+    default_smooths,
+    input_now_read_otherwise,
 ]
 
 

@@ -85,7 +85,7 @@ def test_odd_names_and_levels_survive(table, path):
     assert {"âge", "b[?]"} <= set(loaded.summary().index)
     xr.testing.assert_identical(loaded.predict(table), fit.predict())
     with xr.open_dataset(path, engine="h5netcdf") as plain:
-        assert plain.attrs["format_version"] == 1
+        assert plain.attrs["format_version"] == 2
         assert all(name.isidentifier() and name.isascii() for name in plain.variables)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
+from formulaic_bayes.data import weighted
 from formulaic_bayes.data.levels import NUMBER, Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, LimitError, suggest
@@ -116,11 +117,7 @@ class Expression:
         if call not in self._learned:
             # An infinity would spoil the mean, and so seem to be in every row.
             _refuse_rows(np.isinf(values), values, inner, table)
-            # The sample sd, as in R.
-            spread = pd.Series(values).std() if call.name == "scale" else 1.0
-            if not spread > 0:
-                raise DataError(f"`{call}` has nothing that varies.", call.span, "Remove it.")
-            self._learned[call] = (pd.Series(values).mean(), spread)
+            self._learned[call] = _centre_and_spread(call, values, table.transform_counts)
         centre, spread = self._learned[call]
         return (values - centre) / spread
 
@@ -141,6 +138,19 @@ class Expression:
         except Exception as failure:
             remedy = "It must take arrays and return one number for each row."
             raise DataError(f"`{call}` failed: {failure}", call.span, remedy) from failure
+
+
+def _centre_and_spread(call: Call, values: Any, counts: np.ndarray) -> tuple[float, float]:
+    """The mean and, for `scale`, the sample sd, as in R."""
+    values = np.broadcast_to(values, len(counts))
+    counted = (counts > 0) & ~np.isnan(values)
+    values, counts = values[counted], counts[counted]
+    if not len(values) or (call.name == "scale" and np.ptp(values) == 0):
+        raise DataError(f"`{call}` has nothing that varies.", call.span, "Remove it.")
+    centre, size = float(weighted.mean(values, counts)), weighted.sample_size(counts)
+    if call.name == "center":
+        return centre, 1.0
+    return centre, float(np.sqrt(weighted.variance(values, counts) * size / (size - 1)))
 
 
 def columns_of(node: Node, table: Table) -> Iterator[Name]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.reading import Source, read
 from formulaic_bayes.errors import DataError, FormulaError, Span, counted, suggest
 from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 class Table:
     """A frame, with the side tables and functions that the formula may name.
 
-    `members` replaces the frame's own memberships, by grouping, in a scenario.
+    `members` replaces the frame's own memberships, by grouping, in a scenario. `weights` are
+    those of the response whose terms are learning from the table.
     """
 
     frame: pd.DataFrame
@@ -30,6 +32,7 @@ class Table:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     title: str = "the table"
     members: Mapping[str, Members] = field(default_factory=dict)
+    weights: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -51,6 +54,16 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many times each row counts. A row that counts for nothing must teach nothing."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def transform_counts(self) -> np.ndarray:
+        """The counts that centres, scales and knots are learned under."""
+        return self.counts if Convention.WEIGHTED_TRANSFORMS.in_force else np.ones(len(self))
 
     def __contains__(self, name: str) -> bool:
         return self._spelling(name) in self.frame.columns
@@ -116,7 +129,8 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Table:
         lines = None if self.lines is None else self.lines[rows]
-        return replace(self, frame=self.frame.iloc[rows], lines=lines)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, frame=self.frame.iloc[rows], lines=lines, weights=weights)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Table:
         frame = self.frame.copy(deep=False)

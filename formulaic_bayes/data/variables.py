@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
+from formulaic_bayes.data.bases import learn_basis
 from formulaic_bayes.data.levels import NUMBER, Coded, label, lookalikes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
+from formulaic_bayes.errors import DataError, listing, suggest
 from formulaic_bayes.syntax import dialects
-from formulaic_bayes.syntax.arguments import Arguments, items, number
+from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
 _FACTOR_CALLS = ("C", "factor", "as.factor")
@@ -97,7 +97,7 @@ def learn(node: Node, table: Table) -> Numeric | Factor:
             arguments = _factor_arguments(node)
             return _factor(arguments["x"], table, arguments.get("ref"))
         if node.name in ("poly", "bs"):
-            return _basis(node, table)
+            return Numeric(node, *learn_basis(node, table))
     if isinstance(node, Name) and not is_numeric(table.column(node)):
         _refuse_accidental_factor(node, table)
         return _factor(node, table, None)
@@ -166,34 +166,3 @@ def _refuse_accidental_factor(name: Name, table: Table) -> None:
         cause = f"`{name}` holds numbers written as text, such as `{odd}`."
         remedy = f"Write plain numbers with a decimal point. {as_categories}"
         raise DataError(cause, name.span, remedy)
-
-
-def _basis(call: Call, table: Table) -> Numeric:
-    from formulae.transforms import BSpline, Polynomial
-
-    settings: dict[str, Any]
-    if call.name == "poly":
-        arguments = Arguments(call, ["x", "degree"], ["raw"])
-        width = arguments.whole("degree", 1, least=1)
-        limits.enforce(width, limits.POLYNOMIAL_DEGREE, "degrees", "Use `s()`.", call.span)
-        transform, settings = Polynomial(), {"degree": width, "raw": arguments.flag("raw", False)}
-    else:
-        arguments = Arguments(call, ["x", "df"], ["knots", "degree"])
-        degree = arguments.whole("degree", 3, least=1)
-        # Past degree 19, SciPy's spline routines overrun their memory.
-        limits.enforce(degree, limits.SPLINE_DEGREE, "degrees", "Raise `df` instead.", call.span)
-        knots = [number(knot) for knot in items(arguments["knots"])] if "knots" in arguments else []
-        width = arguments.whole("df", degree + len(knots), least=degree)
-        transform, settings = BSpline(), {"df": width, "degree": degree, "knots": knots or None}
-    limits.enforce(width, limits.DESIGN_COLUMNS, "basis columns", "Use fewer.", call.span)
-    limits.enforce(width * len(table), limits.DESIGN_CELLS, "basis cells", "Use fewer.", call.span)
-    expression = Expression(arguments["x"])
-    values = expression(table)
-    if len(np.unique(values)) <= width:
-        cause = f"`{call}` needs more than {width} distinct values of `{arguments['x']}`."
-        raise DataError(cause, call.span, "Ask for fewer columns.")
-    try:
-        transform(values, **settings)
-    except ValueError as failure:
-        raise FormulaError(f"`{call}` cannot be built: {failure}.", call.span) from None
-    return Numeric(call, expression, transform.eval, width)

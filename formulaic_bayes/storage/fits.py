@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from formulaic_bayes import conventions
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings, Weighing
 from formulaic_bayes.errors import DataWarning, Error, FileError, UsageError, listing
 from formulaic_bayes.model import Model
@@ -85,6 +86,7 @@ def _pack(fit: Fit, columns: tables.Columns) -> Contents:
     manifest = {
         "formula": model.formula,
         "plan": bool(model.plan),
+        "conventions": sorted(model.conventions),
         "functions": list(_functions_of(fit)),
         "tables": tables.describe(model.program, model.bound.whole_table, columns, writer),
         "settings": asdict(sampled.settings),
@@ -129,7 +131,10 @@ def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> F
     saved = manifest["values"]
     try:
         # The table's faults were reported when it was fitted.
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=DataWarning),
+            conventions.only(map(conventions.Convention, manifest["conventions"])),
+        ):
             model = Model(manifest["formula"], table, plan=manifest["plan"])
         model, values = pairing.pair(model, saved, list(map(array, saved)), manifest["witness"])
     except (pairing.Mismatch, Error) as reason:

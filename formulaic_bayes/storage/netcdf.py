@@ -15,7 +15,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.errors import FileError
 
 FORMAT = "formulaic_bayes fit"
-VERSION = 1
+VERSION = 2
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MANIFEST = "manifest"
 
@@ -62,4 +62,5 @@ def decode(source: BinaryIO, name: str) -> Contents:
         size = sum(each.size for each in variables.values())
         limits.enforce(size, 4 * limits.RESULT_CELLS, "saved numbers", "Save fewer columns.")
         arrays = {key: each[...] for key, each in variables.items()}
-    return Contents(json.loads(arrays.pop(_MANIFEST).tobytes()), arrays)
+    manifest = json.loads(arrays.pop(_MANIFEST).tobytes())
+    return Contents(manifest | {"conventions": []} if version == 1 else manifest, arrays)

@@ -1,0 +1,33 @@
+"""Statistics of rows that count unequally. With whole counts, they are the expanded rows' own."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def sample_size(counts: np.ndarray) -> float:
+    """Weights that are shares, not counts, still describe as many rows as have any."""
+    return float(max(counts.sum(), np.count_nonzero(counts)))
+
+
+def mean(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Down the first axis."""
+    return np.average(values, axis=0, weights=counts)
+
+
+def variance(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return mean((values - mean(values, counts)) ** 2, counts)
+
+
+def quantiles(values: np.ndarray, counts: np.ndarray, shares: ArrayLike) -> np.ndarray:
+    """Linear between order statistics, as are NumPy's and R's by default."""
+    values, counts = values[counts > 0], counts[counts > 0]
+    order, size = np.argsort(values), sample_size(counts)
+    ends = np.cumsum(counts[order]) * (size / counts.sum())
+    rank = (size - 1) * np.asarray(shares)
+    below, above = (
+        values[order[np.minimum(np.searchsorted(ends, at + 0.5), len(values) - 1)]]
+        for at in (np.floor(rank), np.ceil(rank))
+    )
+    return below + (rank - np.floor(rank)) * (above - below)
