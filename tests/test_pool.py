@@ -5,12 +5,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from family_laws import INVERSE, PLAIN, SCIPY, settings
 from numpyro import handlers
 from rule_tasks import fit_at
 from scipy import integrate, special, stats
 
 import formulaic_bayes as fb
 from formulaic_bayes.backend.compiling import tracing
+from formulaic_bayes.components.links import LINKS
 from formulaic_bayes.kernels import pooling
 
 RULE = "choice ~ bandit(reward, trial=trial, options=4)"
@@ -83,6 +85,37 @@ def test_normal_pooling_has_a_covariance_for_each_group(people):
         expected += stats.multivariate_normal.logpdf(value, centre, covariance)
     assert density == pytest.approx(expected)
     np.testing.assert_allclose(found["sigma.mean"], stats.lognorm.mean(sds[:, 1], 0, [30, 40, 50]))
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_centre_passes_through_every_link(link):
+    with tracing():
+        found = pooling.linked(pooling.Scale(link), jax.numpy.asarray(INVERSE[link](0.4)))
+    assert float(found) == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"), [(kind(), x) for kind in PLAIN for x in kind.auxiliary_names], ids=str
+)
+def test_every_auxiliary_can_be_pooled(family, name):
+    y = np.array([1, 2, 4, 7, 1, 3]) / (1 if family.support.discrete else 10)
+    table = pd.DataFrame({"y": y, "subject": [0, 1, 2] * 2, "n": 9})
+    left, given = "y | trials(n)" if family.takes("trials") else "y", settings(family)
+    model = fb.Model(f"{left} ~ {family}(); {name} ~ pool(subject)", table)
+    link = family.auxiliaries(y)[name].link
+    effects, centre = np.array([-0.5, 0.1, 0.6]), LINKS[link].forward(given[name])
+    values = {f"{name}.median": given[name], f"{name}.spread": 0.7, "coef": np.array([0.2])}
+    values |= {x: given[x] for x in family.auxiliary_names if x != name}
+    with tracing():
+        values = jax.tree.map(jax.numpy.asarray, values | {"subject.effect": effects[:, None]})
+        run = handlers.substitute(model.forward.load(), values)
+        found = handlers.trace(run).get_trace(jax.device_put(dict(model.forward.data)))
+        density = found["y"]["fn"].log_prob(y)
+    by_row = np.tile(INVERSE[link](centre + effects), 2)
+    law = SCIPY[family.name](INVERSE[family.link.name](0.2), **given | {name: by_row})
+    np.testing.assert_allclose(density, law.logpmf(y) if family.support.discrete else law.logpdf(y))
+    mean = stats.norm(centre, 0.7).expect(INVERSE[link], lb=centre - 9, ub=centre + 9)
+    assert float(found[f"{name}.mean"]["value"]) == pytest.approx(mean, rel=1e-5)
 
 
 def test_nested_groups_depart_from_a_grand_centre(people):

@@ -226,7 +226,7 @@ def natural_parameter(builder: Builder, part: Part, report: Report) -> Ref:
         prior, near = default("normal", location, PRIOR_WIDTH * unit), location
     else:
         size = {"sqrt": location**2, "inverse": 1 / (location or 1)}.get(part.link.name)
-        size = size or math.exp(location)
+        size = size or part.link.bounds[0] + math.exp(location)
         prior, near = default("lognormal", math.log(size), _LOG_WIDTH), offset + factor * size
         if part.stretch != Stretch():
             prior = default("student_t", 3, offset, PRIOR_WIDTH * size)

@@ -19,6 +19,8 @@ _FORWARD: dict[str, Callable[[Array], Array]] = {
     "log": jnp.log,
     "sqrt": jnp.sqrt,
     "inverse": jnp.reciprocal,
+    "logm1": lambda value: jnp.log(value - 1),
+    "atanh": jnp.arctanh,
     "logit": logit,
     "probit": ndtri,
     "cloglog": lambda p: jnp.log(-jnp.log1p(-p)),
@@ -52,7 +54,7 @@ def of_units(centre: Array, group: Array, shift: Array | None, effects: Array, a
 
 def normal_mean(scale: Scale, centre: Array, sd: Array) -> Array:
     """E natural(η), for η ~ normal(centre, sd), by the trapezoid rule."""
-    if scale.link == "log":
+    if scale.link in ("log", "logm1"):
         return natural(scale, centre + sd**2 / 2)
     nodes = np.linspace(-6, 6, 81)
     weights = np.exp(-(nodes**2) / 2)
