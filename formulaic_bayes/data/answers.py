@@ -10,7 +10,8 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, columns_of
-from formulaic_bayes.data.levels import NUMBER, in_order
+from formulaic_bayes.data.levels import NUMBER, in_order, label
+from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
@@ -50,6 +51,7 @@ def read_amounts(node: Node, floor: float | None, ceiling: float | None, table: 
     if len(set(columns_of(node, table))) != 1:
         raise DataError(f"`{node}` is not one column.", node.span, "Compute the item first.")
     y = amounts(table)
+    refuse_missing_codes(node, table, "continuous", f"write `I({node})`", (floor, ceiling))
     if (
         len(np.setdiff1d(y[~np.isnan(y)], [each for each in (floor, ceiling) if each is not None]))
         < 2
@@ -90,6 +92,11 @@ def read_categories(
         if len(each) < 2:
             cause = f"Everyone answered `{each[0]}` to `{name}`, so it measures nothing."
             raise DataError(cause, name.span, "Leave it out, or give its `levels=[...]`.")
+        # Where other items fill the gap before a code, it is a step of their common scale.
+        steps = [float(x) for x in each if NUMBER.fullmatch(x) and label(float(x) - 1) in each]
+        otherwise = "list the categories, as in `levels=[1, 2, 3, 9]`"
+        genuine = steps if len(steps) == len(each) - 1 else []
+        refuse_missing_codes(name, table, "ordered" if ordered else "nominal", otherwise, genuine)
         found.append(Codes(name, each))
     if ordered:
         _report_gaps(found, own)
