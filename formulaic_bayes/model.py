@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
@@ -108,12 +108,16 @@ class Model(ModelDisplay):
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
 
+        from formulaic_bayes.backend.mirroring import upright
         from formulaic_bayes.backend.sampler import sample
         from formulaic_bayes.results.fit import Fit
         from formulaic_bayes.results.verdict import thinning_wanted
 
         shows_progress = False if quiet and progress is None else progress
-        judge = partial(thinning_wanted, self.graph)
+
+        def judge(values: Mapping[str, np.ndarray]) -> int:
+            return thinning_wanted(self.graph, upright(self.graph, values))
+
         if method == "laplace":
             from formulaic_bayes.backend.laplace import approximate
 
@@ -122,7 +126,7 @@ class Model(ModelDisplay):
             sampled = approximate(planned, emit(planned), settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, shows_progress)
-        fitted = Fit(self, sampled)
+        fitted = Fit(self, replace(sampled, values=upright(self.graph, sampled.values)))
         if not fitted.verdict.healthy:
             warn(str(fitted.verdict), FitWarning)
         elif not quiet:

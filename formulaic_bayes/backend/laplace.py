@@ -8,7 +8,6 @@ averaged likewise.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,9 +43,9 @@ _REMEDY = 'Use `method="nuts"`.'
 
 def approximate(graph: Graph, emitted: Emitted, settings: Settings) -> Draws:
     with precision(), np.errstate(all="ignore"):
-        for tries in itertools.count():
+        while True:
             found = _Approximation(graph, emitted, settings).run()
-            if (revised := reviewed(graph, found.values, tries)) is graph:
+            if (revised := reviewed(graph, found.values)) is graph:
                 break
             graph, emitted = revised, emit(revised)
     return found

@@ -1,4 +1,4 @@
-"""What only the draws can show of a plan: a rule that is too coarse, or a trait upside down."""
+"""What only the draws can show of a plan: a rule that is too coarse."""
 
 from __future__ import annotations
 
@@ -9,24 +9,18 @@ import numpy as np
 
 from formulaic_bayes import plan as planner
 from formulaic_bayes.backend.draws import pooled
-from formulaic_bayes.components.items.signs import turned_upright
 from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.graph.traits import Bank
 from formulaic_bayes.plan.traits import Integration, sample_scores
 
-# Slopes that sum to about zero could otherwise be turned over for ever.
-_MOST_TURNS = 2
 
-
-def reviewed(planned: Graph, values: Mapping[str, np.ndarray], tries: int) -> Graph:
+def reviewed(planned: Graph, values: Mapping[str, np.ndarray]) -> Graph:
     """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
     if not planned.of_kind(Bank):
         return planned
     from formulaic_bayes.backend.integrals import accurate
 
     draws = pooled(values)
-    if tries < _MOST_TURNS and (turned := turned_upright(planned, draws)) is not planned:
-        return turned
     for node in planned.of_kind(Likelihood):
         if isinstance(used := node.distribution, Integration):
             arrays = used.source.arrays

@@ -82,20 +82,18 @@ def sample(
     progress: bool | None,
 ) -> Draws:
     with precision(), Workers(settings.chains, cores, progress) as workers:
-        tries = 0
         while True:
-            sampler = _Sampler(padded(graph), settings, workers, tries)
+            sampler = _Sampler(padded(graph), settings, workers)
             if isinstance(result := sampler.run(thinning_wanted), Draws):
                 return result
-            graph, tries = result, tries + 1
+            graph = result
 
 
 class _Sampler:
-    def __init__(self, graph: Graph, settings: Settings, workers: Workers, tries: int) -> None:
+    def __init__(self, graph: Graph, settings: Settings, workers: Workers) -> None:
         emitted = emit(graph)
         programs = Programs(graph, emitted)
         self.graph = self.revised = graph
-        self.tries = tries
         self.settings, self.workers, self.whitened = settings, workers, programs.whitened
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
         self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
@@ -298,7 +296,7 @@ class _Sampler:
             chains = self._by_teams(partial(drawn, start, stop))
             if start == 0 or stop == total * thin:
                 so_far = {name: each[:, : stop // thin] for name, each in values.items()}
-                self.revised = reviewed(self.graph, so_far, self.tries)
+                self.revised = reviewed(self.graph, so_far)
             has_diverged = give_up_on_divergence and statistics[:, start:stop, -1].any()
             if has_diverged or self.revised is not self.graph:
                 break

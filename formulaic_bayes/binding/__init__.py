@@ -17,7 +17,7 @@ from formulaic_bayes.binding.responses import ResponseBinder
 from formulaic_bayes.binding.rows import complete_rows
 from formulaic_bayes.binding.statements import ResponseStatement, classify
 from formulaic_bayes.components.builder import Builder, Need
-from formulaic_bayes.components.items.signs import turned_upright
+from formulaic_bayes.components.items.signs import without_needless_cuts
 from formulaic_bayes.components.rules.family import RuleFamily, Rules
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, counted
@@ -59,7 +59,7 @@ def bind(program: Program, table: Table) -> Bound:
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(
-        turned_upright(apply_priors(graph, program.of_kind(PriorStatement))),
+        without_needless_cuts(apply_priors(graph, program.of_kind(PriorStatement))),
         table,
         builder.table,
         rows,

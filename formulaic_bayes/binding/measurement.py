@@ -128,6 +128,7 @@ class MeasurementBinder:
                 x.is_skewed,
                 predictors.get(f"{x.name}.mean"),
                 x.scale.origin,
+                x.scale.rough.score,
             )
             for x in self.traits
         ]

@@ -12,8 +12,9 @@ from formulaic_bayes.binding.priors import read_prior
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.coefficients import add_slopes
 from formulaic_bayes.components.families.base import FAMILIES
-from formulaic_bayes.components.items.columns import ReadItem, lay_out, read_items
+from formulaic_bayes.components.items.columns import Column, ReadItem, lay_out, read_items
 from formulaic_bayes.components.items.direction import Rough, refuse_opposed_items
+from formulaic_bayes.components.items.signs import is_symmetric
 from formulaic_bayes.components.items.statement import Section
 from formulaic_bayes.components.items.unknowns import (
     Scale,
@@ -120,8 +121,8 @@ class TraitBinder:
         unit = self._unit(slopes)
         self.is_signed = (
             not slopes
-            and all(x.name == "flat" or x.by_name.get("location") == 0 for x in on_slopes)
-            and not any(priors_on(location_names(each), priors) for each in free)
+            and all(map(is_symmetric, on_slopes))
+            and not any(_locations_tell_sign(each, priors) for each in free)
         )
         markers = rough.strongest if self.is_signed else []
         part = Part(
@@ -162,6 +163,15 @@ class TraitBinder:
         origin = builder.add(Derived, f"{self.name}.origin", value)
         part.add(origin, part.written[-1])
         return origin
+
+
+def _locations_tell_sign(columns: list[Column], priors: Sequence[PriorStatement]) -> bool:
+    """Priors on a graded item's thresholds make them increase, and so its slope positive."""
+    form, names = columns[0].item.section.kind.form, location_names(columns)
+    stated = list(map(read_prior, priors_on(names, priors)))
+    if form == "graded" and len(names) > len(columns):
+        return bool(stated)
+    return form != "nominal" and not all(map(is_symmetric, stated))
 
 
 def _is_distribution(node: Node) -> bool:

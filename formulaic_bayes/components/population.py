@@ -26,6 +26,7 @@ class Spread(NamedTuple):
     is_skewed: bool
     mean: Ref | None
     origin: Ref | None
+    rough: np.ndarray
 
 
 def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
@@ -73,6 +74,7 @@ def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
             each.origin,
             sd,
             delta,
+            each.unit * each.rough,
             report=report,
             equation=f"{each.name} ~ {law}({', '.join(map(str, shown))})"
             + ", correlated with the other traits" * (factor is not None),

@@ -30,7 +30,8 @@ class Residual(Structured):
 class Trait(Predictor):
     """Each row's score. About its `mean` it has this `sd`, and is skewed by any `delta`.
 
-    `origin` is the mean at the predictors' means, where that is not 0.
+    `origin` is the mean at the predictors' means, where that is not 0. `rough` is a guess at the
+    fitted persons' scores.
     """
 
     owner: str
@@ -38,6 +39,7 @@ class Trait(Predictor):
     origin: Ref | None
     sd: Expression
     delta: Ref | None
+    rough: np.ndarray
 
     @property
     def with_mean(self) -> tuple[str, str | None]:
@@ -49,10 +51,14 @@ class Trait(Predictor):
 
 
 class Slopes(NamedTuple):
-    """A node of slopes, and the residual sd against which each is standardised."""
+    """A node of slopes, and the residual sd against which each is standardised.
+
+    `locations` are the nodes of any difficulties or thresholds that are unknowns themselves.
+    """
 
     slopes: str
     noise: np.ndarray | float
+    locations: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)

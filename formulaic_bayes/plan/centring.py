@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulaic_bayes.data.memberships import rounded_up
-from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call
+from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call, leaves
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 from formulaic_bayes.plan.evidence import Reach, Whitened
 
@@ -71,12 +71,18 @@ def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
 
 def _whiten(graph: Graph, block: Latent, pending: list[str]) -> Graph:
     """Split each predictor into what is known before this block, and the rest."""
+
+    def is_known(term: Expression) -> bool:
+        """A trait may carry this very block into a response's predictor."""
+        read = graph.in_dependency_order(graph[x.name] for x in leaves(term) if isinstance(x, Ref))
+        return _block_of(term) not in pending and graph[block.name] not in read
+
     split, reaches = [], []
     for name, terms in _uses(graph, block).items():
         predictor = graph[name]
         assert isinstance(predictor, Predictor)
-        known = tuple(term for term in predictor.terms if _block_of(term) not in pending)
-        rest = tuple(term for term in predictor.terms if _block_of(term) in pending)
+        known = tuple(term for term in predictor.terms if is_known(term))
+        rest = tuple(term for term in predictor.terms if not is_known(term))
         before = Predictor(f"{name}.before.{block.name}", known, predictor.location, predictor.unit)
         if known:
             split += [before, replace(predictor, terms=(Ref(before.name), *rest))]

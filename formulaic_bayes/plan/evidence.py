@@ -16,6 +16,7 @@ from scipy import sparse
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 from formulaic_bayes.graph.rewriting import with_arrays
+from formulaic_bayes.graph.traits import Trait
 
 
 class Reach(NamedTuple):
@@ -123,7 +124,10 @@ class Whitened(Structured):
         }
 
     def guessed(self, graph: Graph) -> Self:
-        """As if each row measured its predictor at the typical value, give or take two units."""
+        """As if each row measured its predictor at the typical value, give or take two units.
+
+        A trait is measured at its rough scores, so that chains start with it the right way up.
+        """
         rows = np.ones(self.rows)
         values = {self.block.name: np.zeros(self.shape)}
         score, curvature = {}, {}
@@ -131,11 +135,11 @@ class Whitened(Structured):
             predictor = graph[reach.predictor]
             assert isinstance(predictor, Predictor)
             values[reach.before or ""] = rows * predictor.location
-            score[reach.predictor] = 0 * rows
+            away, error = (predictor.rough, 0.6) if isinstance(predictor, Trait) else (0, 2)
+            precision = rows / (error * predictor.unit) ** 2
+            score[reach.predictor] = away * precision
             for other in self.reaches:
-                curvature[reach.predictor, other.predictor] = (
-                    rows * (other is reach) / (2 * predictor.unit) ** 2
-                )
+                curvature[reach.predictor, other.predictor] = precision * (other is reach)
         return replace(self, guess=self.refit(Probe(values, score, curvature, {})))
 
     def _columns(self) -> list[tuple[int, np.ndarray | float]]:

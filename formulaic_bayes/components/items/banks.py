@@ -38,7 +38,7 @@ def add_bank(unknowns: Unknowns, trait: Ref, is_signed: bool) -> Ref:
         points=points,
         is_continuous=unknowns.kind.form == "continuous",
         information=made.information,
-        signed=Slopes(made.slope.name, made.noise) if is_signed else None,
+        signed=Slopes(made.slope.name, made.noise, unknowns.locations) if is_signed else None,
     )
 
 

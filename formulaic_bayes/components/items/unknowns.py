@@ -89,6 +89,7 @@ class Unknowns:
         steps = np.minimum(np.arange(counts.max())[:, None], counts - 1)
         self.places = self.constant("places", np.cumsum(counts) - counts + steps)
         self.is_first = np.diff(self.owner.value, prepend=-1) > 0
+        self.locations: tuple[str, ...] = ()
 
     def slopes(self, guess: np.ndarray, size: Any = 1.0) -> tuple[Ref | Data, np.ndarray]:
         """From a guess at the change for one sd of the trait, and the size of a large change."""
@@ -151,7 +152,9 @@ class Unknowns:
         """The locations as unknowns. A graded item's must increase, so each has its own node."""
         names, name = location_names(self.columns), self.kind.location
         if not self._is_graded:
-            return self.parameter(name, names, priors, near, size, per_trait=1.0)
+            node = self.parameter(name, names, priors, near, size, per_trait=1.0)
+            self.locations = (node.name,)
+            return node
         nodes = []
         for at in range(len(self.columns)):
             own = np.flatnonzero(self.owner.value == at)
