@@ -164,8 +164,8 @@ class Model(ModelDisplay):
         return other
 
     def without_rows(self, held_out: np.ndarray) -> Model:
-        """The same model, blind to some outcomes. One compilation serves every choice of rows."""
-        kept = Data("rows kept", ~held_out, by_row=True)
+        """The same model, blind to a share of each row. One compilation serves every choice."""
+        kept = Data("rows kept", 1.0 - held_out, by_row=True)
         graph = self.graph.with_nodes(
             replace(node, distribution=call("responses.Masked", node.distribution, kept))
             for node in self.graph.of_kind(Likelihood)

@@ -18,7 +18,7 @@ from jax import Array, lax, random
 from jax.scipy.special import logit, logsumexp
 
 from formulaic_bayes.backend.emit import emit
-from formulaic_bayes.backend.evaluate import Run, by_batches, centres, picking
+from formulaic_bayes.backend.evaluate import Asked, Run, by_batches, centres, picking
 from formulaic_bayes.errors import FitWarning, warn
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Likelihood
@@ -59,7 +59,7 @@ class _ByPoints:
             at = run({name: row for (name, _), row in zip(self.traits, scores, strict=True)})
             return sum(at[name]["fn"].log_prob(at[name]["value"]) for name in self.likelihoods)
 
-        mode, root = _laplace(log_likelihood, centre, population.covariance)
+        mode, root = lax.stop_gradient(_laplace(log_likelihood, centre, population.covariance))
         shift_key, pick_key = random.split(random.key(self.shift) if self.scores is None else key)
         rows = 1 if self.scores else centre.shape[1]
         shift = random.uniform(shift_key, (len(centre), rows))
@@ -115,6 +115,12 @@ def _laplace(log_likelihood: Any, centre: Array, covariance: Array) -> tuple[Arr
 def log_likelihoods(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> Iterator[np.ndarray]:
     sampler = _Sampler(graph, arrays, seed)
     return sampler.answers(sampler.settled(draws), draws)
+
+
+def likelihood_question(graph: Graph, arrays: Arrays, draws: Arrays) -> tuple[Graph, Asked]:
+    """A graph, and what to ask of it for persons' log likelihoods that can be differentiated."""
+    sampler = _Sampler(graph, arrays, 0)
+    return sampler.graph, sampler.settled(draws)
 
 
 def scores(

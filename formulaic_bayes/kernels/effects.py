@@ -35,12 +35,15 @@ class Effects(dist.Distribution):
         raise NotImplementedError
 
     def innovation_log_prob(self, innovations: Array) -> Array:
-        levels, size = self.event_shape
-        squares = (innovations**2).sum(axis=0)
+        return self.innovation_log_probs(innovations).sum()
+
+    def innovation_log_probs(self, innovations: Array) -> Array:
+        """One for each level."""
+        size, squares = len(innovations), (innovations**2).sum(axis=0)
         if (df := self.df) is None:
-            return -0.5 * squares.sum() - 0.5 * levels * size * math.log(2 * math.pi)
+            return -0.5 * squares - 0.5 * size * math.log(2 * math.pi)
         constant = gammaln((df + size) / 2) - gammaln(df / 2) - 0.5 * size * jnp.log(df * math.pi)
-        return levels * constant - 0.5 * (df + size) * jnp.log1p(squares / df).sum()
+        return constant - 0.5 * (df + size) * jnp.log1p(squares / df)
 
     def log_prob(self, value: Array) -> Array:
         log_scale = jnp.log(small.diagonal(self.scale)).sum(axis=0).mean() * self.event_shape[0]

@@ -111,9 +111,9 @@ class LogitBeta(Independent):
         self.centre, self.a, self.b, self.sd, self.constant = jnp.moveaxis(jnp.stack(terms), -1, 0)
         super().__init__(self.sd[:, None] * small.identity(len(terms)), jnp.arange(len(group)))
 
-    def innovation_log_prob(self, innovations: Array) -> Array:
+    def innovation_log_probs(self, innovations: Array) -> Array:
         logits = self.centre + self.sd * innovations
-        return (self.constant + _log_kernel(self.a, self.b, logits)).sum()
+        return (self.constant + _log_kernel(self.a, self.b, logits)).sum(axis=0)
 
     def fresh_innovations(self, key: Array) -> Array:
         first, second = random.split(key)

@@ -59,7 +59,7 @@ class Response(dist.Distribution):
 
 
 class Masked(dist.Distribution):
-    """A response of which only the `kept` rows add to the likelihood."""
+    """A response of which only the `kept` rows, or shares of rows, add to the likelihood."""
 
     support = dist.constraints.real
 
@@ -68,4 +68,4 @@ class Masked(dist.Distribution):
         super().__init__(batch_shape=response.batch_shape)
 
     def log_prob(self, value: Array) -> Array:
-        return jnp.where(self.kept, self.response.log_prob(value), 0)
+        return jnp.where(self.kept, self.kept * self.response.log_prob(value), 0)
