@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from formulaic_bayes.data import weighted
 
 
 @dataclass(frozen=True)
@@ -16,34 +18,60 @@ class Bends:
     The columns' second derivatives are orthonormal, so independent normal weights give the
     smoothing spline's penalty, ∫f″². Over the fitted values, each column is orthogonal to every
     line, and standard normal weights give a curve whose mean square is 1 on average. Past the end
-    knots, each column goes on straight.
+    knots, each column goes on straight. With `heights`, the columns pass through those instead.
     """
 
     knots: np.ndarray
     lines: np.ndarray
     size: float = 1.0
+    heights: np.ndarray | None = None
 
     @classmethod
-    def learn(cls, x: np.ndarray, count: int) -> Bends:
-        knots = np.quantile(np.unique(x), np.linspace(0, 1, count))
-        raw = cls(knots, np.zeros((2, count - 2)))
-        bends = replace(raw, lines=np.linalg.lstsq(raw.straight(x), raw(x))[0])
-        return replace(bends, size=float(np.sqrt((bends(x) ** 2).sum(axis=1).mean())))
+    def learn(
+        cls, x: np.ndarray, count: int, counts: np.ndarray | None = None, ripple: float = 0.0
+    ) -> Bends:
+        """`ripple` is the variance of a further, independent departure at each knot.
+
+        The penalty alone charges a cycle by the fourth power of its frequency, and so can prefer
+        a flat line to a plain one. With a ripple, the charge levels off.
+        """
+        counts = np.ones(len(x)) if counts is None else counts
+        knots = np.quantile(np.unique(x[counts > 0]), np.linspace(0, 1, count))
+        bends = cls(knots, np.zeros((2, count - 2)))._standardised(x, counts)
+        if not ripple:
+            return bends
+        # Heights are measured from the line through the two ends.
+        t = bends._unitless(knots[1:-1])
+        from_line = np.column_stack([t - 1, np.eye(count - 2), -t])
+        root = from_line @ np.hstack([bends(knots), np.sqrt(ripple) * np.eye(count)])
+        heights = np.pad(np.linalg.cholesky(root @ root.T), ((1, 1), (0, 0)))
+        return cls(knots, 0 * bends.lines, heights=heights)._standardised(x, counts)
+
+    def _standardised(self, x: np.ndarray, counts: np.ndarray) -> Bends:
+        root, raw, straight = np.sqrt(counts)[:, None], self(x), self.straight(x)
+        lines = np.linalg.lstsq(root * straight, root * raw)[0]
+        squares = ((raw - straight @ lines) ** 2).sum(axis=1)
+        return replace(self, lines=lines, size=float(np.sqrt(weighted.mean(squares, counts))))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        t = self._unitless(x)
+        inside = np.clip(t, 0, 1)
+        curves = self._curves()
+        values = curves(inside) + (t - inside)[:, None] * curves(inside, 1)
+        return (values - self.straight(x) @ self.lines) / self.size
+
+    def _curves(self) -> Any:
         from scipy.interpolate import make_interp_spline
 
         knots = self._unitless(self.knots)
+        if self.heights is not None:
+            return make_interp_spline(knots, self.heights, bc_type="natural")
         gaps = np.diff(knots)
         # f″ is linear between knots and zero at the ends; this is ∫f″² in its inner values.
         beside = np.diag(gaps[1:-1] / 6, 1)
         penalty = np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
         second = np.pad(np.linalg.inv(np.linalg.cholesky(penalty)).T, ((1, 1), (0, 0)))
-        curves = make_interp_spline(knots, second, k=1).antiderivative(2)
-        t = self._unitless(x)
-        inside = np.clip(t, 0, 1)
-        values = curves(inside) + (t - inside)[:, None] * curves(inside, 1)
-        return (values - self.straight(x) @ self.lines) / self.size
+        return make_interp_spline(knots, second, k=1).antiderivative(2)
 
     def _unitless(self, x: np.ndarray) -> np.ndarray:
         return (x - self.knots[0]) / np.ptp(self.knots)
@@ -65,9 +93,18 @@ class Box(NamedTuple):
     longest: float
     frequencies: int
 
+    def zoomed(self, zoom: float) -> Box:
+        """For length scales so many times shorter, which let the walls come closer."""
+        wall, reach = (1 + (each - 1) / zoom for each in (self.wall, self.reach))
+        frequencies = round(self.frequencies * zoom * wall / self.wall)
+        return Box(wall, reach, self.longest / zoom, frequencies)
+
 
 BOXES = {1: Box(4.0, 2.5, 1.5, 64), 2: Box(2.5, 1.6, 1.0, 16)}
 """By the number of inputs."""
+
+JITTER = 1e-14
+"""Keeps the variances of the highest frequencies from underflowing."""
 
 # The frequencies above this many over the length scale hold about 1% of the variance or less.
 _BANDWIDTH = 3.0
@@ -84,19 +121,16 @@ class Waves:
     middle: np.ndarray
     half_range: np.ndarray
     orders: np.ndarray
+    box: Box
 
     @classmethod
-    def learn(cls, x: np.ndarray, count: int) -> Waves:
+    def learn(cls, x: np.ndarray, count: int, zoom: float = 1.0) -> Waves:
         orders = np.array(list(product(range(1, count + 1), repeat=x.shape[1])))
         # The corners of the grid lie beyond the bandwidth that its sides allow.
         orders = orders[np.linalg.norm(orders, axis=1) < count + 0.5]
         half_range = np.ptp(x, axis=0) / 2
         orders = orders[np.argsort(_symmetry(orders), kind="stable")]
-        return cls(x.min(axis=0) + half_range, half_range, orders)
-
-    @property
-    def box(self) -> Box:
-        return BOXES[len(self.middle)]
+        return cls(x.min(axis=0) + half_range, half_range, orders, BOXES[x.shape[1]].zoomed(zoom))
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -107,6 +141,11 @@ class Waves:
     def length_scales(self) -> tuple[float, float]:
         """The range, in half-ranges, over which this basis is accurate."""
         return _BANDWIDTH / float(self.frequencies.max()), self.box.longest
+
+    def spectrum(self, lengths: np.ndarray) -> np.ndarray:
+        """The weights' sds, for length scales in half-ranges; `kernels.shrinkage` has its twin."""
+        by_input = np.sqrt(2 * np.pi) * lengths * np.exp(-0.5 * (lengths * self.frequencies) ** 2)
+        return np.sqrt(by_input.prod(axis=1) + JITTER)
 
     @property
     def blocks(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ group effects come later, so its approximation to the likelihood has those avera
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from formulaic_bayes.plan.evidence import Probe, Reach, Whitened, membership
 
 # Treating weights jointly costs the cube of their number at every gradient.
 _MOST_JOINT_COEFFICIENTS = 64
+_JITTER = 1e-10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +27,7 @@ class _WhitenedWeights(Whitened):
     basis: Basis
     scales: Expression
     later: tuple[Expression, ...]
+    kernel: ClassVar[str] = "whitening.by_weight"
 
     @property
     def rows(self) -> int:
@@ -41,7 +44,7 @@ class _WhitenedWeights(Whitened):
             Ref(reach.before) if reach.before else Data(f"{reach.predictor}.zeros", np.zeros(rows))
         )
         evidence = (Data(name, value) for name, value in self.guess.items())
-        return call("whitening.by_weight", self.block.name, self.scales, *evidence, so_far)
+        return call(self.kernel, self.block.name, self.scales, *evidence, so_far)
 
     def refit(self, probe: Probe) -> dict[str, np.ndarray]:
         """With E the part of the basis B that later terms cannot mimic, H = BᵀWE.
@@ -50,22 +53,66 @@ class _WhitenedWeights(Whitened):
         """
         (reach,), name, basis = self.reaches, self.block.name, self.basis.matrix.value
         by_row = np.maximum(probe.curvature[reach.predictor, reach.predictor], 0)
-        others = probe.values[reach.before] if reach.before else np.zeros(len(basis))
+        others = before = probe.values[reach.before] if reach.before else np.zeros(len(basis))
         exposed = basis
         for term in self.later:
             exposed, added = _without(term, exposed, by_row, probe)
             others = others + added
         weighted = by_row[:, None] * exposed
         anchor = probe.score[reach.predictor] @ exposed + others @ weighted
-        band, start = np.zeros((basis.shape[1], self.bandwidth + 1)), 0
-        for size in self.basis.blocks:
+        blocks, start = [], 0
+        for size in self.sizes:
             own = slice(start, start + size)
-            curvature = _nearest_semidefinite(basis[:, own].T @ weighted[:, own])
-            anchor[own] += curvature @ probe.values[name][own]
-            for at, row in enumerate(curvature):
-                band[start + at, : size - at] = row[at:]
+            blocks.append(_nearest_semidefinite(basis[:, own].T @ weighted[:, own]))
+            anchor[own] += blocks[-1] @ probe.values[name][own]
             start += size
-        return {f"{name}.curvature": band, f"{name}.anchor": anchor, f"{name}.weighted": weighted}
+        found = self.packed(blocks, anchor - before @ weighted)
+        found |= {"anchor": anchor, "weighted": weighted}
+        return {f"{name}.{key}": value for key, value in found.items()}
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.basis.blocks
+
+    def packed(self, blocks: list[np.ndarray], pull: np.ndarray) -> dict[str, np.ndarray]:
+        """H's blocks, as the kernel takes them."""
+        band = np.zeros((len(pull), self.bandwidth + 1))
+        for into, row in zip(
+            band, (row[at:] for x in blocks for at, row in enumerate(x)), strict=True
+        ):
+            into[: len(row)] = row
+        return {"curvature": band}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WeightsNearReference(_WhitenedWeights):
+    """For a basis too large to factorise at every gradient."""
+
+    kernel = "shrinkage.near_reference"
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        assert self.basis.likely_scales is not None
+        return tuple(map(len, self.basis.likely_scales))
+
+    def packed(self, blocks: list[np.ndarray], pull: np.ndarray) -> dict[str, np.ndarray]:
+        assert self.basis.likely_scales is not None
+        bases = np.split(self.basis.matrix.value, len(blocks), axis=1)
+        pulls, found = np.split(pull, len(blocks)), []
+        for s, basis, block, own in zip(
+            self.basis.likely_scales, bases, blocks, pulls, strict=True
+        ):
+            # Weights that share one scale keep their prior in any axes, so take the data's.
+            rotation = np.eye(len(s)) if np.ptp(s) else np.linalg.eigh(basis.T @ basis)[1]
+            curvature = rotation.T @ block @ rotation
+            np.fill_diagonal(curvature, np.abs(np.diag(curvature)))
+            e = (1 + s**2 * np.diag(curvature)) ** -0.5
+            precision = np.diag(e**2) + (s * e)[:, None] * curvature * (s * e)
+            root = np.linalg.inv(np.linalg.cholesky(precision + _JITTER * np.eye(len(s)))).T
+            pulled = root @ (root.T @ (s * e * (own @ rotation))) / (s * e)
+            found.append((rotation, curvature, root, pulled))
+        names = "rotation", "curvature", "root", "pulled"
+        return dict(zip(names, map(np.stack, zip(*found, strict=True)), strict=True))
 
 
 def whiten_weights(graph: Graph) -> Graph:
@@ -123,7 +170,8 @@ def _whiten(graph: Graph, predictor: Predictor) -> Graph:
         size = sum(basis.blocks)
         fitted = Data(f"{node.name}.fitted", np.arange(size))
         block = Latent(node.name, call("shrinkage.normal", node.scales), fitted, report=node.report)
-        coordinates = _WhitenedWeights(
+        kind = _WhitenedWeights if basis.likely_scales is None else _WeightsNearReference
+        coordinates = kind(
             block,
             (Reach(predictor.name, name if known else None, (), ()),),
             max(basis.blocks) - 1,
