@@ -20,7 +20,9 @@ class Convention(StrEnum):
     VALUES_AS_WRITTEN = auto()
     """Single precision, respelt levels and unordered categories are read as their author meant."""
     WEIGHTED_TRANSFORMS = auto()
-    """`scale`, `center`, `poly` and knots count each row as often as `weights()` says."""
+    """`scale`, `center`, `poly` and knots count rows by `weights()`; a weight of 0 is no row."""
+    ROBUST_THRESHOLDS = auto()
+    """The default prior on thresholds holds at a typical row, and not at the predictors' means."""
     ROWS_BY_RESPONSE = auto()
     """Each response uses the rows that have its own columns."""
     MEMBERSHIPS_AS_IN_BRMS = auto()

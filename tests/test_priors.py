@@ -146,4 +146,4 @@ def test_a_correlation_prior_reaches_every_block_of_its_grouping(table):
 
 def test_known_errors_widen_the_default_priors_of_studies_that_agree():
     model = fb.Model("y | se(s) ~ 1", {"y": [0.30, 0.32, 0.29, 0.31], "s": [0.2] * 4})
-    assert priors(model)["Intercept"].arguments[2] == pytest.approx(2.5 * 0.2, rel=0.01)
+    assert priors(model)["Intercept"].arguments[2] == pytest.approx(2.5 * 3 * 0.2, rel=0.01)

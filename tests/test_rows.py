@@ -124,10 +124,3 @@ def test_chains_in_one_batch_as_on_an_accelerator_find_the_posterior(tall, monke
     fit = fb.fit("y ~ x + (1 | g)", tall, seed=1, quiet=True, chains=3)
     least_squares_agree(fit, tall)
     assert len(np.unique(fit.draws("x")[:, 0])) == 3
-
-
-def test_costly_data_get_shallow_trees_and_the_same_posterior(tall, monkeypatch):
-    monkeypatch.setattr(sampler, "_COSTLY_CELLS", 0)
-    fit = fb.fit("y ~ x + year + a", tall, seed=1, quiet=True)
-    assert fit.sampled.statistics["n_steps"].max() == 3
-    least_squares_agree(fit, tall)

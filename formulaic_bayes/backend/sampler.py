@@ -68,10 +68,6 @@ _WINDOWS = (
 )
 _STEP_SIZE_SHARE = 0.2
 _SHORTEST_WINDOW = 5
-# Where trees end at 7 steps, 3 already estimate an interval as well. The other 4 make the draws
-# antithetic, which is worth its cost only while the data are few.
-_SHALLOW_TREE = 2
-_COSTLY_CELLS = 2**21
 
 
 def sample(
@@ -110,8 +106,7 @@ class _Sampler:
         self.advance, self.tuning = workers.result(advance)
         self.dimension = len(self.tuning.metric.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
-        self.call_length, self.deepest = 1, DEEPEST_TREE
-        self.is_costly = sum(each.size for each in emitted.data.values()) > _COSTLY_CELLS
+        self.call_length = 1
 
     def run(self, thinning_wanted: Judge) -> Draws | Graph:
         """Retry with smaller steps after a divergence, and go on, thinned, after slow mixing.
@@ -146,11 +141,10 @@ class _Sampler:
         last = self._length(_STEP_SIZE_SHARE)
         total = len(chains) * (sum(lengths) + last + thin * self.settings.draws)
         self.workers.begin("retrying" if again else "sampling", total)
-        self.deepest = DEEPEST_TREE
         for window, length in zip(windows, lengths, strict=True):
-            run = Run(length, _ADAPT, target, min(window.depth, self.deepest))
+            run = Run(length, _ADAPT, target, window.depth)
             chains = self._adapt(chains, window, run)
-        return self._warm(chains, Run(last, _ADAPT, target, self.deepest))[0]
+        return self._warm(chains, Run(last, _ADAPT, target, DEEPEST_TREE))[0]
 
     def _length(self, share: float) -> int:
         return max(_SHORTEST_WINDOW, round(share * self.settings.warmup))
@@ -219,9 +213,6 @@ class _Sampler:
         if window.depth < 7:
             # An early metric changes so much that the last step size says nothing about the next.
             self.step_size = min(1.0, self.dimension**-0.25)
-        usual_depth = np.median(trace.statistics[..., STATISTICS.index("tree_depth")])
-        if self.is_costly and window.depth >= 6 and usual_depth <= _SHALLOW_TREE + 1:
-            self.deepest = _SHALLOW_TREE
         restarts = [
             Chain.at(x, self.step_size, chain.key, chain.iteration)
             for x, chain in zip(
@@ -278,7 +269,7 @@ class _Sampler:
                 values[name][:, : total // thin] = each[:, thin - 1 :: thin]
 
         def drawn(start: int, stop: int, team: slice) -> list[Chain]:
-            run = Run(stop - start, self.step_size, 0.0, self.deepest)
+            run = Run(stop - start, self.step_size, 0.0, DEEPEST_TREE)
             members = chains[team]
             for latest, traces, count in self._transitions(members, run):
                 members = latest

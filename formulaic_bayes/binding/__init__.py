@@ -13,14 +13,15 @@ from formulaic_bayes.binding.measurement import MeasurementBinder
 from formulaic_bayes.binding.predictors import add_predictors
 from formulaic_bayes.binding.priors import apply_priors
 from formulaic_bayes.binding.residuals import correlate_residuals
-from formulaic_bayes.binding.responses import ResponseBinder
-from formulaic_bayes.binding.rows import complete_rows
+from formulaic_bayes.binding.responses import ResponseBinder, mask_missing_rows
+from formulaic_bayes.binding.rows import choose_rows
 from formulaic_bayes.binding.statements import ResponseStatement, classify
 from formulaic_bayes.components.builder import Builder, Need
 from formulaic_bayes.components.items.signs import without_needless_cuts
 from formulaic_bayes.components.rules.family import RuleFamily, Rules
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import FormulaError, counted
+from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation, Rule
@@ -38,7 +39,7 @@ def bind(program: Program, table: Table) -> Bound:
     if learner := _rule_binder(statements, table, measurer):
         required = [(name, Need.ALWAYS) for name in learner.required]
         learner.sequencing.refuse_broken_runs(table, learner.required)
-        builder, rows = _start(table, required)
+        builder, rows = _start(table, required, [])
         response, learning = learner.bind(builder)
         responses = [response]
     else:
@@ -46,8 +47,9 @@ def bind(program: Program, table: Table) -> Bound:
             measurer.take_uses(statements)
         binders = [ResponseBinder(each, units, len(statements) > 1) for each in statements]
         required = measurer.required() if measurer else []
-        required += [column for binder in binders for column in binder.required(units)]
-        builder, rows = _start(units, required)
+        if not Convention.ROWS_BY_RESPONSE.in_force:
+            required += [column for binder in binders for column in binder.rows.required]
+        builder, rows = _start(units, required, binders, keep_empty=bool(measurer))
         predictors = _add_predictors(builder, binders, measurer)
         responses = [binder.close(builder, predictors) for binder in binders]
         if measurer:
@@ -56,6 +58,8 @@ def bind(program: Program, table: Table) -> Bound:
 
     covarying = [each for each in program.of_kind(Relation) if each.operator == "~~"]
     correlate_residuals(builder, responses, covarying)
+    for response in responses:
+        mask_missing_rows(builder, response)
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(
@@ -80,16 +84,25 @@ def _add_predictors(
     """All at once, because group effects may be tied across responses and traits."""
     parts = measurer.open_parts(builder) if measurer else []
     for binder in binders:
-        parts += (own := binder.open_parts(builder))
-        if measurer:
-            measurer.add_uses(builder, binder.statement, [part for part, _ in own])
+        with builder.among_rows_of(binder.statement.name):
+            parts += (own := binder.open_parts(builder))
+            if measurer:
+                measurer.add_uses(builder, binder.statement, [part for part, _ in own])
     return dict(zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True))
 
 
-def _start(table: Table, required: list[tuple[Name, Need]]) -> tuple[Builder, np.ndarray]:
-    rows, dropped = complete_rows(table, (name for name, _ in required))
-    builder = Builder(table.take(rows), table)
-    builder.notes.append(f"{counted(len(rows), 'row')} used{'; ' if dropped else ''}{dropped}.")
+def _start(
+    table: Table,
+    shared: list[tuple[Name, Need]],
+    binders: list[ResponseBinder],
+    keep_empty: bool = False,
+) -> tuple[Builder, np.ndarray]:
+    own = [binder.rows for binder in binders]
+    rows, used, account = choose_rows(table, (name for name, _ in shared), own, keep_empty)
+    builder = Builder(table.take(rows), table, notes=[account], used=used)
+    for binder in binders:
+        wanted = used[binder.statement.name]
+        builder.weights[binder.statement.name] = binder.learn_weights(builder.table, wanted)
     return builder, rows
 
 

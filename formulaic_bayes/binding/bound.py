@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.binding.measurement import Measurement
 from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.binding.rows import complete_rows
+from formulaic_bayes.binding.rows import OwnRows, complete_rows
 from formulaic_bayes.binding.traits import DISTRIBUTIONS
-from formulaic_bayes.components.builder import Encoder, Need, Pooled
+from formulaic_bayes.components.builder import Encoder, Need, Pooled, standing_in
 from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.components.rules.library import BUILT_IN
@@ -23,14 +23,17 @@ from formulaic_bayes.syntax.nodes import Name
 
 @dataclass(frozen=True)
 class Bound:
-    """`table` holds the rows used, which are `rows` of `whole_table`."""
+    """`table` holds the rows used, which are `rows` of `whole_table`.
+
+    Each has the `shared` columns, and the columns of at least one response or item.
+    """
 
     graph: Graph
     whole_table: Table
     table: Table
     rows: np.ndarray
     responses: tuple[Response, ...]
-    required: tuple[tuple[Name, Need], ...]
+    shared: tuple[tuple[Name, Need], ...]
     encoders: tuple[Encoder, ...]
     grids: tuple[Grid, ...]
     notes: tuple[str, ...]
@@ -57,26 +60,54 @@ class Bound:
             *(str(each.outcome.family) for each in self.responses),
         )
 
-    def usable(self, table: Table, needs: Collection[Need]) -> Table:
-        """The table's rows that have every value needed."""
+    @property
+    def required(self) -> tuple[tuple[Name, Need], ...]:
+        """Every column that the model reads."""
+        return (*self.shared, *(x for each in self._own_rows for x in each.required))
+
+    @property
+    def _own_rows(self) -> list[OwnRows]:
+        return [each.rows for each in self.responses if each.rows]
+
+    def fitted_rows(self, response: Response) -> Table:
+        if response.used is None or response.used.all():
+            return self.table
+        return self.table.take(np.flatnonzero(response.used))
+
+    def usable(
+        self, table: Table, needs: Collection[Need], response: Response | None = None
+    ) -> Table:
+        """The table's rows that have every value needed by all responses, and by this one."""
         if self.learning:
             self.learning.trials.sequencing.refuse_broken_runs(table, (n for n, _ in self.required))
         if self.measurement:
             table = self.measurement.by_person(table, [name for name, _ in self.required])
-        return table.take(
-            complete_rows(table, (n for n, need in self.required if need in needs))[0]
-        )
+        own = response.rows.required if response and response.rows else ()
+        names = (name for name, need in (*self.shared, *own) if need in needs)
+        return table.take(complete_rows(table, names)[0])
 
-    def encode(self, table: Table, needs: Collection[Need]) -> dict[str, np.ndarray]:
+    def encode(
+        self,
+        table: Table,
+        needs: Collection[Need],
+        present: Mapping[str, np.ndarray] | None = None,
+    ) -> dict[str, np.ndarray]:
         """The graph's data for a table of usable rows.
 
-        Data that are not needed repeat the first fitted row, so that all of them are valid.
+        `present` marks the rows of each response that is wanted; by default, of every response,
+        those that have what it needs. Data that are not needed repeat the first fitted row, so
+        that all of them are valid.
         """
         arrays = self.graph.arrays
         if table is self.table:
             return arrays
+        if present is None:
+            present = {each.response: each(table, needs) for each in self._own_rows}
         for encoder in self.encoders:
-            encoded = encoder.recipe(table) if encoder.need in needs else {}
+            theirs = [present[name] for name in encoder.responses if name in present]
+            wanted = np.any([np.full(len(table), not encoder.responses), *theirs], axis=0)
+            is_needed = encoder.need in needs and wanted.any()
+            encoded = encoder.recipe(standing_in(table, wanted)) if is_needed else {}
             for key, data in encoder.data.items():
                 if data.name not in arrays:
                     continue

@@ -78,22 +78,26 @@ class Terms:
 
 
 def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> list[Ref]:
-    sharing_a_design: dict[tuple[Term, ...], list[Part]] = {}
+    sharing_a_design: dict[tuple[tuple[Term, ...], bytes], list[Part]] = {}
     together: dict[Hashable, list[tuple[Special, Part]]] = {}
     for part, terms in parts:
         for node in terms.offsets:
-            add_offset(builder, part, node)
+            with builder.among_rows_of(part.response):
+                add_offset(builder, part, node)
         if any(special.replaces_intercept for _, special in terms.special):
             part.covariates = terms.plain
         elif terms.plain:
-            sharing_a_design.setdefault(tuple(terms.plain), []).append(part)
+            rows = builder.weights.get(part.response, builder.table.counts).tobytes()
+            sharing_a_design.setdefault((tuple(terms.plain), rows), []).append(part)
         for key, special in terms.special:
             together.setdefault(key, []).append((special, part))
     _check_count(len(together))
-    for plain, sharers in sharing_a_design.items():
-        add_coefficients(builder, sharers, list(plain))
+    for (plain, _), sharers in sharing_a_design.items():
+        with builder.among_rows_of(*(part.response for part in sharers)):
+            add_coefficients(builder, sharers, list(plain))
     for uses in together.values():
-        uses[0][0].bind(builder, uses)
+        with builder.among_rows_of(*(part.response for _, part in uses)):
+            uses[0][0].bind(builder, uses)
     return [_add_predictor(builder, part) for part, _ in parts]
 
 

@@ -16,6 +16,7 @@ from formulaic_bayes.syntax.arguments import Arguments, items, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, PriorStatement
 
 _LABEL, _QUANTITY, _PATTERN, _PART_COEF, _COEF = range(5)
+_VARIADIC = ("dirichlet", "inv_wishart")
 
 
 def apply_priors(graph: Graph, statements: list[PriorStatement]) -> Graph:
@@ -68,7 +69,7 @@ def read_prior(statement: PriorStatement) -> Prior:
         raise PriorError(f"There is no distribution `{node.name}`.", node.name_span, remedy)
     form = forms[node.name]
     dialects.refuse_arguments(node)
-    arguments = Arguments(node, form.arguments, variadic=node.name == "dirichlet")
+    arguments = Arguments(node, form.arguments, variadic=node.name in _VARIADIC)
     if node.name == "dirichlet":
         listed = (*items(arguments["alpha"]), *arguments.rest)
         values = [_argument(node, "alpha", each) for each in listed]
@@ -79,16 +80,20 @@ def read_prior(statement: PriorStatement) -> Prior:
             else _argument(node, name, arguments[name])
             for name in form.arguments
         ]
+        values += [
+            _argument(node, "scale", each) for rest in arguments.rest for each in items(rest)
+        ]
     return Prior(node.name, tuple(values), default=False)
 
 
 def _argument(prior: Call, name: str, node: Node) -> float:
     form, value = FORMS[prior.name], number(node)
-    if not math.isfinite(value) or (name in form.positive and value <= 0):
-        must = "positive and finite" if name in form.positive else "finite"
+    is_positive = name in (*form.positive, "scale")
+    if not math.isfinite(value) or (is_positive and value <= 0):
+        must = "positive and finite" if is_positive else "finite"
         remedy = f"Write `{prior.name}({', '.join(form.arguments)})`."
         raise PriorError(f"The {name} must be {must}.", node.span, remedy)
-    if name in form.positive and not limits.MAGNITUDE**-2 < value < limits.MAGNITUDE**2:
+    if is_positive and not limits.MAGNITUDE**-2 < value < limits.MAGNITUDE**2:
         remedy = "To fix a value use `=`, and for no prior at all use `flat`."
         raise PriorError(f"The {name} is too extreme to compute with.", node.span, remedy)
     return value

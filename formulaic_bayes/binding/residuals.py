@@ -9,9 +9,10 @@ from itertools import combinations, product
 import numpy as np
 
 from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.components.builder import Builder
+from formulaic_bayes.components.builder import Builder, Need
 from formulaic_bayes.components.families.gaussian import Gaussian
 from formulaic_bayes.components.groups.covariance import Block, correlation_factor
+from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, Span, listing, suggest
 from formulaic_bayes.graph.expressions import Call, call
 from formulaic_bayes.graph.labels import Plate
@@ -85,16 +86,25 @@ def _correlate(builder: Builder, responses: list[Response], nodes: list[Likeliho
     names = Plate("response", tuple(response.name for response in responses))
     block = Block(builder, "residual", names, np.ones(len(names)), True, (), False)
     factor, _ = correlation_factor(block, eta=1)
+    rows = [response.rows for response in responses if response.rows]
+
+    def gaps(table: Table) -> dict[str, np.ndarray]:
+        present = np.column_stack([each(table) for each in rows])
+        patterns, pattern = np.unique(present, axis=0, return_inverse=True)
+        return {"patterns": 1.0 * patterns.T, "pattern": pattern.astype(np.int32)}
+
+    patterns = builder.arrays("residual", gaps, ["pattern"], Need.OUTCOME)
     for at, node in enumerate(nodes):
         earlier = tuple((each.distribution, each.observed) for each in nodes[:at])
+        law = call("residuals.Correlated", node.distribution, earlier, factor, **patterns)
         others = listing(name for name in names.levels if name != names.levels[at])
         builder.nodes[builder.nodes.index(node)] = replace(
             node,
-            distribution=call("residuals.Correlated", node.distribution, earlier, factor),
+            distribution=law,
             noise_of=nodes[0].name,
             equation=f"{node.equation}, its residual correlated with {others}",
         )
     builder.notes.append(
         f"{listing(names.levels)}: every pair of residuals is correlated, and each response's "
-        "likelihood is given those before it."
+        "likelihood is given those before it that the row has."
     )

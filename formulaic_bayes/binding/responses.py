@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from formulaic_bayes.binding.categories import CategoryBinder
 from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.binding.predictors import Terms
+from formulaic_bayes.binding.rows import OwnRows
 from formulaic_bayes.binding.statements import ResponseStatement
 from formulaic_bayes.components.additions import read_additions
-from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.components.builder import Builder, Need, Part, standing_in
 from formulaic_bayes.components.families.base import Family
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.links import LINKS
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.data import weighted
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, FormulaError, UsageError
@@ -27,6 +30,9 @@ from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.syntax.nodes import Name
 
 _RESERVED = ("coef", "chain", "draw")
+# Under `se()`, studies that happen to agree must not make the plausible range narrow: a few say
+# little of their spread, and a study's error is a fraction of one subject's sd.
+_WIDENING_FOR_STUDIES = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Response:
 
     `asked` names the data that say whose probability is wanted, if the response has categories.
     `reads` are the columns that a draw of it depends on, apart from any traits' predictors.
+    `used` marks its own among the fitted rows, and `rows` finds those in any table. A learner and
+    an item have neither, as they use every row.
     """
 
     name: str
@@ -43,6 +51,8 @@ class Response:
     parameters: tuple[str, ...]
     asked: str | None = None
     reads: tuple[Name, ...] = ()
+    rows: OwnRows | None = None
+    used: np.ndarray | None = field(default=None, compare=False)
 
 
 class ResponseBinder:
@@ -65,15 +75,26 @@ class ResponseBinder:
             name: Terms.read([(term, self._source(name, term)) for term in terms], table)
             for name, terms in statement.terms.items()
         }
+        weights = self._weights if Convention.WEIGHTED_TRANSFORMS.in_force else None
+        self.rows = OwnRows(statement.name, tuple(self._required(table)), weights)
 
     def _source(self, name: str, term: object) -> tuple[str, str]:
         from_main = name in self.family.parts and term in self.statement.main
         return self.statement.name, "" if from_main else name
 
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
+    def _required(self, table: Table) -> list[tuple[Name, Need]]:
         found = [(name, Need.OUTCOME) for name in variable_columns(self.statement.outcome, table)]
         found += [column for each in self.additions for column in each.required(table)]
         return found + [column for each in self.terms.values() for column in each.required(table)]
+
+    def _weights(self, table: Table) -> np.ndarray:
+        return np.prod([np.ones(len(table)), *(x.weights(table) for x in self.additions)], axis=0)
+
+    def learn_weights(self, table: Table, used: np.ndarray) -> np.ndarray:
+        """How often each of the fitted rows counts for this response."""
+        for addition in self.additions:
+            addition.learn(table.take(np.flatnonzero(used)))
+        return used * self._weights(standing_in(table, used))
 
     def open_parts(self, builder: Builder) -> list[tuple[Part, Terms]]:
         """Read the outcome, and start a predictor for each modelled parameter."""
@@ -82,7 +103,7 @@ class ResponseBinder:
         self.outcome = Outcome.learn(node, family, table, self.additions)
         self.observed = builder.rows(f"{self.statement.name}.observed", self.outcome, Need.OUTCOME)
         self.given = {k: v for each in self.additions for k, v in each.bind(builder).items()}
-        y = self._representative()
+        y, self.counts = self._representative(table.transform_counts), table.counts
         if not self.supplied and (objection := family.objection(y)):
             raise DataError(f"`{node}` {objection[0]}.", node.span, objection[1])
         self.widening = math.prod(each.hidden_spread(table) for each in self.additions)
@@ -100,33 +121,49 @@ class ResponseBinder:
             return self.categories.open_parts(parts, of_thresholds, y)
         return parts
 
-    def _representative(self) -> np.ndarray:
+    def _representative(self, counts: np.ndarray) -> np.ndarray:
         """The responses that default priors are built on: shares of trials, and none impossible."""
         y = self.observed.value
         if trials := self.given.get("trials"):
-            return y[trials.value > 0] / trials.value[trials.value > 0]
-        possible = y[self.family.support.holds(y)]
-        return possible if len(possible) else np.array([self.family.support.inside])
+            y, counts = y / np.maximum(trials.value, 1), counts * (trials.value > 0)
+        else:
+            counts = counts * self.family.support.holds(y)
+        return (
+            weighted.expanded(y, counts) if counts.any() else np.array([self.family.support.inside])
+        )
 
     def _part(self, name: str, y: np.ndarray) -> Part:
-        family, link = self.family, self.links[name]
+        family, link, unitless = self.family, self.links[name], self.links[name].unit is not None
         if name not in family.parts:
             typical = link.typical(np.array([self.auxiliaries[name].near]))
-        elif "sigma" in self.given and link.unit is None:
-            # Studies that happen to agree do not make the plausible range narrow.
-            error = np.sqrt(np.mean(self.given["sigma"].value ** 2) + np.var(y))
-            typical = link.typical(y.mean() + np.array([-error, error]))
+        elif "sigma" in self.given and not unitless:
+            error = np.sqrt(weighted.mean(self.given["sigma"].value ** 2, self.counts))
+            spread = _WIDENING_FOR_STUDIES * max(error, np.std(y))
+            typical = link.typical(y.mean() + np.array([-spread, spread]))
         else:
             typical = family.typical(name, y)
+            unitless = unitless or math.isclose(family.typical(name, 2 * y).unit, typical.unit)
         if link.unit is None:
             typical = typical._replace(unit=typical.unit * self.widening)
         is_only_part = [name] == list(family.parts) and not family.collectives
         prefix = self.prefix + ("" if is_only_part else f"{name}.")
         reserved = (*_RESERVED, *family.auxiliary_names) if is_only_part else ("coef",)
-        return Part(self.prefix + name, prefix, link, typical, reserved)
+        return Part(
+            self.prefix + name,
+            prefix,
+            link,
+            typical,
+            reserved,
+            response=self.statement.name,
+            unitless=unitless,
+        )
 
     def close(self, builder: Builder, predictors: Mapping[str, Ref]) -> Response:
         """Add the constant auxiliaries and the likelihood."""
+        with builder.among_rows_of(self.statement.name):
+            return self._close(builder, predictors)
+
+    def _close(self, builder: Builder, predictors: Mapping[str, Ref]) -> Response:
         statement = self.statement
         arguments = self._modelled(builder, predictors) | self.given
         for name, auxiliary in self.auxiliaries.items():
@@ -154,8 +191,8 @@ class ResponseBinder:
         builder.notes += self.outcome.describe()
         asked = self.categories.asked.name if self.categories else None
         parameters = (*statement.parameters, *self.family.collectives)
-        reads = self._reads(builder.table)
-        return Response(statement.name, likelihood.name, self.outcome, parameters, asked, reads)
+        own = self._reads(builder.table), self.rows, builder.used[statement.name]
+        return Response(statement.name, likelihood.name, self.outcome, parameters, asked, *own)
 
     def _reads(self, table: Table) -> tuple[Name, ...]:
         """Trials of successes plus failures name the response, but a draw keeps their sum."""
@@ -172,6 +209,18 @@ class ResponseBinder:
             name: call("responses.Linked", self.links[name].name, predictors[self.prefix + name])
             for name in self.terms
         }
+
+
+def mask_missing_rows(builder: Builder, response: Response) -> None:
+    """A row that lacks this response stands in for another, so it must add nothing."""
+    if (rows := response.rows) is None or builder.used[response.name].all():
+        return
+    at = next(at for at, node in enumerate(builder.nodes) if node.name == response.node)
+    node = builder.nodes[at]
+    assert isinstance(node, Likelihood)
+    present = builder.rows(f"{node.name}.present", lambda x: 1.0 * rows.counting(x), Need.OUTCOME)
+    masked = call("additions.Weighted", node.distribution, present)
+    builder.nodes[at] = replace(node, distribution=masked)
 
 
 def _widened(prior: Prior, factor: float) -> Prior:

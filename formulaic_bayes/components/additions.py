@@ -51,6 +51,9 @@ class Addition:
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         return [(name, self.need) for node in self.sources for name in columns_of(node, table)]
 
+    def learn(self, table: Table) -> None:
+        """Meet the response's fitted rows, before any of its terms does."""
+
     def bind(self, builder: Builder) -> dict[str, Data]:
         """The arguments that this gives to the response's distribution."""
         return {}
@@ -212,7 +215,8 @@ class Censoring(Addition):
 
     def wrap(self, builder: Builder, response: graph.Expression) -> graph.Expression:
         arrays = builder.arrays("cens", self._arrays, ("code", "upper"), self.need)
-        counts = {code: int((arrays["code"].value == code).sum()) for code in WORDS.values()}
+        codes = arrays["code"].value[builder.table.counts > 0]
+        counts = {code: int((codes == code).sum()) for code in WORDS.values()}
         meanings = {
             EXACT: "exact",
             LEFT: "at most the value recorded",
@@ -239,7 +243,8 @@ class Censoring(Addition):
 
     def hidden_spread(self, table: Table) -> float:
         """A normal variable, censored but for a share p, keeps about p of its sd, or more."""
-        return 1 / max(np.isin(censoring_codes(self.code, table), (EXACT, INTERVAL)).mean(), 0.1)
+        is_seen = np.isin(censoring_codes(self.code, table), (EXACT, INTERVAL))
+        return 1 / max(float(np.average(is_seen, weights=table.counts)), 0.1)
 
     def companions(self, outcome: Node, table: Table) -> set[str]:
         return {name.name for name in columns_of(self.code, table)}
@@ -270,13 +275,18 @@ class Weights(Addition):
         self._refuse(table, values < 0, values, f"The weight `{self.x.node}` cannot be negative")
         return values / self.divisor
 
-    def wrap(self, builder: Builder, response: graph.Expression) -> graph.Expression:
-        mean = float(self.weights(builder.table).mean())
+    def learn(self, table: Table) -> None:
+        mean = float(self.weights(table).mean())
         if not mean:
             raise DataError(f"`{self.x.node}` is always zero.", self.node.span, "Check the column.")
         self.divisor = mean if self.scaled else 1.0
-        weights = builder.rows("weights", self.weights, self.need)
-        builder.notes.append(f"{self.node}: the rows count as {weights.value.sum():,.6g} in all.")
+
+    def wrap(self, builder: Builder, response: graph.Expression) -> graph.Expression:
+        weights, total = (
+            builder.rows("weights", self.weights, self.need),
+            builder.table.counts.sum(),
+        )
+        builder.notes.append(f"{self.node}: the rows count as {total:,.6g} in all.")
         return call("additions.Weighted", response, weights)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -31,11 +32,22 @@ class Need(Enum):
 
 @dataclass(frozen=True)
 class Encoder:
-    """A recipe for some of the graph's data, run alike on the fitted table and on new ones."""
+    """A recipe for some of the graph's data, run alike on the fitted table and on new ones.
+
+    It sees only the rows that have one of its `responses`, or every row if it names none.
+    """
 
     recipe: Callable[[Table], Mapping[str, np.ndarray]]
     data: Mapping[str, Data]
     need: Need
+    responses: tuple[str, ...] = ()
+
+
+def standing_in(table: Table, wanted: np.ndarray) -> Table:
+    """Unwanted rows become copies of a wanted one, so that all are valid and keep their places."""
+    if wanted.all():
+        return table
+    return table.take(np.where(wanted, np.arange(len(table)), wanted.argmax()))
 
 
 @dataclass
@@ -44,6 +56,8 @@ class Part:
 
     `prefix` starts its coefficients' labels; `reserved` are names that a column's must not mimic.
     `covariates` holds the plain terms, if another term has taken the intercept's place.
+    `response` is its owner, if it has one. A `unitless` part ignores the response's units.
+    `caps` gives the bounds that are a modeller's choice, each with the way to lift it.
     """
 
     name: str
@@ -55,6 +69,9 @@ class Part:
     written: list[str] = field(default_factory=list)
     covariates: list[Term] = field(default_factory=list)
     stretch: Stretch = field(default_factory=Stretch)
+    response: str = ""
+    unitless: bool = False
+    caps: Mapping[float, str] = field(default_factory=dict)
 
     def add(self, term: Expression, written: str) -> None:
         self.terms.append(term)
@@ -73,7 +90,10 @@ class Pooled:
 
 @dataclass
 class Builder:
-    """`table` has the complete rows; `whole_table` has the dropped ones too."""
+    """`table` has the rows that some response uses; `whole_table` has the dropped ones too.
+
+    By response, `used` marks its own rows, and `weights` says how often each of them counts.
+    """
 
     table: Table
     whole_table: Table
@@ -82,7 +102,27 @@ class Builder:
     grids: list[Grid] = field(default_factory=list)
     pools: list[Pooled] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    used: dict[str, np.ndarray] = field(default_factory=dict)
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
     _names: set[str] = field(default_factory=set)
+    _responses: tuple[str, ...] = ()
+    _every_row: Table | None = None
+
+    @contextmanager
+    def among_rows_of(self, *responses: str) -> Iterator[None]:
+        """Meanwhile, `table` counts only these responses' rows, and recipes are theirs."""
+        before = self.table, self._responses, self._every_row
+        self.table = self._every_row = self.table if self._every_row is None else self._every_row
+        self._responses = ()
+        if all(name in self.used for name in responses):
+            wanted = np.any([self.used[name] for name in responses], axis=0)
+            weights = np.max([self.weights[name] for name in responses], axis=0)
+            self.table = replace(standing_in(self.table, wanted), weights=weights)
+            self._responses = tuple(dict.fromkeys(responses))
+        try:
+            yield
+        finally:
+            self.table, self._responses, self._every_row = before
 
     def fresh(self, name: str) -> str:
         """A name that no node or data has yet."""
@@ -138,5 +178,5 @@ class Builder:
             key: Data(self.fresh(f"{name}.{key}" if key else name), value, key in by_row)
             for key, value in recipe(self.table).items()
         }
-        self.encoders.append(Encoder(recipe, data, need))
+        self.encoders.append(Encoder(recipe, data, need, self._responses))
         return data

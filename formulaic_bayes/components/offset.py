@@ -6,6 +6,7 @@ import numpy as np
 
 from formulaic_bayes.components.builder import Builder, Part
 from formulaic_bayes.components.links import Typical
+from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import Expression
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Node
@@ -19,8 +20,8 @@ def add_offset(builder: Builder, part: Part, node: Node) -> None:
     """The offset takes its share of the outcome's level, so default priors move to match."""
     assert isinstance(node, Call)
     values = builder.rows("offset", Expression(Arguments(node, ["x"])["x"]))
-    location, unit = part.typical
+    (location, unit), counts = part.typical, builder.table.counts
     if part.link.unit is None:
-        unit = max(unit, float(np.std(values.value)))
-    part.typical = Typical(location - float(np.mean(values.value)), unit)
+        unit = max(unit, float(np.sqrt(weighted.variance(values.value, counts))))
+    part.typical = Typical(location - float(weighted.mean(values.value, counts)), unit)
     part.add(values, str(node))

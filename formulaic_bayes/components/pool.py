@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from formulaic_bayes.components.builder import Builder, Need, Part, Pooled
-from formulaic_bayes.components.coefficients import PRIOR_WIDTH, add_slopes
+from formulaic_bayes.components.coefficients import add_slopes, coefficient_prior
 from formulaic_bayes.components.groups.covariance import Block, correlation_factor
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.components.groups.options import Options
@@ -34,6 +34,8 @@ from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
 
 # A wider prior on a log scale would let a rare draw overflow the population's mean.
 _LOG_WIDTH = 1.5
+# A cap binds if this share of the values lies within this share of the range from it.
+_CROWDED_SHARE, _CROWDED_RANGE = 0.25, 0.05
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ class Pool(Special):
             part.add(Varying(effects, units.levels["index"], None, None, at), str(pool.node))
             linked = call("pooling.of_units", each.centre, process, each.shift, effects, at)
             report = Report(f"{part.name}.value", (level,), per_unit=True)
-            value = block.derived(report, call("pooling.natural", each.scale, linked))
+            value = block.derived(
+                report, call("pooling.natural", each.scale, linked), doubt=_crowding(part)
+            )
             modelled = [
                 x for t in part.covariates for n in t for x in variable_columns(n, builder.table)
             ]
@@ -172,7 +176,8 @@ class Pool(Special):
             kernel = "pooling.beta_median" if self.is_beta else "pooling.normal_mean"
             derive(other, call(kernel, scale, centre, spread))
         part.add(call("pooling.of_groups", centre, units.group), str(self.node))
-        return _Population(scale, centre, spread, self._add_covariates(builder, part, units))
+        with builder.among_rows_of(part.response):
+            return _Population(scale, centre, spread, self._add_covariates(builder, part, units))
 
     def _check(self, builder: Builder, part: Part) -> None:
         if any(each.parameter == part.name for each in builder.pools):
@@ -191,8 +196,9 @@ class Pool(Special):
         if not any(part.covariates):
             return None
         design, slopes = add_slopes(builder, part, units.group.value)
-        index, matrix = units.levels["index"].value, design(builder.table)
-        first_rows = np.unique(index, return_index=True)[1]
+        used = builder.table.transform_counts > 0
+        matrix = design(builder.table)[used]
+        _, first_rows, index = np.unique(units.levels["index"].value[used], True, True)
         is_constant = (matrix == matrix[first_rows][index]).all(axis=0)
         builder.notes.append(f"{part.name}'s population is described at its predictors' means.")
         if not is_constant.any():
@@ -215,22 +221,39 @@ def scale_of(builder: Builder, part: Part) -> Expression:
     return call("pooling.Scale", part.link.name, *ends)
 
 
-def natural_parameter(builder: Builder, part: Part, report: Report) -> Ref:
-    """A parameter on the part's own scale, under a prior that covers the plausible values."""
+def natural_parameter(builder: Builder, part: Part, report: Report, alone: bool = False) -> Ref:
+    """A parameter on the part's own scale, under a prior that covers the plausible values.
+
+    If it is the part's only value, it is `alone`.
+    """
     (location, unit), (offset, factor) = part.typical, part.stretch
     lower, upper = sorted(offset + factor * end for end in part.link.bounds)
     prior: Prior
     if math.isfinite(lower) and math.isfinite(upper):
         prior, near = default("uniform", lower, upper), (lower + upper) / 2
     elif part.link.name == "identity":
-        prior, near = default("normal", location, PRIOR_WIDTH * unit), location
+        prior, near = coefficient_prior(unit, location), location
     else:
         size = {"sqrt": location**2, "inverse": 1 / (location or 1)}.get(part.link.name)
         size = size or part.link.bounds[0] + math.exp(location)
         prior, near = default("lognormal", math.log(size), _LOG_WIDTH), offset + factor * size
         if part.stretch != Stretch():
-            prior = default("student_t", 3, offset, PRIOR_WIDTH * size)
-    return builder.parameter(report, prior, near, unit, bounds=(lower, upper))
+            prior = coefficient_prior(size, offset)
+    doubt = _crowding(part) if alone else None
+    return builder.parameter(report, prior, near, unit, bounds=(lower, upper), doubt=doubt)
+
+
+def _crowding(part: Part) -> Callable[[np.ndarray], str]:
+    name, caps, width = part.name, part.caps, abs(part.stretch.factor)
+
+    def doubt(draws: np.ndarray) -> str:
+        for cap, remedy in caps.items():
+            is_near = np.abs(draws - cap) < _CROWDED_RANGE * width
+            if np.ptp(draws) and is_near.mean() > _CROWDED_SHARE:
+                return f"The data press {name} against its cap of {cap:.3g}. {remedy}"
+        return ""
+
+    return doubt
 
 
 def _departures(builder: Builder, part: Part, plates: tuple[Plate, ...]) -> Expression:
@@ -240,7 +263,9 @@ def _departures(builder: Builder, part: Part, plates: tuple[Plate, ...]) -> Expr
     report = Report(f"{part.name}.group_spread")
     sd = builder.parameter(report, default("gamma", 2, 3 / unit), unit / 2, bounds=(0, INF))
     report = Report(f"{part.name}.group_departure", plates)
-    standard = builder.parameter(report, default("normal", 0, 1), near=0, reported=False)
+    standard = builder.parameter(
+        report, default("normal", 0, 1), near=0, reported=False, is_standardised=True
+    )
     return Operation("*", (sd, standard))
 
 

@@ -8,17 +8,15 @@ from typing import Self
 import numpy as np
 
 from formulaic_bayes.components.builder import Builder, Need, Part
-from formulaic_bayes.components.coefficients import PRIOR_WIDTH, add_slopes
+from formulaic_bayes.components.coefficients import add_slopes, coefficient_prior
 from formulaic_bayes.components.families.ordinal import Ordinal
 from formulaic_bayes.components.special import Special
-from formulaic_bayes.data.design import Design
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.priors import default
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.syntax.terms import INTERCEPT
 
 
 class ThresholdTerm(Special):
@@ -43,10 +41,10 @@ class ThresholdTerm(Special):
 
     def _bind(self, builder: Builder, mu: Part, *own: Part) -> None:
         family, report = self.family, self._report()
-        at_means = _centred_slopes(builder, mu)
-        self.own_at_means = tuple(_centred_slopes(builder, part) for part in own)
+        at_centre = _centred_slopes(builder, mu)
+        self.own_at_centre = tuple(_centred_slopes(builder, part) for part in own)
         moved = (
-            Operation("-", (at_means, call("jnp.array", self.own_at_means))) if own else at_means
+            Operation("-", (at_centre, call("jnp.array", self.own_at_centre))) if own else at_centre
         )
         # An offset has already lowered the part's typical value by its mean.
         offset = builder.constant(f"{report.quantity}.offset", -mu.typical.location)
@@ -57,7 +55,7 @@ class ThresholdTerm(Special):
             Thresholds,
             report.quantity,
             report,
-            (default("student_t", 3, 0, PRIOR_WIDTH * unit),) * len(near),
+            (coefficient_prior(unit),) * len(near),
             near,
             np.full(len(near), unit / 2),
             shift=Operation("+", (moved, offset)),
@@ -66,14 +64,14 @@ class ThresholdTerm(Special):
             report=report,
         )
         level = Operation("@", (weights, Operation("-", (self.thresholds, moved))))
-        self.origin = Operation("+", (level, at_means))
+        self.origin = Operation("+", (level, at_centre))
         minus = builder.rows(f"{self.prefix}minus one", lambda table: np.full(len(table), -1.0))
         mu.terms.append(Operation("*", (minus, level)))
         mu.written += [] if mu.written else ["0"]
         mu.typical = mu.typical._replace(location=-float(weights.value @ near))
         if any(mu.covariates):
             builder.notes.append(
-                f"Default priors on {report.quantity} hold at the predictors' means."
+                f"Default priors on {report.quantity} hold at typical values of the predictors."
             )
 
     def _report(self) -> Report:
@@ -84,15 +82,14 @@ class ThresholdTerm(Special):
         threshold: Expression = self.thresholds
         if own:
             by_row = call("jnp.stack", own, axis=-1)
-            threshold = Operation("+", (threshold, call("jnp.array", self.own_at_means), by_row))
+            threshold = Operation("+", (threshold, call("jnp.array", self.own_at_centre), by_row))
         return {"mu": Operation("+", (mu, self.origin)), "threshold": threshold}
 
 
 def _centred_slopes(builder: Builder, part: Part) -> Expression:
     """Add the part's plain terms with centred columns, and return what centring took away."""
-    terms = [term for term in part.covariates if term]
-    if not terms:
+    if not any(part.covariates):
         return 0.0
-    _, slopes = add_slopes(builder, part, np.zeros(len(builder.table), dtype=int))
-    means = Design.learn([INTERCEPT, *terms], builder.table)(builder.table)[:, 1:].mean(axis=0)
-    return Operation("@", (builder.constant(f"{part.prefix}design.means", means), slopes))
+    one_group = np.zeros(len(builder.table), dtype=int)
+    columns, slopes = add_slopes(builder, part, one_group, Convention.ROBUST_THRESHOLDS.in_force)
+    return Operation("@", (builder.constant(f"{part.prefix}design.centre", columns.centre), slopes))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+_MOST_EXPANDED = 1_000_000
+
 
 def sample_size(counts: np.ndarray) -> float:
     """Weights that are shares, not counts, still describe as many rows as have any."""
@@ -31,3 +33,17 @@ def quantiles(values: np.ndarray, counts: np.ndarray, shares: ArrayLike) -> np.n
         for at in (np.floor(rank), np.ceil(rank))
     )
     return below + (rank - np.floor(rank)) * (above - below)
+
+
+def lower_median(values: np.ndarray, counts: np.ndarray) -> float:
+    """Always one of the values. Without weights, NumPy need not sort."""
+    weights = counts if np.ptp(counts) else None
+    return float(np.quantile(values, 0.5, method="inverted_cdf", weights=weights))
+
+
+def expanded(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each value as often as it counts; in proportion, if the counts are fractions or vast."""
+    most = max(_MOST_EXPANDED, 10 * len(values))
+    if (counts != np.round(counts)).any() or counts.sum() > most:
+        counts = np.ceil(counts * (most / counts.sum()))
+    return np.repeat(values, counts.astype(int))

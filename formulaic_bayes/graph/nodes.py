@@ -25,11 +25,15 @@ from formulaic_bayes.graph.priors import INF, Joint, Prior
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`equation` is the node's line in the printed model, if it has one."""
+    """`equation` is the node's line in the printed model, if it has one.
+
+    `doubt` reads its draws, and says why they cannot be trusted, if they cannot.
+    """
 
     name: str
     report: Report | None = field(default=None, kw_only=True)
     equation: str = field(default="", kw_only=True)
+    doubt: Callable[[np.ndarray], str] | None = field(default=None, kw_only=True)
 
     @property
     def definition(self) -> Expression:
@@ -45,8 +49,8 @@ class Parameter(Node):
     coordinates; the planner may replace `spread` by a matrix. Neither changes the posterior.
     With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
     `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
-    `scales` are the sds of the elements whose prior `is_scaled`. `doubt` reads the draws, and says
-    why they cannot be trusted, if they cannot.
+    `scales` are the sds of the elements whose prior `is_scaled`. `is_standardised` marks random
+    effects in their standard form, whose prior is meant to hold them in.
     """
 
     labels: Report
@@ -58,7 +62,7 @@ class Parameter(Node):
     joint: Joint | None = None
     needs_prior: Mapping[int, Error] = field(default_factory=dict)
     scales: Expression = None
-    doubt: Callable[[np.ndarray], str] | None = None
+    is_standardised: bool = False
 
     @property
     def definition(self) -> Expression:

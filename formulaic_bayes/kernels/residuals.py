@@ -15,26 +15,41 @@ from formulaic_bayes.kernels.responses import Response
 class Correlated(dist.Distribution):
     """The standardised residuals are Le, for a correlation's Cholesky factor L and independent e.
 
-    The density is given the `earlier` responses' observed values, so the densities of all the
-    responses multiply to the joint one. Means and draws are given no outcome, and the responses'
-    draws from one key are a draw of them all together.
+    The density is given those `earlier` responses that the row has, so the densities of a row's
+    responses multiply to their joint one. `patterns`, responses by patterns, marks which are there,
+    and `pattern` is each row's. Means and draws are given no outcome, and the responses' draws
+    from one key are a draw of them all together.
     """
 
     support = dist.constraints.real
 
     def __init__(
-        self, own: Response, earlier: Sequence[tuple[Response, Array]], factor: Array
+        self,
+        own: Response,
+        earlier: Sequence[tuple[Response, Array]],
+        factor: Array,
+        patterns: Array,
+        pattern: Array,
     ) -> None:
-        self.own, self.earlier = own, earlier
+        self.own, self.earlier, self.family = own, earlier, own.family
         self.factor = factor[: len(earlier) + 1, : len(earlier) + 1]
+        self.present = jnp.asarray(patterns)[: len(earlier) + 1].at[-1].set(1)
+        self.pattern = pattern if patterns.shape[1] > 1 else slice(None)
         super().__init__(batch_shape=own.batch_shape)
 
     def log_prob(self, value: Array) -> Array:
-        pairs = (*self.earlier, (self.own, value))
+        """With the absent responses made uncorrelated, the last row of L⁻¹ gives the innovation."""
+        pairs, identity = (*self.earlier, (self.own, value)), small.identity(len(self.factor))
         residuals = jnp.stack([(y - each.mean) / each.part("sigma") for each, y in pairs])
-        innovation = small.solve(self.factor, residuals)[-1]
-        scale = self.factor[-1, -1] * self.own.part("sigma")
-        return dist.Normal().log_prob(innovation) - jnp.log(scale)
+        both = self.present[:, None] * self.present
+        correlation = (
+            both * small.product(self.factor, small.transpose(self.factor)) + (1 - both) * identity
+        )
+        last = jnp.broadcast_to(identity[-1], self.present.shape)
+        loadings = small.solve_transposed(small.cholesky(correlation), last)
+        innovation = (loadings[:, self.pattern] * residuals).sum(axis=0)
+        log_scale = jnp.log(self.own.part("sigma")) - jnp.log(loadings[-1])[self.pattern]
+        return dist.Normal().log_prob(innovation) - log_scale
 
     @property
     def mean(self) -> Array:

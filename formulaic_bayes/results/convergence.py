@@ -14,11 +14,16 @@ _TAILS = (0.05, 0.95)
 def bulk_tail_and_r_hat(draws: np.ndarray) -> np.ndarray:
     """Three columns. R-hat is the worse of those for the ranks and for the folded ranks."""
     halves = _split(draws)
-    ranked = _normal_scores(halves)
-    folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
+    ranked = normal_scores(halves)
+    folded = normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
     cuts = np.quantile(draws, _TAILS, axis=(1, 2), keepdims=True)
     tail = np.minimum(*(_effective_size(1.0 * (halves <= cut)) for cut in cuts))
     return np.column_stack([_effective_size(ranked), tail, np.fmax(_r_hat(ranked), _r_hat(folded))])
+
+
+def split_r_hat(draws: np.ndarray) -> np.ndarray:
+    """Of the values themselves, which is cheap enough for thousands of units."""
+    return _r_hat(_split(draws))
 
 
 def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
@@ -33,7 +38,7 @@ def _split(draws: np.ndarray) -> np.ndarray:
     return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
 
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
+def normal_scores(draws: np.ndarray) -> np.ndarray:
     """Blom's scores of the pooled draws. Ties share their mean rank."""
     from scipy.special import ndtri
 

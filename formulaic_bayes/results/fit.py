@@ -14,7 +14,6 @@ import pandas as pd
 from formulaic_bayes.backend.draws import Draws, Weighing, chosen_seed
 from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, counted
-from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.results import criteria, effects, likelihoods, sensitivity
 from formulaic_bayes.results.criteria import Criterion
@@ -53,14 +52,9 @@ class Fit(LearningResults, TraitResults, FitDisplay):
 
     @cached_property
     def verdict(self) -> Verdict:
-        """Whether R-hat, ESS and divergences, or an approximation's Pareto k, raise doubts."""
-        if self.sampled.weighing:
-            verdict = Verdict.of_approximation(self.sampled.weighing)
-        else:
-            verdict = Verdict.of(self._summary, self.sampled.attempts)
-        nodes = self.model.graph.of_kind(Parameter)
-        doubts = (node.doubt(self.sampled.values[node.name]) for node in nodes if node.doubt)
-        return replace(verdict, problems=(*verdict.problems, *filter(None, doubts)))
+        """Whether the chains, a default prior, a cap or an approximation raise doubts."""
+        posterior = Posterior(self.model.graph, self.sampled.values)
+        return Verdict.of(posterior, self.sampled, self._summary)
 
     def summary(
         self,

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Attempt, Weighing
+from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Weighing, pooled
 from formulaic_bayes.errors import counted
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.results import exploration, prior_conflict
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.results.summary import diagnose
 
@@ -19,6 +20,8 @@ HIGHEST_R_HAT = 1.01
 LOWEST_ESS = 400
 _AMPLE_DRAWS = 2000
 _MOST_THINNING = 5
+_THINNING_FOR_UNITS = 3
+_FEWEST_DRAWS_A_CHAIN = 100
 
 
 @dataclass(frozen=True)
@@ -33,29 +36,48 @@ class Verdict:
     pareto_k: float | None = None
 
     @classmethod
-    def of(cls, summary: pd.DataFrame, attempts: tuple[Attempt, ...]) -> Verdict:
+    def of(cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame) -> Verdict:
+        """Faults of the model come first, since they are often why the chains mixed badly."""
+        causes = tuple(_faults_of_the_model(posterior))
+        if sampled.weighing:
+            verdict = cls._of_approximation(sampled.weighing)
+        else:
+            verdict = cls._of_chains(posterior, sampled, summary, bool(causes))
+        return replace(verdict, problems=(*causes, *verdict.problems))
+
+    @classmethod
+    def _of_chains(
+        cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame, has_cause: bool
+    ) -> Verdict:
         r_hats, sizes = summary["r_hat"], summary[["ess_bulk", "ess_tail"]].min(axis=1)
-        *abandoned, last = attempts
+        *abandoned, last = sampled.attempts
         problems = []
+
+        def complain(symptom: str, remedy: str) -> None:
+            problems.append(f"{symptom} {'Mend the above first.' if has_cause else remedy}")
+
         if r_hats.isna().all():
             problems.append(
                 "No reported quantity varies: all are fixed, or the chains never moved."
             )
         if r_hats.max() > HIGHEST_R_HAT:
-            problems.append(
-                f"The chains disagree about {r_hats.idxmax()} (R-hat {r_hats.max():.3f}). "
-                "Take more draws; if that does not help, the data may not identify it."
+            complain(
+                f"The chains disagree about {r_hats.idxmax()} (R-hat {r_hats.max():.3f}).",
+                "Take more draws; if that does not help, the data may not identify it.",
             )
         if sizes.min() < LOWEST_ESS:
-            problems.append(
-                f"The draws of {sizes.idxmin()} are worth only {sizes.min():.0f} independent ones. "
-                "Take more draws."
+            complain(
+                f"The draws of {sizes.idxmin()} are worth only {sizes.min():.0f} independent ones.",
+                "Take more draws.",
             )
         if last.divergences:
-            problems.append(
+            complain(
                 f"{last.divergences:,} of {last.draws:,} draws diverged, so part of the "
-                "posterior may be missed. Tighten the priors on scales, or simplify the model."
+                "posterior may be missed.",
+                "Tighten the priors on scales, or simplify the model.",
             )
+        if sizes.notna().any() and posterior.shape[1] >= _FEWEST_DRAWS_A_CHAIN:
+            problems += exploration.complaints(posterior, sampled.statistics, str(sizes.idxmin()))
         retries = []
         if abandoned and last.target_accept > abandoned[0].target_accept:
             retries.append(
@@ -70,7 +92,7 @@ class Verdict:
         return cls(*figures, tuple(problems), tuple(retries))
 
     @classmethod
-    def of_approximation(cls, weighing: Weighing) -> Verdict:
+    def _of_approximation(cls, weighing: Weighing) -> Verdict:
         problems = []
         if not weighing.pareto_k <= HIGHEST_PARETO_K:
             problems.append(
@@ -106,6 +128,13 @@ class Verdict:
     __repr__ = __str__
 
 
+def _faults_of_the_model(posterior: Posterior) -> Iterator[str]:
+    graph, values = posterior.graph, posterior.values
+    yield from filter(None, (node.doubt(values[node.name]) for node in graph.nodes if node.doubt))
+    parameters = {node.name: values[node.name] for node in graph.of_kind(Parameter)}
+    yield from prior_conflict.complaints(graph, pooled(parameters))
+
+
 def thinning_wanted(graph: Graph, values: Mapping[str, np.ndarray]) -> int:
     """How many times longer to run, if the draws ought to suffice for health and do not."""
     posterior, entries = Posterior(graph, values), graph.population_labels.entries
@@ -114,5 +143,5 @@ def thinning_wanted(graph: Graph, values: Mapping[str, np.ndarray]) -> int:
     table = diagnose(posterior.stacked(entries), [entry.label for entry in entries])
     ess = table[["ess_bulk", "ess_tail"]].min(axis=None)
     if not (table["r_hat"].max() > HIGHEST_R_HAT or ess < LOWEST_ESS):
-        return 1
+        return _THINNING_FOR_UNITS if exploration.units_apart(posterior) else 1
     return int(np.clip(np.ceil(2.5 * LOWEST_ESS / ess), 2, _MOST_THINNING))

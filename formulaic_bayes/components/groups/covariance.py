@@ -85,6 +85,7 @@ class Block:
             default("normal", 0, 1),
             near=0,
             reported=False,
+            is_standardised=True,
         )
         lower, upper = (None if np.isinf(bound) else bound for bound in bounds)
         return call("processes.departed", common, spread, departures, lower=lower, upper=upper)
@@ -127,23 +128,26 @@ def correlation_factor(block: Block, eta: float) -> tuple[Expression, Ref | None
     return factor, matrix
 
 
-def inverse_wishart_factor(block: Block) -> Expression:
-    """The Cholesky factor of Σ ~ inverse Wishart(k + 1, I), which is reported as `cov`.
+def inverse_wishart_factor(block: Block, sizes: np.ndarray) -> Expression:
+    """The Cholesky factor of Σ ~ inverse Wishart(k + 1, D²), which is reported as `cov`.
 
-    The unknowns are Bartlett's: Σ⁻¹ = WᵀW, with W lower triangular, standard normal below the
-    diagonal, and W[i, i]² ~ χ²(df − k + 1 + i).
+    D is the diagonal matrix of the `sizes`. The unknowns are Bartlett's: Σ⁻¹ = WᵀW, with WD lower
+    triangular, standard normal below the diagonal, and (WD)[i, i]² ~ χ²(df − k + 1 + i).
     """
     builder, size = block.builder, block.size
     report = block.report("cov", *block.processes, block.terms, block.terms, triangle=0)
     elements = Plate("element", tuple(map(str, range(size * (size + 1) // 2))))
     labels = Report(report.quantity, (*block.separate, elements))
     joint = Joint(
-        default("inv_wishart", size + 1), partial(_bartlett, size, labels.size // len(elements))
+        default("inv_wishart", size + 1, *sizes),
+        partial(_bartlett, size, labels.size // len(elements)),
     )
+    below = np.tril_indices(size)
     bartlett = builder.parameter(
         labels,
         joint.spell_out(joint.prior),
-        near=np.eye(size)[np.tril_indices(size)] * (size + 1),
+        near=np.diag((size + 1) / sizes**2)[below],
+        spread=0.5 / sizes[below[1]],
         name=f"{block.name}.bartlett",
         reported=False,
         joint=joint,
@@ -197,10 +201,16 @@ def _lkj(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
 
 
 def _bartlett(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
-    if prior.name != "inv_wishart" or prior.arguments[0] <= size - 1:
-        raise ValueError(f"This matrix takes `~ inv_wishart(df)`, with df above {size - 1}.")
-    least = prior.arguments[0] - size + 1
+    df, *scales = prior.arguments or (0,)
+    if prior.name != "inv_wishart" or df <= size - 1 or len(scales) not in (0, 1, size):
+        raise ValueError(
+            f"This matrix takes `~ inv_wishart(df)`, with df above {size - 1}, and then one scale "
+            f"for all its terms or one for each of {size}."
+        )
+    sizes = np.broadcast_to(scales or 1, size)
     return copies * tuple(
-        default("gamma", (least + row) / 2, 0.5) if row == column else default("normal", 0, 1)
+        default("gamma", (df - size + 1 + row) / 2, sizes[column] ** 2 / 2)
+        if row == column
+        else default("normal", 0, 1 / sizes[column])
         for row, column in zip(*np.tril_indices(size), strict=True)
     )

@@ -21,13 +21,18 @@ from formulaic_bayes.graph.priors import INF, Prior, default
 
 
 def distribution(
-    block: Block, options: Options, levels: Mapping[str, Data]
+    block: Block, options: Options, levels: Mapping[str, Data], sizes: np.ndarray
 ) -> tuple[Expression, str]:
-    """Add the process's parameters; return the effects' distribution, and how to print it."""
+    """Add the process's parameters; return the effects' distribution, and how to print it.
+
+    The published priors of `stationary=false` are for effects measured in their `sizes`.
+    """
     process, position = levels["process"], levels["position"]
     if options.var:
-        build = _stationary if options.stationary else _unrestricted
-        chain = build(block, options.var)
+        order = options.var
+        chain = (
+            _stationary(block, order) if options.stationary else _unrestricted(block, order, sizes)
+        )
         # Terms that `||` sets apart have a process, and so a radius, each.
         own = () if block.correlated else (block.terms,)
         block.derived(block.report("radius", *block.processes, *own), Attribute(chain, "radius"))
@@ -43,7 +48,7 @@ def distribution(
         scale = (
             _scale(block, _half_t, eta=1)[0]
             if options.stationary
-            else inverse_wishart_factor(block)
+            else inverse_wishart_factor(block, sizes)
         )
         df = _degrees_of_freedom(block, options)
         shape = "student_t" if options.student else "normal"
@@ -106,10 +111,11 @@ def _stationary(block: Block, order: int) -> Ref:
     return chain
 
 
-def _unrestricted(block: Block, order: int) -> Ref:
+def _unrestricted(block: Block, order: int, sizes: np.ndarray) -> Ref:
     """Burgette and Paddock's process: standard normal lag entries, inverse Wishart innovations."""
     plates = _lag_plates(block, order)
-    priors = [default("normal", 0, 1)] * (order * block.size**2)
-    ar = block.shared("ar", plates, priors, near=0, spread=0.2 / (order * block.size))
-    value = call("processes.from_zero", inverse_wishart_factor(block), ar)
+    ratios = sizes[:, None] / sizes
+    priors = [default("normal", 0, each) for each in ratios.ravel()] * order
+    ar = block.shared("ar", plates, priors, near=0, spread=0.2 * ratios / (order * block.size))
+    value = call("processes.from_zero", inverse_wishart_factor(block, sizes), ar)
     return block.builder.add(Derived, f"{block.name}.var", value)

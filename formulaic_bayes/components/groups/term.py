@@ -75,7 +75,10 @@ class GroupTerm(Special):
         if len(attended) < 2:
             cause = f"`{name}` has {counted(len(attended), 'level')} in the rows used."
             raise DataError(cause, first.node.span, "Effects need two or more; remove the term.")
-        columns = [term._columns(builder, part, _weight(levels)) for term, part in uses]
+        columns = [
+            term._columns(builder, part, _weight(levels, builder.table.counts))
+            for term, part in uses
+        ]
         if first.node.correlated or not (options.var or not options.stationary):
             first._add_block(builder, grid, levels, columns)
         else:
@@ -83,23 +86,25 @@ class GroupTerm(Special):
             for each in columns:
                 for single in _one_by_one(builder, each):
                     first._add_block(builder, grid, levels, [single])
-        builder.notes.append(_describe(grid, levels, len(attended)))
+        builder.notes.append(_describe(grid, levels, len(attended), builder.table.counts > 0))
 
     def _columns(self, builder: Builder, part: Part, weight: float) -> _Columns:
-        design = Design.learn(self.terms, builder.table)
+        with builder.among_rows_of(part.response):
+            design = Design.learn(self.terms, builder.table)
+            data, steps = None, np.ones(1)
+            if self.terms != [INTERCEPT]:
+                data = builder.rows(f"{self.layout.name}.columns", design, Need.GROUPS)
+                scales = ColumnScales.of(data.value, design.has_intercept, builder.table.counts)
+                steps = scales.steps(part.link)
         labels = [part.prefix + label for _, label in design.names(part.reserved)]
         remedy = "Let fewer terms vary."
         limits.enforce(
             len(labels), limits.EFFECTS_PER_LEVEL, "varying terms", remedy, self.node.span
         )
-        data, own = None, np.ones(1)
-        if self.terms != [INTERCEPT]:
-            data = builder.rows(f"{self.layout.name}.columns", design, Need.GROUPS)
-            own = ColumnScales.of(data.value, design.has_intercept).own
         shown = self.layout.name
         shown = f"mm({shown})" if self.layout.weighted else shown
         written = f"({self.node.effects} {'|' if self.node.correlated else '||'} {shown})"
-        return _Columns(part, labels, part.typical.unit / own / weight, data, written)
+        return _Columns(part, labels, part.typical.unit / steps / weight, data, written)
 
     def _add_block(
         self, builder: Builder, grid: Grid, levels: dict[str, Data], columns: list[_Columns]
@@ -115,7 +120,7 @@ class GroupTerm(Special):
         units = np.concatenate([each.units for each in columns])
         partial = options.share == "partial"
         block = Block(builder, name, terms, units, self.node.correlated, processes, partial)
-        law, written = distribution(block, options, levels)
+        law, written = distribution(block, options, levels, _standard_sizes(columns))
         report = block.report("effect", Plate("level", grid.labels), terms, per_unit=True)
         effects = builder.add(
             Latent,
@@ -135,15 +140,25 @@ class GroupTerm(Special):
             first += len(each.labels)
 
 
+def _standard_sizes(columns: list[_Columns]) -> np.ndarray:
+    """What an effect of 1 is, for priors that were published for unitless outcomes."""
+    sizes = (
+        each.units / (each.part.typical.unit if each.part.link.unit or each.part.unitless else 2)
+        for each in columns
+    )
+    return np.concatenate(list(sizes))
+
+
 def _one_by_one(builder: Builder, columns: _Columns) -> list[_Columns]:
     if columns.data is None:
         return [columns]
     recipe = next(each.recipe for each in builder.encoders if columns.data in each.data.values())
 
     def single(at: int) -> _Columns:
-        data = builder.rows(
-            columns.labels[at], lambda table: recipe(table)[""][:, [at]], Need.GROUPS
-        )
+        with builder.among_rows_of(columns.part.response):
+            data = builder.rows(
+                columns.labels[at], lambda table: recipe(table)[""][:, [at]], Need.GROUPS
+            )
         return columns._replace(labels=[columns.labels[at]], units=columns.units[[at]], data=data)
 
     return [single(at) for at in range(len(columns.labels))]
@@ -154,15 +169,15 @@ def _attended(levels: dict[str, Data]) -> np.ndarray:
     return np.unique(index[levels["weights"].value != 0] if "weights" in levels else index)
 
 
-def _weight(levels: dict[str, Data]) -> float:
+def _weight(levels: dict[str, Data], counts: np.ndarray) -> float:
     """A member row's typical total weight, so that effects follow the weights' units."""
     if "weights" not in levels:
         return 1.0
     totals = np.abs(levels["weights"].value).sum(axis=1)
-    return float(np.sqrt(np.mean(totals[totals > 0] ** 2)))
+    return float(np.sqrt(np.average(totals**2, weights=counts * (totals > 0))))
 
 
-def _describe(grid: Grid, levels: dict[str, Data], attended: int) -> str:
+def _describe(grid: Grid, levels: dict[str, Data], attended: int, used: np.ndarray) -> str:
     labels = grid.labels
     facts = [counted(len(labels), "step" if grid.options.serial else "level")]
     if grid.options.serial:
@@ -172,6 +187,6 @@ def _describe(grid: Grid, levels: dict[str, Data], attended: int) -> str:
         )
         if attended < len(labels):
             facts.append(f"{len(labels) - attended:,} attended by no row used")
-    if "weights" in levels and (outside := int((~levels["weights"].value.any(axis=1)).sum())):
+    if "weights" in levels and (outside := int((~levels["weights"].value[used].any(axis=1)).sum())):
         facts.append(f"{counted(outside, 'row')} with no members")
     return f"{grid.layout.name}: {'; '.join(facts)}."
