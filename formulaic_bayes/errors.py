@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import difflib
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
 
 _CONTEXT_WIDTH = 60
+_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Error(Exception):
 
 class FormulaError(Error):
     """The formula cannot be read, or asks for something that has no meaning."""
+
+
+class AbsentTermError(FormulaError):
+    """A term to be removed is not there."""
 
 
 class DataError(Error):
@@ -115,14 +121,40 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def suggest(name: str, known: Iterable[str], plural: str) -> str:
-    """A remedy for an unknown name: the nearest known one, or else a list of them."""
-    by_lowercase = {candidate.lower(): candidate for candidate in known}
-    if nearest := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
-        return f"Did you mean `{by_lowercase[nearest[0]]}`?"
-    return f"The {plural} are: {listing(by_lowercase.values())}." if by_lowercase else ""
+    """A remedy for an unknown name: those of which it is a slip, or else a list of known ones."""
+    names = list(dict.fromkeys(known))
+    same = [each for each in names if each.casefold() == name.casefold()]
+    if meant := same or [each for each in names if _is_slip(name, each)]:
+        return f"Did you mean {' or '.join(f'`{each}`' for each in meant[:3])}?"
+    if len(names) > _LISTED:
+        names.sort(key=lambda x: -SequenceMatcher(None, x.casefold(), name.casefold()).ratio())
+    return f"The {plural} are: {listing(names)}." if names else ""
 
 
-def listing(names: Iterable[object], most: int = 20) -> str:
+def _is_slip(typed: str, known: str) -> bool:
+    """Whether one letter is added, dropped, mistyped or swapped, apart from case and spacing.
+
+    Any more, or another number or first letter, is as likely to name another thing: `median` is
+    no slip for `mean`, nor `week_2` for `week_1`, nor `loglog` for `cloglog`.
+    """
+    if re.findall(r"\d+", typed) != re.findall(r"\d+", known):
+        return False
+    a, b = (re.sub(r"[\s_.]", "", each.casefold()) for each in (typed, known))
+    is_short, start = len(a) < 4, _shared(a, b)
+    end = _shared(a[start:][::-1], b[start:][::-1])
+    a, b = a[start : len(a) - end], b[start : len(b) - end]
+    if len(a) == len(b) == 2:
+        return a == b[::-1]
+    return start > 0 and len(a) <= 1 and len(b) <= 1 and not (a and b and is_short)
+
+
+def _shared(a: str, b: str) -> int:
+    """The length of their common beginning."""
+    unlike = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(unlike, min(len(a), len(b)))
+
+
+def listing(names: Iterable[object], most: int = _LISTED) -> str:
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest

@@ -97,3 +97,19 @@ def test_a_few_effects_are_found_among_more_columns_than_rows():
 def test_default_settings_are_healthy(columns, effects):
     formula = f"y ~ x1..x{columns}; prior coef ~ horseshoe"
     assert fb.fit(formula, sparse(100, columns, effects), seed=1, quiet=True).verdict.healthy
+
+
+@pytest.mark.parametrize(
+    ("arguments", "overall", "slab"),
+    [
+        ("", (1, 0, 1), (2, 8)),
+        ("3, 0.2, 5, 1.5, 6", (5, 0, 0.2), (3, 6.75)),
+        ("scale_global=0.3", (1, 0, 0.3), (2, 8)),
+        ("1, 7, 1, 2, 4, 0.1", (1, 0, 0.01581139), (2, 8)),
+    ],
+)
+def test_arguments_mean_what_they_do_in_brms(arguments, overall, slab):
+    """In `standata`, brms 2.23 turns a `par_ratio` of 0.1 on 40 rows into a scale of 0.01581139."""
+    graph = fb.Model(f"y ~ x1..x3; prior coef ~ horseshoe({arguments})", sparse(40, 3, [1])).graph
+    assert graph["horseshoe.global"].priors[0].arguments == pytest.approx(overall)
+    assert graph["horseshoe.slab_variance"].priors[0].arguments == pytest.approx(slab)

@@ -17,6 +17,7 @@ ITEMS = [f"i{number}" for number in range(1, 10)]
 # The first pattern that a fragment matches says how to make a program of it.
 COMPLETIONS = {
     r"prior (sigma\.x)": "y ~ x; sigma ~ x; {}",
+    r"prior amount": "y ~ hurdle(logit, poisson) + x; {}",
     r"prior ": "y ~ x + (1 | g); {}",
     r"t ~ ": "t =~ twopl(i1..i9); {}",
     r".*~": "{}",
@@ -36,7 +37,7 @@ LABELS = {
     "alpha.median": "choice ~ bandit(outcome) + pool(subjID)",
     "alpha.value": "choice ~ bandit(outcome) + pool(subjID)",
 }
-OF_CATEGORIES = ("cumulative", "adjacent", "categorical")
+OF_CATEGORIES = ("cumulative", "adjacent", "sequential", "categorical")
 
 
 def spellings():
@@ -57,7 +58,8 @@ def table_for(program):
     columns = {name: rng.normal(size=120) for name in numbers}
     columns |= {name: rng.uniform(1, 2, 120) for name in ("y", "w", "w1", "w2", "s")}
     columns |= {name: rng.integers(1, 5, 120) for name in ("g1", "g2", "hits", "time")}
-    columns |= {name: rng.integers(2, size=120) for name in ("c", "status")}
+    columns |= {name: rng.integers(2, size=120) for name in ("c", "status", "gain", "loss")}
+    columns |= {"how": rng.choice(["none", "right"], 120)}
     columns |= {"g": rows % 6, "arm": rows % 2, "n": 5, "choice": rng.integers(1, 3, 120)}
     columns |= {"subjID": rows // 10, "group": np.where(rows < 60, "case", "control")}
     columns |= {"a": rng.choice(["ctrl", "drug"], 120), "b": rng.choice(["p", "q"], 120)}
@@ -101,8 +103,6 @@ def test_our_spelling_works(text):
         check_call(text)
     elif text in LABELS:
         assert built(LABELS[text]).graph.all_labels.find(text)
-    elif text.startswith("by="):
-        assert "by" in inspect.signature(fb.compare).parameters
     elif re.match(r"\w+=", text):
         assert split_options(dict.fromkeys(re.findall(r"(\w+)=", text)))[1]
     else:

@@ -73,7 +73,7 @@ def test_a_syntax_error_points_at_its_place(text, cause, marked):
         ("a + (b - 1)", "a b"),
         ("(x - 1)*z", "x z x:z"),
         ("(0 + a + b)^2", "a b a:b"),
-        ("a + (b - a)", "1 a b"),
+        ("a + (a + b - a)", "1 a b"),
         ("I((x + z)*w) + I(x + z*w)", "1 I((x+z)*w) I(x+z*w)"),
         ("(x | a/b)", "1 (x|a) (x|a:b)"),
     ],

@@ -55,7 +55,7 @@ def add_horseshoes(graph: Graph, spans: dict[str, Span]) -> Graph:
 def _scales(name: str, prior: Prior, terms: Plate, rows: int) -> list[Node]:
     """τ, λ, c², and then c as it is reported."""
     given = prior.by_name
-    overall = given["par_ratio"] / math.sqrt(rows)
+    overall = given.get("scale_global") or given["par_ratio"] / math.sqrt(rows)
     shape, variance = given["df_slab"] / 2, given["scale_slab"] ** 2
 
     def positive(labels: Report, prior: Prior, near: float, reported: bool = False) -> Parameter:

@@ -19,6 +19,7 @@ from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.groups.term import GroupTerm
 from formulaic_bayes.components.links import Typical
 from formulaic_bayes.components.pool import Pool, natural_parameter, scale_of
+from formulaic_bayes.components.rules import codings
 from formulaic_bayes.components.rules.declarations import OPTION, PROBABILITY
 from formulaic_bayes.components.rules.family import RuleFamily, scale_between
 from formulaic_bayes.components.rules.magnitudes import is_temperature, magnitudes
@@ -94,6 +95,13 @@ class RuleBinder:
         if family.translation.binary and len(options.levels) != 2:
             cause = f"`bernoulli` is for two options, but `{name}` has {len(options.levels)}."
             raise DataError(cause, family.translation.binary.span, "Use `softmax`.")
+        if family.built_in == "go_nogo":
+            options = codings.with_go_as_one(family, options)
+        if family.built_in:
+            recoded = codings.recodings(family, [table])
+            family.arguments |= recoded
+            builder.notes += [f"{family}: {x} is taken as {node}." for x, node in recoded.items()]
+            codings.refuse_miscoded_outcomes(family, ~np.isnan(options(table)), table)
         readers = {each: self._reader(each, options, table) for each in family.arguments}
         check_option_codes(family, options, readers, table)
         warn_of_unused_order(self.sequencing, table)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from formulaic_bayes.binding.spellings import our_parameter, plain_response, refuse_misspelt_family
+from formulaic_bayes.components.censoring import refuse_misread_events
 from formulaic_bayes.components.families.base import FAMILIES, Family, ResponseModel, read_family
 from formulaic_bayes.components.offset import is_offset
 from formulaic_bayes.components.rules.family import Rules
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError, FormulaError, suggest
-from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation, operands
-from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
+from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
+from formulaic_bayes.syntax.nodes import Call, Name, Node, Relation, operands
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand, written
 
 
 @dataclass
@@ -83,6 +86,9 @@ def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStateme
     if isinstance(family, Family):
         family = family.for_response(outcome, table)
     listed = (*implied, *(each for addition in additions for each in operands(addition, "+")))
+    if Convention.STRICT_INPUT.in_force:
+        for addition in listed:
+            refuse_misread_events(addition, outcome, family.support.discrete, table)
     response = ResponseStatement(outcome, listed, family, main)
     for part in family.parts:
         offsets_too = part in family.offset_parts
@@ -120,26 +126,33 @@ def _apply_part_statement(
     if len(owners) > 1:
         raise FormulaError(f"Several responses have a `{left}`.", left.span, f"Write {spellings}.")
     response, part = owners[0]
-    for each in response.family.collectives.get(part, (part,)):
-        existing = response.terms.get(each, [INTERCEPT])
-        _refuse_removing_another_pool(relation.right, existing)
-        response.terms[each] = expand(relation.right, table.columns_in, existing)
+    parts = response.family.collectives.get(part, (part,))
+    existing = {each: response.terms.get(each, [INTERCEPT]) for each in parts}
+    # A removal must find its term in one of the parts, or be of an offset that never reached them.
+    offsets = [term for term in response.main if any(map(is_offset, term))]
+    expand(relation.right, table.columns_in, chain(offsets, *existing.values()))
+    for each, terms in existing.items():
+        _refuse_restating(relation, terms)
+        response.terms[each] = expand(relation.right, table.columns_in, terms, lenient=True)
     if part in response.family.collectives:
         # Like the main formula, this statement makes one block of a group term over the parts.
-        response.main += expand(relation.right, table.columns_in, [])
+        response.main += expand(relation.right, table.columns_in, [], lenient=True)
 
 
-def _refuse_removing_another_pool(right: Node, existing: list[Term]) -> None:
-    """Removing an absent term does nothing, so a forgotten argument would pass unseen."""
-
-    def is_pool(node: Node) -> bool:
-        return isinstance(node, Call) and node.name == "pool"
-
-    present = [node for term in existing for node in term if is_pool(node)]
-    for sign, node in right.steps if isinstance(right, Chain) else ():
-        if sign == "-" and is_pool(node) and present and node not in present:
-            cause = f"There is no term `{node}` to remove."
-            raise FormulaError(cause, node.span, f"Write `- {present[0]}`.")
+def _refuse_restating(relation: Relation, existing: list[Term]) -> None:
+    """In brms `hu ~ 1` or `hu ~ x` lists all of a part's terms; here it would keep the others."""
+    listed = [str(node) for node in operands(relation.right, "+")]
+    present = [written(term) for term in existing if term]
+    others = [term for term in present if term not in listed]
+    restates = listed == ["1"] or len(others) < len(present)
+    if Convention.STRICT_INPUT.in_force and restates and others and "." not in listed:
+        left, added = relation.left, [x for x in listed if x not in (*present, "1")]
+        raise FormulaError(
+            f"A statement adds to the terms that `{left}` has, so it would keep {listing(others)}.",
+            relation.right.span,
+            f"To drop them, write `{left} ~ {' - '.join([' + '.join(['.', *added]), *others])}`; "
+            f"to keep them, `{left} ~ . + {relation.right}`.",
+        )
 
 
 def _unknown_left_side(left: Name, responses: list[ResponseStatement], table: Table) -> Exception:
@@ -147,6 +160,9 @@ def _unknown_left_side(left: Name, responses: list[ResponseStatement], table: Ta
     if translation := our_parameter(left.name, parameters):
         ours, direction = translation
         cause = f"The part that other packages call `{left.name}` is `{ours}` here."
-        return FormulaError(cause, left.span, f"Write `{ours} ~ ...`. {direction}")
+        remedy = f"Write `{ours} ~ ...`. {direction}"
+        if any(ours in response.family.parts for response in responses):
+            remedy += f" It starts with the main formula's terms; `{ours} ~ . - x` removes one."
+        return FormulaError(cause, left.span, remedy)
     cause = f"There is no column {'or parameter ' if parameters else ''}`{left.name}`."
     return DataError(cause, left.span, suggest(left.name, [*parameters, *table.frame], "names"))

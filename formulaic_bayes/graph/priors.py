@@ -44,7 +44,11 @@ JOINT = {
     "inv_wishart": Form(("df",), ("df",), None),
     "dirichlet": Form(("alpha",), ("alpha",), None),
 }
-_HORSESHOE = {"df": 1.0, "par_ratio": 1.0, "df_global": 1.0, "scale_slab": 2.0, "df_slab": 4.0}
+# The order and defaults are brms's. A `par_ratio` of 0 stands for none.
+_HORSESHOE = {
+    "df": 1.0, "scale_global": 1.0, "df_global": 1.0, "scale_slab": 2.0, "df_slab": 4.0,
+    "par_ratio": 0.0,
+}  # fmt: skip
 SHRINKING = {
     "horseshoe": Form(
         tuple(_HORSESHOE), tuple(_HORSESHOE), "shrinkage.normal", defaults=_HORSESHOE, scaled=True
@@ -70,7 +74,12 @@ class Prior:
     @property
     def by_name(self) -> dict[str, float]:
         """A Dirichlet's one argument may have further values, which this leaves out."""
-        return dict(zip(FORMS[self.name].arguments, self.arguments, strict=False))
+        named = dict(zip(FORMS[self.name].arguments, self.arguments, strict=False))
+        if self.name == "horseshoe":
+            if "par_ratio" not in named:  # Files of release 0.3.0 hold it in the second place.
+                named["par_ratio"] = named["scale_global"]
+            del named["scale_global" if named["par_ratio"] else "par_ratio"]
+        return named
 
     @property
     def is_scaled(self) -> bool:

@@ -49,6 +49,8 @@ def _described(node: Parameter, at: int) -> str:
         return str(prior)
     (lower, upper), own = prior.cut_to(*node.bounds), prior.cut_to(-np.inf, np.inf)
     remarks = [f"above {lower:g}"] * (lower > own[0]) + [f"below {upper:g}"] * (upper < own[1])
+    if prior.name == "horseshoe":
+        remarks.append("on standardised coefficients")
     if prior.side:
         remarks.append("on one side of 0")
     is_shifted = isinstance(node, Thresholds) and prior.default and node.shift != 0

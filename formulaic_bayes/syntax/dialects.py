@@ -10,17 +10,37 @@ from formulaic_bayes.syntax.arguments import FLAGS, word
 from formulaic_bayes.syntax.nodes import Call, Keyword, Node, Text
 from formulaic_bayes.syntax.terms import Group
 
-_FAMILY = "The family is a term of the formula, as in `y ~ poisson() + x` or `bernoulli(probit)`."
+_FAMILY = (
+    "The family is a term of the formula, as in `y ~ poisson() + x` or `bernoulli(probit)`. R's "
+    "`Gamma()` and Bambi's `gamma` are `gamma(inverse)`."
+)
 _PRIOR = "A prior is a statement of the formula, on its own line: `prior coef ~ normal(0, 1)`."
-_STATEMENTS = "Write each formula as a statement of its own, as in `y ~ x; sigma ~ x`."
+_STATEMENTS = (
+    "Write each formula as a statement of its own, as in `y ~ x; sigma ~ x`. Several responses "
+    "are uncorrelated unless you add `y1 ~~ y2`."
+)
 _RESCOR = "For correlated residuals add the statement `y1 ~~ y2`; without it there are none."
 _NONLINEAR = "There are no non-linear formulas. `s(x)` and `gp(x)` fit curves of unknown shape."
 _SERIAL = (
     "Residuals cannot be autocorrelated. For an autoregressive effect beside independent "
     "residuals, write `(1 | gr(time, var=1))`, or `(1 | gr(id:time, var=1, series=id))`."
 )
-_SMOOTHING = "The smoothness is estimated; set `k=`, or a prior on the term's `sd`."
-_NEEDLESS = "Remove it: the basis and the priors follow the inputs' own ranges."
+_SMOOTHING = (
+    "The smoothness is estimated; set `k=`, or a prior on the term's `sd`. For a spline with no "
+    "penalty, write `bs(x, df=5)`."
+)
+_NEEDLESS = "Remove it: the basis follows the inputs' ranges, and length scales are in their units."
+_UNRELATED = (
+    "Levels cannot have a known covariance or prior weights. Without this argument they are "
+    "unrelated and alike, which is another model."
+)
+_RESPONSES = (
+    "For several responses, write `y1 ~ x; y2 ~ x`, and add `y1 ~~ y2` for the correlated "
+    "residuals that brms fits by default."
+)
+_COUNTS = (
+    "For counts of categories, give each count a row: `category | weights(count) ~ categorical()`."
+)
 
 
 def _each(names: str, remedy: str) -> dict[str, str]:
@@ -30,60 +50,66 @@ def _each(names: str, remedy: str) -> dict[str, str]:
 _CALLS = {
     **_each("bf brmsformula mvbf mvbrmsformula lf Formula", _STATEMENTS),
     **_each("prior set_prior prior_string", _PRIOR),
-    **_each("t2 te ti", "There are no tensor-product splines. For a surface, write `gp(x, z)`."),
+    **_each("t2 te ti", "There are no tensor-product splines. The nearest is the surface "
+            "`gp(x, z)`, which includes the main effects."),
     **_each("ar ma arma ar1", _SERIAL),
-    **_each("cs cse", "There are no category-specific effects. `categorical()` gives each "
-            "category its own coefficients."),
+    **_each("cs cse", "Under `adjacent()` or `sequential()`, add the statement `threshold ~ x`, "
+            "whose signs are the opposite."),
     **_each("sar fcor", "There are no spatial or fixed residual covariances. For a smooth "
             "surface, write `gp(x, z)`."),
-    **_each("ns rcs cr tp", "For a natural cubic spline with a penalty, write `s(x)`."),
-    **_each("Surv censored", "Write `time | cens(censored) ~ weibull() + x`."),
+    **_each("ns rcs cr tp", "The splines are `s(x)`, which is natural and has a penalty, and "
+            "`bs(x, df=5)`, which is neither."),
+    "Surv": "Write `time | cens(event == 0) ~ weibull() + x`, or `event == 1` if 2 marks the "
+    "events. For late entry, add `+ trunc(lb=start)` to the left side.",
+    "censored": "Write `y | cens(how) ~ x`, where `how` is left, none or right.",
+    "weighted": "Write `y | weights(w) ~ x`.",
     **_each("p prop proportion", "Write `successes | trials(n) ~ binomial() + x`."),
-    **_each("mvbind c", "Give each response a statement: `y1 ~ x; y2 ~ x`. Add `y1 ~~ y2` for the "
-            "correlated residuals that brms fits by default."),
+    "mvbind": _RESPONSES,
+    **_each("c counts", f"{_COUNTS} {_RESPONSES}"),
     "cbind": "For successes and failures, write `successes | trials(n) ~ binomial() + x`, where n "
     "is their sum. For two responses, write `y1 ~ x; y2 ~ x`.",
-    "truncated": "Write `y | trunc(lb=0) ~ x`.",
+    "truncated": "Write `y | trunc(lb=lower, ub=upper) ~ x`, with either bound or both.",
     "set_rescor": _RESCOR,
     "nlf": _NONLINEAR,
     "me": "Predictors cannot have measurement error. A trait with several indicators can be a "
     "predictor: `t =~ continuous(x1, x2, x3); y ~ t`.",
     "mi": "Missing values are not imputed, and their rows are dropped. Impute them beforehand.",
-    "mmc": "A covariate cannot differ between a row's members. For slopes alone, use it as the "
-    "weights: `mm(g1, g2, weights=[x1, x2])`.",
-    "cosy": "For equal positive correlations within a group, write `(1 | g)`.",
-    "unstr": "Put each time in its own column, and write `y1 ~ x; y2 ~ x; y1 ~~ y2`.",
+    "mmc": "A covariate cannot differ between a row's members. For slopes alone, multiply each "
+    "member's weight by it: `mm(g1, g2, weights=[x1/2, x2/2])`.",
+    "cosy": "For equal positive correlations within a group, write `(1 | g)`; `sigma` is then "
+    "the sd within groups.",
+    "unstr": "Put each time in its own column, and write `y1 ~ x; y2 ~ x; y1 ~~ y2`. Each time "
+    "then has its own coefficients and `sigma`.",
     "car": "There is no adjacency matrix. For levels in a line, write `(1 | gr(g, car=true))`.",
     "hsgp": "Write `gp(x)`.",
     "relevel": 'Write `C(x, ref="level")`.',
-    "us": "Write `(1 + x | g)`.",
-    "diag": "Write `(1 + x || g)`.",
+    "us": "Write the term without `us`, as in `(1 + x | g)`.",
+    "diag": "Write the term with two bars and no `diag`, as in `(1 + x || g)`.",
 }  # fmt: skip
 
 _ARGUMENTS = {
     "s": {
-        **_each("sp fx m df pc", _SMOOTHING),
-        **_each("xt id knots", "Remove it: `s` takes `k=` and `by=`."),
+        **_each("sp fx m df", _SMOOTHING),
+        **_each("xt knots", "`s` places its own knots. `bs(x, knots=[...])` has no penalty."),
+        "pc": "A curve is centred on the data; only the intercept would differ.",
+        "id": "Curves cannot share a smoothness: without it, each has its own.",
     },
     "gp": {
         **_each("c L scale gr cmc centered", _NEEDLESS),
-        "iso": "Remove it: each input has a length scale of its own.",
+        "iso": "Each input has a length scale of its own, as under `iso=FALSE`, and cannot share.",
         "m": "Write `k=` for the number of basis functions.",
     },
     "horseshoe": {
-        "scale_global": "Write `par_ratio=`: the global scale is that over the root of the rows.",
-        **_each("autoscale main", "Remove it: the horseshoe follows the data's units."),
+        "autoscale": "The scales are always in units of the response's sd, or of its link.",
+        "main": "Remove it, and give each statement for the part the same arguments.",
     },
-    "mo": {"id": "Remove it: each `mo` term has a simplex of its own."},
-    "gr": _each("cov pw", "Levels cannot have a known covariance or prior weights; remove it."),
-    "mm": {
-        **_each("cov pw", "Levels cannot have a known covariance or prior weights; remove it."),
-        "scale": "Remove it: weights are used as given, so divide them by their sum if need be.",
-    },
+    "mo": {"id": "Terms cannot share a simplex: without it, each has its own."},
+    "gr": _each("cov pw", _UNRELATED),
+    "mm": _each("cov pw", _UNRELATED),
 }
 _BASES = {
-    "re": "Write `(1 | g)`.",
-    **_each("fs sz", "Write `g + s(x, by=g)`."),
+    "re": "Write `(1 | g)` for `s(g)`, and `(0 + x | g)` for `s(x, g)`.",
+    **_each("fs sz", "The nearest is `g + s(x, by=g)`, whose curves are not pooled."),
     **_each("cc cp", "There are no cyclic splines. Add columns of sines and cosines instead."),
     "gp": "Write `gp(x)`.",
 }
@@ -91,10 +117,13 @@ _BASES = {
 OPTIONS = {
     **_each("family link", _FAMILY),
     **_each("prior priors", _PRIOR),
-    **_each("iter tune", "Give `draws=` and `warmup=`, each for one chain."),
+    "iter": "Give `warmup=`, and `draws=` for the rest: `iter=2000` is 1,000 of each.",
+    "tune": "Give `warmup=`.",
     **_each("control adapt_delta", "Give `target_accept=`, as in `target_accept=0.95`."),
     **_each("random_seed", "Give `seed=`."),
-    **_each("weights", "Write `y | weights(w) ~ x`."),
+    "weights": "For the precisions of `lm` and `lmer`, add the statement "
+    "`sigma ~ offset(-log(w)/2)`. For a binomial's trials, write `successes | trials(w)`. For rows "
+    "that each stand for w rows, write `y | weights(w) ~ x`.",
     **_each("offset", "Write `y ~ x + offset(z)`."),
     **_each("sample_prior", "`model.simulate()` draws from the prior."),
     **_each("REML backend", "Remove it: every model is sampled by NUTS."),
@@ -104,7 +133,7 @@ OPTIONS = {
 """Remedies for the arguments of other packages' fitting functions."""
 
 DISTRIBUTIONS = {
-    **_each("R2D2 lasso double_exponential", "For shrinkage, write `horseshoe()`."),
+    **_each("R2D2 lasso double_exponential", "The only prior for sparsity is `horseshoe()`."),
     **_each("lkj_corr lkj_corr_cholesky", "Write `lkj(eta)`."),
     "constant": "To fix a value, write `prior name = 1`.",
     "std_normal": "Write `normal(0, 1)`.",

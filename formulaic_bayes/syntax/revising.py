@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import compress
 from typing import TypeGuard
 
-from formulaic_bayes.errors import FormulaError
+from formulaic_bayes.errors import AbsentTermError, FormulaError
 from formulaic_bayes.syntax.nodes import (
     Call,
     Chain,
@@ -17,8 +18,10 @@ from formulaic_bayes.syntax.nodes import (
     Program,
     Relation,
     Rule,
+    Unary,
     operands,
 )
+from formulaic_bayes.syntax.parser import parse
 
 
 def revise(
@@ -54,6 +57,23 @@ def revise(
     return "\n".join(filter(None, [*lines.values(), *added]))
 
 
+def built[Built](formula: str, earlier: Program, build: Callable[[str], Built]) -> Built:
+    """Build a revised formula, less any earlier removal that now has nothing to remove."""
+    inherited = [x in earlier.statements for x in parse(formula).of_kind(Relation)]
+    while True:
+        try:
+            return build(formula)
+        except AbsentTermError as absent:
+            for old in compress(parse(formula).of_kind(Relation), inherited):
+                kept = [step for step in _signed(old.right) if step[1].span != absent.span]
+                if len(kept) < len(_signed(old.right)):
+                    span = old.right.span
+                    formula = formula[: span.start] + (_joined(kept) or ".") + formula[span.end :]
+                    break
+            else:
+                raise
+
+
 def _response_meant(
     new: Relation, responses: list[Relation], traits: list[Node]
 ) -> Relation | None:
@@ -85,25 +105,33 @@ def _revised(old: Relation, new: Relation, families: Collection[str]) -> str:
     def is_family(node: Node) -> bool:
         return isinstance(node, Call) and node.name in families
 
-    signed = [("+", old.right)]
-    if isinstance(old.right, Chain) and old.right.operators[0] in "+-":
-        signed = [("+", old.right.operands[0]), *old.right.steps]
-    terms = (
-        " ".join(f"{sign} {node}" for sign, node in signed if not is_family(node)).removeprefix(
-            "+ "
-        )
-        or "1"
-    )
+    family = _joined([step for step in _signed(old.right) if is_family(step[1])])
+    terms = _joined([step for step in _signed(old.right) if not is_family(step[1])]) or "1"
     leading, *rest = operands(new.right, "+", "-")
     only_leads = isinstance(leading, Dot) and not any(map(_dots, rest))
     right = _with_dots_as(new.right, terms if only_leads else f"({terms})")
-    if not any(map(is_family, new.right.walk())):
-        right = " + ".join([*(str(node) for _, node in signed if is_family(node)), right])
+    removes_family = any(sign == "-" and is_family(node) for sign, node in _signed(new.right))
+    if family and (removes_family or not any(map(is_family, new.right.walk()))):
+        right = f"{family} + {right}"
     outcome, *additions = operands(old.left, "|")
     left = _with_dots_as(new.left, str(outcome))
     if isinstance(new.left, Dot) or new.left == outcome:
         left = " | ".join([left, *map(str, additions)])
     return f"{left} ~ {right}"
+
+
+def _signed(node: Node) -> list[tuple[str, Node]]:
+    """A sum's operands, each with its sign."""
+    match node:
+        case Chain(("+" | "-", *_), (first, *_)):
+            return [*_signed(first), *node.steps]
+        case Unary(sign, operand):
+            return [(sign, operand)]
+    return [("+", node)]
+
+
+def _joined(signed: list[tuple[str, Node]]) -> str:
+    return " ".join(f"{sign} {node}" for sign, node in signed).removeprefix("+ ")
 
 
 def _dots(node: Node) -> list[Dot]:

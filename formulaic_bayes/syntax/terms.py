@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from formulaic_bayes import limits
-from formulaic_bayes.errors import FormulaError
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.errors import AbsentTermError, FormulaError, suggest
 from formulaic_bayes.syntax.arguments import whole
 from formulaic_bayes.syntax.nodes import (
     Call,
@@ -51,12 +52,14 @@ def expand(
     expression: Node,
     columns_in: Callable[[ColumnRange], list[Name]],
     existing: Iterable[Term] | None = None,
+    lenient: bool = False,
 ) -> list[Term]:
     """The terms that the expression leaves when applied to the existing ones, or to an intercept.
 
-    `.` stands for the existing terms.
+    `.` stands for the existing terms. Only if `lenient` may it remove what is not there.
     """
-    algebra = _Algebra(columns_in, None if existing is None else _sum(existing))
+    strict = Convention.STRICT_INPUT.in_force and not lenient
+    algebra = _Algebra(columns_in, None if existing is None else _sum(existing), strict)
     start = _sum([INTERCEPT]) if algebra.existing is None else dict(algebra.existing)
     return sorted(algebra.apply(start, "+", expression).values(), key=len)
 
@@ -72,6 +75,7 @@ def _sum(terms: Iterable[Term]) -> _Sum:
 class _Algebra:
     columns_in: Callable[[ColumnRange], list[Name]]
     existing: _Sum | None
+    strict: bool
 
     def apply(self, total: _Sum, sign: str, node: Node) -> _Sum:
         """Add a node's terms to the total, or take them from it, in place."""
@@ -89,7 +93,10 @@ class _Algebra:
                 for key, term in self.terms(node).items():
                     total.setdefault(key, term)
             case _:
-                for key in self.terms(node):
+                removed = self.terms(node)
+                if self.strict:
+                    _refuse_absent(node, removed, total)
+                for key in removed:
                     total.pop(key, None)
         _check_size(len(total), node)
         return total
@@ -182,6 +189,20 @@ class _Algebra:
         tie = str(ties[0]) if ties else None
         correlated = "||" not in chain.operators
         return [Group(effects, tie, term, correlated, span=node.span) for term in groupings]
+
+
+def _refuse_absent(node: Node, removed: _Sum, total: _Sum) -> None:
+    """Each factor as written must take part in removing something; a range is one factor.
+
+    So `- a*b` may find only some of its terms, but a misspelt `b` is not passed over.
+    """
+    found = {factor.span for key, term in removed.items() if key in total for factor in term}
+    for term in removed.values():
+        for factor in (each for each in term if each.span not in found):
+            present = [written(each) for each in total.values() if each]
+            remedy = suggest(written(term), present, "terms") or "Leave this out: there are none."
+            span = factor.span if found else node.span
+            raise AbsentTermError(f"There is no term `{written(term)}` to remove.", span, remedy)
 
 
 def _check_size(size: int, node: Node) -> None:

@@ -13,6 +13,7 @@ from formulaic_bayes.components.links import LINKS, Link, Stretch
 from formulaic_bayes.components.rules.declarations import SETTINGS, Declarations
 from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.components.rules.translation import translate
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.syntax.arguments import Arguments
@@ -23,8 +24,9 @@ from formulaic_bayes.syntax.parser import parse
 class RuleFamily(ResponseModel):
     support = Support("choices", lambda y: np.full(len(y), True), discrete=True)
 
-    def __init__(self, rule: Rule, node: Call) -> None:
-        self.rule, self.node = rule, node
+    def __init__(self, rule: Rule, node: Call, built_in: str | None = None) -> None:
+        """`built_in` names the library's rule whose codings the data must suit."""
+        self.rule, self.node, self.built_in = rule, node, built_in
         self.declared = Declarations.read(rule)
         self.translation = translate(rule, self.declared)
         self.settings = Arguments(node, self.declared.arguments, SETTINGS)
@@ -74,5 +76,7 @@ class Rules:
         return name in self.own or name in BUILT_IN
 
     def family(self, node: Call) -> RuleFamily:
-        rule = self.own.get(node.name) or parse(BUILT_IN[node.name]).of_kind(Rule)[0]
-        return RuleFamily(rule, node)
+        if node.name in self.own:
+            return RuleFamily(self.own[node.name], node)
+        rule = parse(BUILT_IN[node.name]).of_kind(Rule)[0]
+        return RuleFamily(rule, node, node.name if Convention.STRICT_INPUT.in_force else None)

@@ -75,7 +75,7 @@ rule perseveration(reward) {
 
 rule fictitious(reward) {
   # The other option is taken to have paid the opposite (Glascher et al. 2009),
-  # so code a loss as negative. `bias` favours the option with the highest code.
+  # so a loss must be negative. `bias` favours the option with the highest code.
   param alpha in (0, 1)
   param tau > 0
   param bias

@@ -1,0 +1,73 @@
+"""Outcomes and options that are not coded as a built-in rule's equations assume."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from invented import invented
+from scipy import special
+
+import formulaic_bayes as fb
+from formulaic_bayes import conventions
+
+
+@pytest.fixture
+def trials():
+    rng = np.random.default_rng(0)
+    won, went, lost, cue = rng.integers(2, size=(4, 40))
+    return pd.DataFrame(
+        {"choice": went, "won": won, "cue": cue, "gain": 50 + 50 * won, "loss": -250 * lost}
+    )
+
+
+def pointwise(rule, table):
+    return invented(f"choice ~ {rule}", table).log_likelihood().to_numpy()[0, 0]
+
+
+@pytest.mark.parametrize("reward", ["won", "won - 1", "won > 0", "2 * won - 1"])
+def test_fictitious_takes_no_reward_as_the_opposite_of_a_reward(reward, trials):
+    fit = invented(f"choice ~ fictitious({reward})", trials)
+    alpha, tau, bias = (fit.draws(x).to_numpy()[0, 0] for x in ("alpha", "tau", "bias"))
+    lead, expected = 0.0, []
+    for choice, won in zip(trials.choice, trials.won, strict=True):
+        expected.append(special.log_expit((2 * choice - 1) * (lead / tau + bias)))
+        lead += alpha * ((2 if choice == won else -2) - lead)
+    np.testing.assert_allclose(fit.log_likelihood().to_numpy()[0, 0], expected)
+
+
+def test_old_fits_and_pasted_rules_take_rewards_as_they_are(trials):
+    formula = "choice ~ fictitious(won)"
+    assert "reward is taken as 2 * won - 1" in str(fb.Model(formula, trials))
+    assert "taken as" not in str(fb.Model(f"{fb.rule_text('fictitious')}\n{formula}", trials))
+    with conventions.only([]):
+        assert "taken as" not in str(fb.Model(formula, trials))
+
+
+def test_gambling_payoffs_may_be_in_other_units_or_net(trials):
+    expected = pointwise("orl(gain, loss, payscale=100)", trials)
+    np.testing.assert_allclose(pointwise("orl(gain / 100, -loss / 100)", trials), expected)
+    np.testing.assert_allclose(pointwise("orl(gain + loss, 0)", trials), expected)
+
+
+@pytest.mark.filterwarnings("ignore::formulaic_bayes.DataWarning")
+def test_go_is_not_whichever_option_sorts_first(trials):
+    named = trials.assign(choice=np.where(trials.choice, "press", "no press"))
+    rule = "go_nogo(won, cue)"
+    np.testing.assert_allclose(pointwise(rule, named), pointwise(rule, trials))
+
+
+@pytest.mark.parametrize(
+    ("rule", "change", "message"),
+    [
+        ("fictitious(gain)", {}, r"fictitious\(gain - 75\)"),
+        ("reward_punishment(loss, gain)", {}, "cannot be negative"),
+        ("pvl_delta(gain + loss, loss)", {}, "cannot be negative"),
+        ("orl(gain, gain + loss)", {}, "one sign"),
+        ("orl(gain, loss)", {"loss": lambda d: d.loss.where(d.loss < 0)}, "often empty"),
+        ("bandit(won)", {"won": lambda d: d.won.where(d.won > 0)}, "often empty"),
+        ("go_nogo(won, cue)", {"choice": lambda d: d.choice + 1}, "which of 1 and 2"),
+        ("go_nogo(won, cue)", {"choice": lambda d: d.choice + d.cue}, "two options"),
+    ],
+)
+def test_a_coding_that_could_mean_several_things_is_refused(rule, change, message, trials):
+    with pytest.raises(fb.DataError, match=message):
+        fb.Model(f"choice ~ {rule}", trials.assign(**change))
