@@ -98,6 +98,9 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
     for uses in together.values():
         with builder.among_rows_of(*(part.response for _, part in uses)):
             uses[0][0].bind(builder, uses)
+    bound = [uses[0][0] for uses in together.values()]
+    for finish in dict.fromkeys(each.finish for each in bound):
+        finish(builder, bound, [part for part, _ in parts])
     return [_add_predictor(builder, part) for part, _ in parts]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from formulaic_bayes.components.builder import Builder, Need, Part, standing_in
 from formulaic_bayes.components.families.base import Family
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.links import LINKS
+from formulaic_bayes.components.stand_ins import stand_in
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
 from formulaic_bayes.data.table import Table
@@ -148,6 +150,7 @@ class ResponseBinder:
         is_only_part = [name] == list(family.parts) and not family.collectives
         prefix = self.prefix + ("" if is_only_part else f"{name}.")
         reserved = (*_RESERVED, *family.auxiliary_names) if is_only_part else ("coef",)
+        seen = self.observed.value, self.counts, self.given
         return Part(
             self.prefix + name,
             prefix,
@@ -156,6 +159,8 @@ class ResponseBinder:
             reserved,
             response=self.statement.name,
             unitless=unitless,
+            stand_in=partial(stand_in, family, name, *seen) if name in family.parts else None,
+            spread_of="" if name in family.parts else self.prefix + list(family.parts)[-1],
         )
 
     def close(self, builder: Builder, predictors: Mapping[str, Ref]) -> Response:

@@ -12,6 +12,7 @@ import numpy as np
 
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.components.links import Link, Stretch, Typical
+from formulaic_bayes.components.stand_ins import StandIn
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Data, Expression, Ref
 from formulaic_bayes.graph.labels import Report
@@ -58,6 +59,7 @@ class Part:
     `covariates` holds the plain terms, if another term has taken the intercept's place.
     `response` is its owner, if it has one. A `unitless` part ignores the response's units.
     `caps` gives the bounds that are a modeller's choice, each with the way to lift it.
+    A smooth takes a first look at its `stand_in`, or the residuals of what it is the `spread_of`.
     """
 
     name: str
@@ -72,6 +74,8 @@ class Part:
     response: str = ""
     unitless: bool = False
     caps: Mapping[float, str] = field(default_factory=dict)
+    stand_in: Callable[[], StandIn] | None = None
+    spread_of: str = ""
 
     def add(self, term: Expression, written: str) -> None:
         self.terms.append(term)

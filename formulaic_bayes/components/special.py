@@ -36,6 +36,10 @@ class Special(ABC):
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         """Add this term's nodes to the graph, and its contribution to each part."""
 
+    @staticmethod  # noqa: B027 (most kinds have nothing left to do)
+    def finish(builder: Builder, bound: Sequence[Special], parts: Sequence[Part]) -> None:
+        """Called once for a kind of term that needs all the others to be `bound` first."""
+
 
 SPECIAL_CALLS: dict[str, Callable[[Node, Table], Special]] = {}
 """How to read each special term that is written as a call, by the call's name."""

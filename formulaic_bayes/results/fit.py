@@ -20,6 +20,7 @@ from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.hypotheses import satisfied, test
 from formulaic_bayes.results.learning import LearningResults
+from formulaic_bayes.results.leftovers import doubts_about_smooths
 from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.predictions import Query
@@ -54,7 +55,9 @@ class Fit(LearningResults, TraitResults, FitDisplay):
     def verdict(self) -> Verdict:
         """Whether the chains, a default prior, a cap or an approximation raise doubts."""
         posterior = Posterior(self.model.graph, self.sampled.values)
-        return Verdict.of(posterior, self.sampled, self._summary)
+        verdict = Verdict.of(posterior, self.sampled, self._summary)
+        missed = doubts_about_smooths(self.model, posterior)
+        return replace(verdict, problems=(*verdict.problems, *missed))
 
     def summary(
         self,
