@@ -16,10 +16,11 @@ import numpy as np
 from jax import Array, lax
 
 from formulaic_bayes.backend.chains import Chain, Run, Trace, Tuning, longest_run
-from formulaic_bayes.backend.compiling import compiled
+from formulaic_bayes.backend.compiling import Traced, compiled, lower
 from formulaic_bayes.backend.emit import Emitted
 from formulaic_bayes.backend.leaps import Proposal
 from formulaic_bayes.backend.metric import Metric
+from formulaic_bayes.components.families.base import foreign_families
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.plan.evidence import Probe, Whitened
 
@@ -47,8 +48,18 @@ class Programs:
 
         return Density(self._emitted)
 
+    @cached_property
+    def _traced(self) -> Traced:
+        """These programs reach a user's family through the gradient, which is quicker to trace."""
+
+        def build() -> Any:
+            examples = (self._data, np.zeros(self._density.dimension))
+            return jax.value_and_grad(self._density.potential, 1), examples, None
+
+        return Traced.of(lower(build)[0]) if foreign_families(self._emitted.source) else Traced()
+
     def _compile(self, name: object, build: Callable[[], Any]) -> Any:
-        return compiled((name, self._emitted.source), self._data, build)
+        return compiled((name, self._emitted.source), self._data, build, self._traced)
 
     def advance(self, team: int) -> tuple[Advance, Tuning]:
         """The sampler's program for a `team` of so many chains, and the tuning to start from."""

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
-from tqdm.auto import tqdm
+import jax
+import loky
 
 from formulaic_bayes.backend.compiling import precision
+from formulaic_bayes.backend.progress import progress_bar
 
 _POLL_SECONDS = 0.1
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the process's affinity and its container's quota."""
+    return loky.cpu_count()
 
 
 class Workers:
@@ -28,8 +30,8 @@ class Workers:
         self.stopped = threading.Event()
         self._lock, self._done = threading.Lock(), 0
         layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        disable = None if progress is None else not progress
-        self._bar = tqdm(total=1, desc="compiling", disable=disable, leave=False, bar_format=layout)
+        self._bar = progress_bar(progress, total=1, desc="compiling", bar_format=layout)
+        self._device = jax.config.jax_default_device
 
     def __enter__(self) -> Self:
         return self
@@ -50,14 +52,13 @@ class Workers:
             self._done += transitions
 
     def in_background[Result](self, work: Callable[[], Result]) -> Future[Result]:
-        return self._background.submit(_precisely, work)
+        return self._background.submit(self._as_the_caller, work)
 
     def in_parallel[Result](
         self, work: Callable[[Any], Result], items: Iterable[Any]
     ) -> list[Result]:
-        return list(
-            map(self.result, [self._chains.submit(_precisely, work, each) for each in items])
-        )
+        futures = [self._chains.submit(self._as_the_caller, work, each) for each in items]
+        return list(map(self.result, futures))
 
     def result[Result](self, future: Future[Result]) -> Result:
         while not wait([future], _POLL_SECONDS).done:
@@ -65,7 +66,7 @@ class Workers:
         self._bar.update(self._done - self._bar.n)
         return future.result()
 
-
-def _precisely[Result](work: Callable[..., Result], *arguments: Any) -> Result:
-    with precision():
-        return work(*arguments)
+    def _as_the_caller[Result](self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """JAX's settings belong to a thread."""
+        with precision(), jax.default_device(self._device):
+            return work(*arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -96,8 +97,14 @@ class Auxiliary:
 
 
 FAMILIES: dict[str, type[Family]] = {}
-# Compiled programs know a user's family by its `id`, which a later class must never inherit.
-_EVER_REGISTERED: list[type[Family]] = []
+
+
+def foreign_families(named_in: str | None = None) -> list[type[Family]]:
+    """Those that users have registered: all of them, or the ones that some source names."""
+    foreign = (
+        kind for kind in FAMILIES.values() if not kind.__module__.startswith(f"{__package__}.")
+    )
+    return [x for x in foreign if named_in is None or re.search(rf"\b{x.name}\b", named_in)]
 
 
 def register_family[Kind: type[Family]](family: Kind) -> Kind:
@@ -109,7 +116,7 @@ def register_family[Kind: type[Family]](family: Kind) -> Kind:
         lacks = listing([*missing, *sorted(family.__abstractmethods__)])
         raise UsageError(f"`{family.__name__}` lacks: {lacks}.", remedy="Define them in the class.")
     name = family.name
-    is_ours = name in FAMILIES and FAMILIES[name].__module__.startswith(f"{__package__}.")
+    is_ours = name in FAMILIES and FAMILIES[name] not in foreign_families()
     if not str(name).isidentifier() or is_ours or name in FUNCTIONS:
         remedy = "Choose one word that formulas do not use already."
         raise UsageError(f"A family cannot be named {name!r}.", remedy=remedy)
@@ -117,7 +124,6 @@ def register_family[Kind: type[Family]](family: Kind) -> Kind:
         remedy = f"Give a tuple of some of: {listing(LINKS)}."
         raise UsageError(f"The links of `{name}` cannot be {family.links!r}.", remedy=remedy)
     FAMILIES[name] = family
-    _EVER_REGISTERED.append(family)
     return family
 
 
