@@ -268,3 +268,34 @@ def test_a_covariates_effect_on_a_pooled_parameter(study):
     values = {node.name: np.ones(node.report.shape) / 2 for node in model.graph.unknowns}
     found = fit_at(model, values).effect("x", kind="alpha").draws.item()
     assert found == pytest.approx(special.expit(0.75) - special.expit(0.25))
+
+
+@pytest.mark.parametrize("groups", ["keep", "new", "zero"])
+def test_replayed_agents_come_with_their_true_values(fit, groups):
+    table = fit.simulate(SCHEDULE, groups=groups, seed=1)
+    truth, values = table.attrs["parameters"], pd.Series(table.attrs["values"])
+    (draw,) = np.argwhere(fit.draws("alpha.mean[case]").values == truth["alpha.mean[case]"])[:1]
+    assert truth == pytest.approx({x: float(fit.draws(x)[*draw]) for x in fit.summary().index})
+    alphas, fitted = values.filter(like="alpha"), fit.draws("alpha.value")[*draw].values
+    assert (
+        np.isclose(alphas, fitted).all() == np.isclose(alphas, fitted).any() == (groups == "keep")
+    )
+    assert (alphas.round(9).nunique() == 2) == (groups == "zero")
+
+
+def test_new_agents_choose_by_the_values_that_are_recorded(fit):
+    table = fit.simulate(SCHEDULE, groups="new", seed=2)
+    values, surprise, variance = table.attrs["values"], 0.0, 0.0
+    for subject, trials in table.groupby("subject"):
+        alpha, tau, worth = (
+            values[f"alpha.value[{subject}]"],
+            values[f"tau.value[{subject}]"],
+            np.zeros(4),
+        )
+        for choice, reward in zip(trials["choice"] - 1, trials["reward"], strict=True):
+            logs = special.log_softmax(worth / tau)
+            expected = np.exp(logs) @ logs
+            surprise += expected - logs[choice]
+            variance += np.exp(logs) @ (logs - expected) ** 2
+            worth[choice] += alpha * (reward - worth[choice])
+    assert abs(surprise) < 3 * np.sqrt(variance)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 from study_parts import t_test, two_arms
 
 import formulaic_bayes as fb
@@ -24,10 +24,10 @@ def powered():
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
     """The keys of the programs compiled, starting from empty caches."""
-    keys, build = [], compiling._built
+    keys, build = [], compiling._kept
     monkeypatch.setenv("FORMULAIC_BAYES_CACHE", str(tmp_path))
     monkeypatch.setattr(compiling, "_recent", type(compiling._recent)())
-    monkeypatch.setattr(compiling, "_built", lambda key, how: keys.append(key) or build(key, how))
+    monkeypatch.setattr(compiling, "_kept", lambda key, *x: keys.append(key) or build(key, *x))
     return keys
 
 
@@ -243,3 +243,39 @@ def test_rolling_groups_can_be_the_papers_design():
     design = drinkers[["x1", "x2", "x3", "x4"]].assign(Intercept=1)
     truth = [trial.attrs["parameters"][f"amount.{name}"] for name in design]
     assert np.linalg.lstsq(design, np.log(drinkers["drinks"]))[0] == pytest.approx(truth, abs=0.04)
+
+
+def test_an_effect_is_judged_against_the_generating_models_own():
+    design = pd.DataFrame({"treat": np.repeat([0, 1], 100)})
+
+    def measure(fit, table):
+        own = t_test(table, 0).set_axis(["t test"])
+        return pd.concat([fit.effect("treat").set_axis(["risk difference"]), own])
+
+    study = fb.study(
+        fb.Blueprint("y ~ bernoulli() + treat", design),
+        truth={"Intercept": -1},
+        grid={"treat": [0, 2]},
+        measure=measure,
+        **{"replications": 3, "seed": 1, "workers": 1, "chains": 1, "draws": 300},
+    )
+    null, real = (study.summary().loc[treat, "model", "risk difference"] for treat in (0, 2))
+    assert (null["truth"], np.isnan(null["power"])) == (0, True)
+    assert null["false_positive"] < 1
+    assert real["truth"] == pytest.approx(special.expit(1) - special.expit(-1), abs=1e-6)
+    assert real["power"] == 1
+    unknown = study.summary().loc[2, "model", "t test"]
+    assert (np.isnan(unknown["truth"]), unknown["power"]) == (True, 1)
+    assert "With no true value, power is how often 0 is left out: t test." in str(study)
+
+
+def test_an_effect_does_not_borrow_the_true_value_of_a_coefficient():
+    model = fb.Blueprint("y ~ bernoulli() + treat", pd.DataFrame({"treat": np.repeat([0, 1], 100)}))
+    study = fb.study(
+        lambda seed: model.simulate({"Intercept": -1, "treat": 2}, seed=seed),
+        model.formula,
+        measure=lambda fit, _: fit.effect("treat"),
+        **{"replications": 2, "seed": 1, "workers": 1, "chains": 1, "draws": 300},
+    )
+    assert study.table["truth"].isna().all()
+    assert study.summary()["power"].item() == 1

@@ -1,16 +1,21 @@
 """A study gives the same results on any executor, and survives being killed."""
 
+import contextlib
+import importlib
 import json
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -219,3 +224,124 @@ def test_workers_that_want_one_program_compile_it_once(monkeypatch, tmp_path):
         list(pool.map(lambda _: compiling.compiled(str(tmp_path), np.zeros(2), build), range(3)))
     assert len(builds) == 1
     assert [path.suffix for path in (tmp_path / "programs").iterdir()] == [".program"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class D: effect = SIZE\nf = lambda: D.effect",
+        "class B: effect = SIZE\nclass D(B): pass\nd = D()\nf = lambda: d.effect",
+        "class D:\n @staticmethod\n def effect(): return SIZE\nf = D.effect, D",
+        "class D:\n @staticmethod\n def effect(): return SIZE\nf = lambda: D.effect()",
+        "class D:\n @classmethod\n def effect(cls): return SIZE\nf = D()",
+        "class D:\n @property\n def effect(self): return SIZE\nf = D()",
+        "class D:\n @functools.cached_property\n def effect(self): return SIZE\nf = D()",
+        "class D:\n class Inner: effect = SIZE\nf = D",
+        "@dataclasses.dataclass(slots=True)\nclass D: effect: float\nf = D(SIZE)",
+        "@dataclasses.dataclass\nclass D: effect: float = SIZE\nf = D",
+        "class D(typing.NamedTuple):\n n: int\n def effect(self): return SIZE\nf = D(1)",
+        "class D(dict): effect = SIZE\nf = D()",
+        "class D(enum.Enum): EFFECT = SIZE\nf = D.EFFECT",
+        "def f(): return f.effect\nf.effect = SIZE",
+        "@functools.cache\ndef g(): return SIZE\nf = lambda: g()",
+        "@contextlib.contextmanager\ndef f(): yield SIZE",
+        "@functools.singledispatch\ndef f(x): return SIZE",
+        "f = collections.deque([lambda: SIZE])",
+        "f = np.vectorize(lambda x: SIZE)",
+        "effect = SIZE\ndef f():\n class D: own = effect",
+        "f = {'a': lambda: SIZE, 'b': lambda: 3 - SIZE}",
+        "f = pd.DataFrame({'x': [1]})\nf.attrs['parameters'] = {'x': SIZE}",
+    ],
+)
+def test_a_fingerprint_sees_a_setting_wherever_it_is_kept(source):
+    def of(size, lines=""):
+        names = {"__name__": __name__, "np": np, "pd": pd}
+        libraries = "import collections, contextlib, dataclasses, enum, functools, typing"
+        exec(f"{libraries}\n{lines}{source.replace('SIZE', size)}", names)
+        before = fingerprint(names["f"])
+        with contextlib.suppress(fb.UsageError):
+            packed(names["f"])
+        assert fingerprint(names["f"]) == before
+        return before
+
+    assert of("1") == of("1", "# A note.\n\n") != of("2")
+
+
+@pytest.fixture
+def design(tmp_path, monkeypatch):
+    """A module of the user's, which other processes can import."""
+    (tmp_path / "trial_design.py").write_text(
+        "from study_parts import two_arms\n"
+        "class Design: effect = 0\n"
+        "def generate(seed): return two_arms(seed, effect=Design.effect)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("trial_design")
+    del sys.modules["trial_design"]
+
+
+def test_a_setting_changed_in_a_module_stops_a_resumption(design, tmp_path):
+    def estimate(table, seed):
+        import trial_design
+
+        return t_test(table, seed) - trial_design.Design.effect
+
+    options = {"models": estimate, "path": tmp_path / "study.jsonl"}
+    run(replications=1, **options)
+    design.Design.effect = 1
+    with pytest.raises(fb.UsageError, match="differs in its models"):
+        run(**options)
+
+
+def test_a_generator_that_reads_a_changed_file_is_not_resumed(tmp_path):
+    def generate(seed, effect):
+        return two_arms(seed, effect=effect * float((tmp_path / "size").read_text()))
+
+    (tmp_path / "size").write_text("1")
+    for replications in (1, 2):
+        run(generator=generate, path=tmp_path / "study.jsonl", replications=replications)
+    (tmp_path / "size").write_text("2")
+    with pytest.raises(fb.UsageError, match="differs in its simulated tables"):
+        run(generator=generate, path=tmp_path / "study.jsonl")
+
+
+def test_a_study_begun_by_another_release_is_not_resumed(tmp_path):
+    path = tmp_path / "study.jsonl"
+    run(replications=1, path=path)
+    path.write_text(re.sub('"release": "[^"]+"', '"release": "0.1.0"', path.read_text()))
+    with pytest.raises(fb.UsageError, match=r"begun with release 0\.1\.0"):
+        run(path=path)
+
+
+def test_threads_leave_the_users_classes_as_they_were(design):
+    class Arms:
+        def __call__(self, seed):
+            return two_arms(seed, effect=effect)
+
+    for effect in (0, 1):
+        with ThreadPoolExecutor(2) as executor:
+            study = run(generator=Arms(), grid=None, executor=executor, replications=2)
+        assert (study.table["truth"] == effect).all()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forking_pool_runs_the_design_as_it_stands_and_shares_a_gpu(design, monkeypatch):
+    def estimate(table, seed):
+        assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+        assert os.environ["PREPARED"] == "yes"
+        return t_test(table, seed) * float(jax.jit(jax.numpy.cos)(0.0))
+
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    jax.jit(jax.numpy.sin)(0.0)
+    design.Design.effect = 5
+    prepare = lambda value: os.environ.update(PREPARED=value)  # noqa: E731
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), prepare, ("yes",)) as pool:
+        study = run(generator=design.generate, models=estimate, grid=None, executor=pool)
+    pd.testing.assert_frame_equal(
+        study.table, run(generator=partial(two_arms, effect=5), grid=None).table
+    )
+
+
+def test_a_module_that_cannot_be_copied_travels_by_name(design):
+    design.Design.lock = threading.Lock()
+    assert unpacked(packed(design.generate)) is design.generate

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import AGENTS, STATES, check_whole, chosen_seed
+from formulaic_bayes.backend.draws import STATES, check_whole, chosen_seed
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
@@ -16,7 +16,7 @@ from formulaic_bayes.errors import UsageError
 from formulaic_bayes.results import contrasts
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.predictions import Query, choose
-from formulaic_bayes.results.schedules import World
+from formulaic_bayes.results.simulation import replay
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +64,8 @@ class LearningResults:
     ) -> pd.DataFrame:
         """The fitted table, replayed by agents whose parameters are one draw of the posterior.
 
-        With `groups="new"`, the agents are new subjects from the fitted populations.
+        With `groups="new"`, the agents are new subjects from the fitted populations. The table's
+        `attrs` hold the true values, as they do for `Model.simulate`.
         """
         return next(replays(self._fit, schedule, 1, groups, chosen_seed(seed))).frame
 
@@ -123,9 +124,8 @@ def answers(
 def replays(fit: Fit, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
     """Tables of agents, each with its own draw of the posterior and of the outcomes."""
     choose("groups", groups, ("keep", "new", "zero"))
+    learning_of(fit)
     generator = np.random.default_rng(seed)
     for draw in generator.integers(np.prod(fit.posterior.shape), size=count):
-        own_seed = int(generator.integers(2**31))
-        world = World.draw(fit.model.bound, learning_of(fit), schedule, own_seed)
-        (batch,) = answers(fit, AGENTS, world.data, np.array([draw]), groups, own_seed)
-        yield world.after(batch[0])
+        values = {name: each[0] for name, each in fit.posterior.picked(np.array([draw])).items()}
+        yield replay(fit.model, values, groups, int(generator.integers(2**31)), schedule)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
@@ -32,10 +33,28 @@ def simulate(
 def table_and_unknowns(
     model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    from formulaic_bayes.backend import evaluate
-
     if not isinstance(values, Mapping | pd.Series):
         raise UsageError("`values` maps labels to numbers.", remedy='Write `{"sigma": 1}`.')
+    table, used = _drawn(model, _given(model.graph, values), seed, schedule)
+    return table.frame, used
+
+
+def replay(
+    model: Model, draw: Mapping[str, np.ndarray], groups: str, seed: int, schedule: Any
+) -> Table:
+    """From one draw of a posterior, with its units' effects kept, drawn anew, or zero."""
+    given = _given(model.graph, {}) | {node.name: draw[node.name] for node in model.graph.unknowns}
+    for block in model.graph.of_kind(Latent) if groups != "keep" else ():
+        given[block.name] = np.full_like(given[block.name], np.nan if groups == "new" else 0)
+    return _drawn(model, given, seed, schedule)[0]
+
+
+def _drawn(
+    model: Model, given: Mapping[str, np.ndarray], seed: int, schedule: Any
+) -> tuple[Table, dict[str, np.ndarray]]:
+    """A table that records its true values, and the unknowns: those that are NaN are drawn."""
+    from formulaic_bayes.backend import evaluate
+
     graph, bound = model.graph, model.bound
     nodes = [response.node for response in bound.responses]
     emitted, world = model.forward, None
@@ -44,7 +63,7 @@ def table_and_unknowns(
         emitted = replace(emitted, data={**emitted.data, **world.data})
     elif schedule is not None:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
-    table, given = bound.table, _given(graph, values)
+    table = bound.table
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
     for responses in rounds(model):
         if table is not bound.table:
@@ -69,7 +88,7 @@ def table_and_unknowns(
             for each in graph.all_labels.entries
             if each.node in pooled
         }
-    return table.frame, used
+    return table, used
 
 
 def _population_values(graph: Graph, used: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -23,6 +23,7 @@ from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.simulation import table_and_unknowns
 from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.ranks import DRAWS, Calibration
 from formulaic_bayes.studies.replicating import (
@@ -105,6 +106,9 @@ class _Calibrating:
     def simulate(self, seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
         return table_and_unknowns(self.model, {}, seed, self.schedule)
 
+    def redrawn(self, seed: int, task: Task) -> pd.DataFrame:
+        return self.simulate(seeds(seed, task)[0])[0]
+
     def _rank(self, data_seed: int, seed: int) -> tuple[Verdict, Record]:
         table, truth = self.simulate(data_seed)
         fit = self._long_enough(with_responses(self.model, table), seed)
@@ -122,7 +126,7 @@ class _Calibrating:
         quantities[LOG_LIKELIHOOD] = np.sum([block.sum(axis=1) for block in blocks], axis=0)
         generator = np.random.default_rng(seed)
         ranks = {k: _rank(v, generator) for k, v in quantities.items() if not _is_fixed(v)}
-        return fit.verdict, {"ranks": ranks}
+        return fit.verdict, {"ranks": ranks, "table": table_digest(table)}
 
     def _long_enough(self, model: Model, seed: int) -> Fit:
         """Draws thinned to one for each effective draw, or fewer, are nearly independent.

@@ -5,15 +5,17 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.model import Model
+from formulaic_bayes.results.simulation import table_and_unknowns
 from formulaic_bayes.several import one_or_several
 
 type Setting = Mapping[str, Any]
@@ -43,11 +45,12 @@ def read_grid(grid: Any) -> list[Setting]:
 
 @dataclass(frozen=True)
 class Simulated:
-    """`model` drew the table, if any did. `truth` is by label, or by pattern where none did."""
+    """`model` drew the table from `unknowns`, if any did. `truth` is by label, or else pattern."""
 
     table: pd.DataFrame
     truth: Mapping[str, Any]
-    model: Model | None
+    model: Model | None = None
+    unknowns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,10 @@ class Generator:
         labelled = {name: value for name, value in setting.items() if name not in taken}
         truth = dict(truth)
         if isinstance(made, Model):
-            table = made.simulate(truth | labelled, schedule=schedule, seed=seed ^ len(parts))
-            return Simulated(table, _attached(table), made)
+            table, used = table_and_unknowns(made, truth | labelled, seed ^ len(parts), schedule)
+            return Simulated(table, _attached(table), made, used)
         self._check_table(made, labelled, schedule)
-        return Simulated(made, _attached(made) | truth, None)
+        return Simulated(made, _attached(made) | truth)
 
     def checked(self, setting: Setting, seed: int) -> Simulated:
         """Workers would each copy a shared random state, and so repeat one another's tables."""

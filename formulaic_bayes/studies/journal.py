@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from formulaic_bayes.backend.draws import chosen_seed
+from formulaic_bayes.backend.draws import chosen_seed, installed_versions
 from formulaic_bayes.errors import UsageError, listing
 
 _FORMAT = "formulaic_bayes replications 1"
@@ -44,7 +44,8 @@ class Journal:
             self.seed = chosen_seed(seed)
         for entry in filter(None, map(_parsed, lines)):
             self.done[Task(*entry["task"])] = entry["fits"]
-        self._header = None if stored else {"format": _FORMAT, "seed": self.seed, "design": design}
+        about = {"format": _FORMAT, "release": _release(), "seed": self.seed, "design": design}
+        self._header = None if stored else about
         self._append("\n" if stored and not stored.endswith(b"\n") else "")
 
     def add(self, task: Task, fits: list[Record]) -> None:
@@ -67,20 +68,32 @@ class Journal:
         if header.get("format") != _FORMAT:
             cause = f"`{self.path}` exists, and does not hold a study."
             raise UsageError(cause, remedy="Give another `path`.")
+        if (release := header.get("release", "0.3.0 or earlier")) != _release():
+            raise UsageError(
+                f"`{self.path}` was begun with release {release}, whose defaults may differ.",
+                remedy="Open it with that release, or give another `path` to start afresh.",
+            )
         stored = header["design"]
         changed = [name for name in design if stored.get(name) != design[name]]
         if stored.keys() != design.keys():
             changed = ["kind"]
         if changed := changed + ["seed"] * (seed not in (None, header["seed"])):
-            raise UsageError(
-                f"`{self.path}` holds another study, which differs in its {listing(changed)}.",
-                remedy="Restore that to resume it, or give another `path` to start afresh.",
-            )
+            raise self.differing(changed)
         return header["seed"]
+
+    def differing(self, parts: list[str]) -> UsageError:
+        return UsageError(
+            f"`{self.path}` holds another study, which differs in its {listing(parts)}.",
+            remedy="Restore that to resume it, or give another `path` to start afresh.",
+        )
 
     def _unusable(self, error: OSError) -> UsageError:
         cause = f"Results cannot be kept in `{self.path}`: {error.strerror}."
         return UsageError(cause, remedy="Give `path` the name of a file that can be written.")
+
+
+def _release() -> str:
+    return installed_versions()["formulaic_bayes"]
 
 
 def _parsed(line: bytes) -> Record:

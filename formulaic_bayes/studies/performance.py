@@ -17,19 +17,23 @@ MEASURES = (
 
 
 def performance(rows: pd.DataFrame, null: float) -> dict[str, float]:
-    """An effect is found if its interval leaves out `null`, and real if its truth is not `null`."""
+    """An effect is found if its interval leaves out `null`, and real if its truth is not `null`.
+
+    Power also counts effects whose truth is unknown.
+    """
     truth, mean, lower, upper = rows[["truth", "mean", "lower", "upper"]].to_numpy(float).T
     error, width = mean - truth, upper - lower
     judged = ~np.isnan(truth + width)
     real, absent = judged & (truth != null), judged & (truth == null)
-    found = judged & ((lower > null) | (upper < null))
+    excludes = (lower > null) | (upper < null)
+    found, unknown = judged & excludes, np.isnan(truth) & ~np.isnan(width)
     hits = 2.0 * (found & real)
     ratios = {
         "bias": _ratio(error, ~np.isnan(error)),
         "rmse": _root(*_ratio(error**2, ~np.isnan(error))),
         "coverage": _ratio((lower <= truth) & (truth <= upper), judged),
         "width": _ratio(width, ~np.isnan(width)),
-        "power": _ratio(found, real),
+        "power": _ratio(excludes, real | unknown),
         "false_positive": _ratio(found, absent),
         "false_negative": _ratio(~found, real),
         # With only real effects, or none, F1 would say nothing of false alarms or of misses.

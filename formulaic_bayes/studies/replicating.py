@@ -14,6 +14,7 @@ from formulaic_bayes.errors import Error, UsageError, collecting_warnings, count
 from formulaic_bayes.model import split_options
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.journal import Record, Task
+from formulaic_bayes.studies.shipping import share_accelerator
 
 HEALTHY, UNHEALTHY, FAILED = "healthy", "unhealthy", "failed"
 FIT_COLUMNS = ["status", "r_hat", "ess", "divergences", "seconds", "message"]
@@ -27,6 +28,9 @@ class Work(Protocol):
 
     def __call__(self, seed: int, task: Task) -> list[Record]:
         """A record for each fit to one simulated table."""
+
+    def redrawn(self, seed: int, task: Task) -> pd.DataFrame:
+        """The task's table, simulated again. Its records have its `table_digest` as "table"."""
 
 
 def seeds(seed: int, task: Task) -> tuple[int, int]:
@@ -61,6 +65,7 @@ def failure(error: Exception) -> Record:
 
 def rehearse(attempt: Callable[[int], object]) -> None:
     """Raise a mistake at once, and not in every replication. Any one seed may fail by chance."""
+    share_accelerator()
     errors = []
     for number in range(_REHEARSALS):
         try:

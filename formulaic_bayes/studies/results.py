@@ -139,6 +139,10 @@ class Study:
         truths = self.table.groupby(["setting", "label"], sort=False)["truth"].nunique()
         if len(drawn := truths[truths > 1].index.unique("label")):
             notes.append(f"These true values differ between replications: {listing(drawn)}.")
+        if len(unknown := self.table.query("truth.isna() and lower.notna()")["label"].unique()):
+            notes.append(
+                f"With no true value, power is how often 0 is left out: {listing(unknown)}."
+            )
         return "\n\n".join(
             ["\n".join(heading + tally(self.fits)), shown.to_string(), "\n".join(notes)]
         )

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
+from concurrent import futures
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -14,17 +15,18 @@ from pathlib import Path
 from typing import Any
 
 import loky
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from formulaic_bayes import limits
-from formulaic_bayes.backend.compiling import foreign_families
 from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.backend.progress import progress_bar
 from formulaic_bayes.backend.workers import usable_cores
-from formulaic_bayes.errors import SamplingError, UsageError, counted
-from formulaic_bayes.studies.fingerprint import fingerprint
+from formulaic_bayes.components.families.base import foreign_families
+from formulaic_bayes.errors import SamplingError, UsageError, collecting_warnings, counted
+from formulaic_bayes.studies.fingerprint import fingerprint, table_digest
 from formulaic_bayes.studies.journal import Journal, Record, Task
 from formulaic_bayes.studies.replicating import FAILED, Work
-from formulaic_bayes.studies.shipping import packed, unpacked
+from formulaic_bayes.studies.shipping import received, sending
 
 type Finished = Generator[tuple[Task, list[Record]]]
 
@@ -58,18 +60,22 @@ def run(
     design = {name: fingerprint(part) for name, part in parts.items()}
     with _kept_in(path) as file:
         journal = Journal(file, design, seed)
+        _check_tables(work, journal)
         left = [task for task in tasks if task not in journal.done]
-        bar = tqdm(
-            total=len(tasks),
-            initial=len(tasks) - len(left),
-            unit="data set",
-            smoothing=0,
-            leave=False,
-            disable=None if progress is None else not progress,
-        )
+        done = len(tasks) - len(left)
+        bar = progress_bar(progress, total=len(tasks), initial=done, unit="data set", smoothing=0)
         with bar, closing(_finished(work, journal.seed, left, executor, workers)) as finished:
             _keep(finished, journal, bar)
     return journal.seed, {task: journal.done[task] for task in tasks}
+
+
+def _check_tables(work: Work, journal: Journal) -> None:
+    """No fingerprint sees a file that a generator opens, so one table a setting is drawn again."""
+    kept = {k.setting: (k, x[0]["table"]) for k, x in journal.done.items() if "table" in x[0]}
+    for task, digest in kept.values():
+        with collecting_warnings():
+            if table_digest(work.redrawn(journal.seed, task)) != digest:
+                raise journal.differing(["simulated tables"])
 
 
 def _keep(finished: Finished, journal: Journal, bar: tqdm) -> None:
@@ -114,24 +120,39 @@ def _kept_in(path: str | os.PathLike[str] | None) -> Iterator[Path]:
 def _finished(
     work: Work, seed: int, tasks: list[Task], executor: Any, workers: int | None
 ) -> Finished:
-    if executor is not None:
+    own = vars(executor) if isinstance(executor, futures.ProcessPoolExecutor) else {}
+    if own and own["_mp_context"].get_start_method() == "fork":
+        # A fork of a process that has started JAX hangs, so fresh processes do this pool's work.
+        start = (own["_initializer"], own["_initargs"])
+        yield from _in_processes(work, seed, tasks, own["_max_workers"], start)
+    elif executor is not None:
         yield from _through(_as_executor(executor), work, seed, tasks, workers or _ASSUMED_WORKERS)
     elif (count := min(workers or usable_cores(), len(tasks))) <= 1:
         yield from ((task, work(seed, task)) for task in tasks)
     else:
-        # Unlike multiprocessing, loky never imports the user's script again.
-        pool = loky.ProcessPoolExecutor(
-            count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ENVIRONMENT
-        )
-        try:
-            yield from _through(pool, work, seed, tasks, count)
-        finally:
-            pool.shutdown(kill_workers=True)
+        yield from _in_processes(work, seed, tasks, count, (None, ()))
 
 
-def _prepare_worker() -> None:
+def _in_processes(
+    work: Work, seed: int, tasks: list[Task], count: int, start: tuple[Any, Any]
+) -> Finished:
+    """Unlike multiprocessing, loky never imports the user's script again."""
+    if not (count := min(count, len(tasks))):
+        return
+    pool = loky.ProcessPoolExecutor(
+        count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, initargs=start, env=_ENVIRONMENT
+    )
+    try:
+        yield from _through(pool, work, seed, tasks, count)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _prepare_worker(initializer: Any, arguments: tuple[Any, ...]) -> None:
     """tqdm's own lock is a semaphore, which a worker that is stopped would leak."""
     tqdm.set_lock(threading.RLock())
+    if initializer:
+        initializer(*arguments)
 
 
 def _as_executor(given: Any) -> Executor:
@@ -147,18 +168,19 @@ def _through(
     executor: Executor, work: Work, seed: int, tasks: list[Task], workers: int
 ) -> Finished:
     """Each task carries the whole study, so only enough are out to keep the workers busy."""
-    parcel, waiting = packed(work), iter(tasks)
+    waiting = iter(tasks)
     out: dict[Future[list[Record]], Task] = {}
     try:
-        while True:
-            for task in islice(waiting, 2 * workers - len(out)):
-                out[executor.submit(_replicate, parcel, seed, *task)] = task
-            if not out:
-                return
-            done = wait(out, return_when=FIRST_COMPLETED).done
-            # What has been won is kept before any error is raised.
-            for future in sorted(done, key=lambda each: each.cancelled() or bool(each.exception())):
-                yield out.pop(future), future.result()
+        with sending(work) as parcel:
+            while True:
+                for task in islice(waiting, 2 * workers - len(out)):
+                    out[executor.submit(_replicate, parcel, seed, *task)] = task
+                if not out:
+                    return
+                done = wait(out, return_when=FIRST_COMPLETED).done
+                # What has been won is kept before any error is raised.
+                for future in sorted(done, key=lambda x: x.cancelled() or bool(x.exception())):
+                    yield out.pop(future), future.result()
     except BrokenExecutor as error:
         remedy = "Resume the study; if memory ran out, with fewer `workers`."
         raise SamplingError("A worker process died.", remedy=remedy) from error
@@ -168,4 +190,4 @@ def _through(
 
 
 def _replicate(parcel: bytes, seed: int, replication: int, setting: int) -> list[Record]:
-    return unpacked(parcel)(seed, Task(replication, setting))
+    return received(parcel)(seed, Task(replication, setting))

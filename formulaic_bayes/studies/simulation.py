@@ -18,6 +18,8 @@ from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.several import one_or_several
+from formulaic_bayes.studies.estimands import at_the_truth, by_label
+from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
@@ -76,7 +78,7 @@ def study(
         workers=workers,
         progress=progress,
     )
-    return Study(records, settings, seed, prob, partial(work.table, seed))
+    return Study(records, settings, seed, prob, partial(work.redrawn, seed))
 
 
 @dataclass(frozen=True)
@@ -110,12 +112,13 @@ class _Simulation:
             raise
         except Exception as error:
             return [{"model": name} | failure(error) for name in self.rivals]
+        drawn = {"table": table_digest(simulated.table)}
         return [
-            {"model": name} | recorded(partial(self._estimate, rival, simulated, fit_seed))
+            {"model": name} | drawn | recorded(partial(self._estimate, rival, simulated, fit_seed))
             for name, rival in self.rivals.items()
         ]
 
-    def table(self, seed: int, task: Task) -> pd.DataFrame:
+    def redrawn(self, seed: int, task: Task) -> pd.DataFrame:
         return self.generator(self.settings[task.setting], seeds(seed, task)[0]).table
 
     def check(self, seed: int) -> None:
@@ -153,8 +156,12 @@ class _Simulation:
             model = self._model(rival, simulated)
             found = model.fit(seed=seed, cores=1, quiet=True, **self.sampling)
         if not isinstance(found, Fit):
-            return None, _as_record(found, simulated.truth)
-        return found.verdict, _as_record(self._measured(found, table), simulated.truth)
+            return None, _as_record(_checked(found), by_label(found, None, simulated))
+        estimates = _checked(self._measured(found, table))
+        truth = by_label(estimates, found, simulated)
+        if callable(self.measure) and estimates.reindex(columns=["truth"]).isna().any(axis=None):
+            truth |= at_the_truth(self.measure, estimates, found, simulated)
+        return found.verdict, _as_record(estimates, truth)
 
     def _measured(self, fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
         if callable(self.measure):
@@ -190,8 +197,7 @@ def _read_measure(measure: Any) -> Measure:
     return names
 
 
-def _as_record(estimates: Any, truth: Mapping[str, Any]) -> Record:
-    """Estimates by label, as lists of plain numbers. Their own `truth` comes before the study's."""
+def _checked(estimates: Any) -> pd.DataFrame:
     if not isinstance(estimates, pd.DataFrame) or "mean" not in estimates or not len(estimates):
         raise UsageError(
             "Estimates must be a table with a row for each label, as `fit.summary()` is.",
@@ -199,6 +205,11 @@ def _as_record(estimates: Any, truth: Mapping[str, Any]) -> Record:
         )
     if estimates.index.has_duplicates:
         raise UsageError("Two estimates have the same label.", remedy="Rename one.")
+    return estimates
+
+
+def _as_record(estimates: pd.DataFrame, truth: Mapping[str, Any]) -> Record:
+    """Estimates by label, as lists of plain numbers. Their own `truth` comes before the study's."""
     labels = list(map(str, estimates.index))
     table = pd.DataFrame(estimates).reindex(columns=ESTIMATES).astype(float).set_axis(labels)
     table["truth"] = table["truth"].fillna(pd.Series(_true_values(labels, truth), labels))
