@@ -119,7 +119,7 @@ def test_predictions_and_effects_are_by_category(ratings):
     np.testing.assert_allclose(summary, expected.ravel())
     assert summary[1, "30"] == pytest.approx(expected[1, 2])
     effect = fit.effect("b", data=new)
-    assert effect.index.tolist() == ["P(10).b", "P(20).b", "P(30).b", "P(40).b"]
+    assert effect.index.tolist() == [f"P({level}).b[1 - 0]" for level in (10, 20, 30, 40)]
     np.testing.assert_allclose(effect["mean"], (chances(0.7 + new.x) - chances(new.x)).mean(axis=0))
 
 

@@ -141,7 +141,7 @@ def test_a_treatments_effect_holds_sessions_at_zero_and_says_so(therapy, trial):
     effect = therapy.effect("treat")
     expected = difference(therapy, trial, {"treat": 0}, {"treat": 1}, 0 * attendance(trial))
     np.testing.assert_allclose(pooled(effect.draws)[:, 0], expected)
-    assert effect.loc["treat", "median"] == pytest.approx(np.median(expected))
+    assert effect.loc["treat[1 - 0]", "median"] == pytest.approx(np.median(expected))
     assert "held at zero" in repr(effect)
 
 
@@ -166,7 +166,7 @@ def test_effects_of_a_factor_at_fixed_values_and_by_strata(therapy, trial):
     expected = difference(therapy, trial, low, high, attendance(trial), trial.treat == 1)
     assert len(effect) == 4
     np.testing.assert_allclose(
-        effect.draws.sel(label="sex[m] | baseline=1, treat=1").values.ravel(), expected
+        effect.draws.sel(label="sex[m - f] | baseline=1, treat=1").values.ravel(), expected
     )
 
 
@@ -175,7 +175,7 @@ def test_a_continuous_effect_is_the_average_derivative(therapy, trial):
     slope = stats.norm.pdf(stats.norm.ppf(chance)).mean(axis=1) * flat(therapy, "any.baseline")
     effect = therapy.effect("baseline", kind="any")
     np.testing.assert_allclose(
-        effect.draws.sel(label="any.baseline").values.ravel(), slope, atol=1e-8
+        effect.draws.sel(label="any.baseline[per unit]").values.ravel(), slope, atol=1e-8
     )
     contrast = therapy.effect("baseline", values=(-1, 1), groups="zero")
     expected = difference(therapy, trial, {"baseline": -1}, {"baseline": 1}, 0 * attendance(trial))
@@ -209,10 +209,10 @@ def test_plots_show_the_data_and_the_draws(therapy, trial):
 def test_a_control_who_attended_does_not_change_the_scenario(therapy, trial):
     crossover = trial.assign(sessions=trial.sessions.mask(trial.index == 99, "3;4"))
     fit = therapy.update(". ~ .", crossover, quiet=True)
-    assert fit.effect("treat", members=[3]).notes == (
+    assert fit.effect("treat", members=[3]).notes[1:] == (
         "Every row has the given members, but none at treat=0.",
     )
-    assert not fit.effect("sex").notes
+    assert not fit.effect("sex").notes[1:]
 
 
 def test_a_scenario_follows_boolean_arms_constant_weights_and_the_sessions_order(trial):
@@ -227,9 +227,8 @@ def test_a_scenario_follows_boolean_arms_constant_weights_and_the_sessions_order
         [flat(fit, f"sessions.effect[S{n + 1}, Intercept]") for n in range(STEPS)]
     )
     expected = flat(fit, "treat") + sessions[:, :-1].sum(axis=1) + sessions[:, 1:].sum(axis=1)
-    np.testing.assert_allclose(
-        pooled(fit.effect("treat", members=fb.consecutive(19)).draws)[:, 0], expected
-    )
+    effect = fit.effect("treat", members=fb.consecutive(19), groups="keep")
+    np.testing.assert_allclose(pooled(effect.draws)[:, 0], expected)
     with pytest.raises(fb.UsageError, match="no level 1"):
         fit.effect("treat", members=[1])
 

@@ -146,7 +146,7 @@ def test_a_monotonic_effect_of_numbers_is_simulated_and_compared_by_level():
     np.testing.assert_allclose(model.simulate(values, seed=0).y[:4], [1, 4, 7, 7], atol=1e-6)
     fit = model.fit(**SMALL)
     effects = fit.effect("x")["mean"]
-    assert effects["x[4]"] == pytest.approx(3 * flat(fit, "mo(x)").mean())
+    assert effects["x[4 - 1]"] == pytest.approx(3 * flat(fit, "mo(x)").mean())
 
 
 @pytest.mark.parametrize(

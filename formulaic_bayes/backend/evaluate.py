@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -15,6 +15,7 @@ from formulaic_bayes.backend.compiling import compiled, precision
 from formulaic_bayes.backend.density import Arrays
 from formulaic_bayes.backend.draws import AGENTS, STATES
 from formulaic_bayes.backend.emit import Emitted
+from formulaic_bayes.backend.population import DRAWS_AT_ONCE, ROWS_AT_ONCE, Population, Run
 from formulaic_bayes.backend.sites import sites_of
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Recurrence
 from formulaic_bayes.graph.traits import Trait
@@ -23,9 +24,6 @@ _BLOCK_CELLS = 2**22
 VALUE = "its own value"
 _RECURRENCE_BREADTH = 8
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-
-type Run = Callable[[Arrays], dict[str, Any]]
-"""The model's sites under one draw, with some nodes' values replaced."""
 
 
 class Asked(Protocol):
@@ -152,11 +150,14 @@ def by_blocks(
     seed: int,
     scores: Arrays | None = None,
     first_row: int = 0,
+    population: Population | None = None,
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
     count = len(next(iter(draws.values())))
     height = _block_height(count)
-    batches = by_batches(graph, emitted, data, draws, question, groups, seed, scores, first_row)
+    batches = by_batches(
+        graph, emitted, data, draws, question, groups, seed, scores, first_row, population
+    )
     for rows, batch, answers in batches:
         if batch.start == 0:
             joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
@@ -179,14 +180,16 @@ def by_batches(
     seed: int,
     scores: Arrays | None = None,
     first_row: int = 0,
+    population: Population | None = None,
 ) -> Iterator[tuple[slice, slice, np.ndarray]]:
     """Some rows, some draws, and the answers for those.
 
     `scores` has traits' values, draws by rows; without it they come from their population.
     `first_row` places these rows in a longer table, so that their noise is their own.
+    Answers are averaged over any `population`, for which the data hold a rule.
     """
-    one = _OneDraw(graph, emitted, data, question, groups)
-    unknowns = {node.name: draws[node.name] for node in graph.unknowns}
+    one = _OneDraw(graph, emitted, data, question, groups, population)
+    unknowns = {node.name: draws[node.name] for node in graph.unknowns if node not in one.averaged}
     count = len(next(iter(draws.values())))
     rows = data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
     if breadth := _RECURRENCE_BREADTH if graph.of_kind(Recurrence) else question.breadth:
@@ -196,6 +199,10 @@ def by_batches(
         height = min(_bucket(rows), _block_height(count))
         sizes = (len(data[x.fitted.name]) * draws[x.name].shape[-1] for x in one.blocks)
         cells = sum(sizes) if one.partial else 1
+    if population:
+        # Each point passes over the same cells, so they should stay in the processor's cache.
+        height = height if breadth else min(_bucket(rows), ROWS_AT_ONCE)
+        cells = max(cells + population.cells(data), _BLOCK_CELLS // DRAWS_AT_ONCE, 1)
     batch = int(np.clip(_BLOCK_CELLS // cells, 1, count))
     with precision():
         constant = jax.device_put({name: data[name] for name in data if name not in by_row})
@@ -215,7 +222,7 @@ def by_batches(
         )
 
     example = arguments(0, 0)
-    identity = ("evaluate", emitted.source, question, groups, one.partial, one.noise)
+    identity = ("evaluate", emitted.source, question, groups, one.partial, one.noise, population)
     program, _ = compiled(
         identity, example, lambda: (jax.vmap(one, (None, 0, None, 0, None)), example, None)
     )
@@ -232,30 +239,42 @@ class _OneDraw:
     """A question's answer for one draw and one block of rows.
 
     A new level's effect depends on the seed and the draw alone, so every block sees the same one.
+    Under `groups="population"` a process keeps its effects, and the others are drawn.
     """
 
     def __init__(
-        self, graph: Graph, emitted: Emitted, data: Arrays, question: Asked, groups: str
+        self,
+        graph: Graph,
+        emitted: Emitted,
+        data: Arrays,
+        question: Asked,
+        groups: str,
+        population: Population | None,
     ) -> None:
         self.emitted, self.question, self.groups = emitted, question, groups
-        self.blocks = [each for each in graph.of_kind(Latent) if not each.is_personal]
-        self.personal = [each for each in graph.of_kind(Latent) if each.is_personal]
+        self.population, self.averaged = population, population.blocks if population else ()
+        latent = [each for each in graph.of_kind(Latent) if each not in self.averaged]
+        self.blocks = [each for each in latent if not each.is_personal]
+        self.personal = [each for each in latent if each.is_personal]
+        self.kept = [
+            x for x in self.blocks if groups == "keep" or (groups == "population" and x.memory)
+        ]
         self.noise = _noise(graph, question.node) if isinstance(question, Question) else 0
         self.traits = [each.with_mean for each in graph.of_kind(Trait)]
         self.partial = tuple(
             block.name
             for block in self.blocks
-            if groups == "new" or (groups == "keep" and (data[block.fitted.name] < 0).any())
+            if groups != "zero" and (block not in self.kept or (data[block.fitted.name] < 0).any())
         )
 
     def __call__(self, data: Arrays, given: Arrays, key: Array, draw: Array, start: Array) -> Array:
-        values = dict(given)
+        values = dict(given) | (self.population.zeros(data) if self.population else {})
         for block in self.blocks:
             place, effects = data[block.fitted.name], values[block.name]
             if self.groups == "zero":
                 values[block.name] = jnp.zeros((len(place), effects.shape[1]))
             elif block.name in self.partial:
-                is_known = (place >= 0) & (self.groups == "keep")
+                is_known = (place >= 0) & (block in self.kept)
                 values[block.name] = jnp.where(is_known[:, None], effects[place], jnp.nan)
         keys = {x.name: _stream(key, 0, draw, start, 0, at) for at, x in enumerate(self.personal)}
 
@@ -266,7 +285,11 @@ class _OneDraw:
         if self.groups == "zero" and self.traits:
             typical = centres(run({}), self.traits)
             values |= {name: row for (name, _), row in zip(self.traits, typical, strict=True)}
-        return self.question.answer(run, _stream(key, 1 + self.noise, draw, start), draw)
+
+        def answer(run: Run) -> Array:
+            return self.question.answer(run, _stream(key, 1 + self.noise, draw, start), draw)
+
+        return self.population.mean(answer, run, data) if self.population else answer(run)
 
 
 def _block_height(draws: int) -> int:

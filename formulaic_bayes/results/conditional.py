@@ -15,7 +15,8 @@ from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
-from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 
@@ -55,6 +56,17 @@ class Curve:
         others = (sorted(levels - {at}) for at in range(len(self.predictors)))
         along = (means.groupby(level=each) if each else means for each in others)
         return all(np.max(each.max() - each.min()) > 1e-12 * means.abs().max() for each in along)
+
+
+def held_still(query: Query, held: Mapping[str, Any]) -> list[str]:
+    bound = query.model.bound
+    settings = [f"{name} = {brief(value)}" for name, value in held.items()]
+    settings += ["group effects at zero"] * bool(bound.grids)
+    return settings + ["traits at their means"] * bool(bound.measurement)
+
+
+def brief(value: object) -> str:
+    return label(float(f"{value:.4g}")) if isinstance(value, float) else label(value)
 
 
 class Conditions:
@@ -126,8 +138,9 @@ class Conditions:
                 each = pd.Index(categories * len(own), name="category")
                 index = index.iloc[np.arange(len(each)) // len(categories)]
                 index = index.set_index(each, append=True)
-            table = described.iloc[start : start + len(index)].set_axis(index.index)
-            table.attrs = {"held": held}
+            table = Estimates(described.iloc[start : start + len(index)].set_axis(index.index))
+            table.attrs, settings = {"held": held}, held_still(self.query, held)
+            table.notes = (f"Not averaged: {listing(settings)}.",) if settings else ()
             curves.append(Curve(predictors, table, held))
             start += len(table)
         return curves
@@ -190,11 +203,12 @@ class Conditions:
             return Predictor(name.name, True, values, values, values[coded.labels.index(reference)])
         x = numbers(name, bound.table)
         weights = self.query.response.outcome.weights(bound.table)
-        mean = np.average(x, weights=weights)
-        sd = np.sqrt(np.average((x - mean) ** 2, weights=weights) * len(x) / (len(x) - 1))
+        x, weights = x[weights > 0], weights[weights > 0]
+        mean, count = np.average(x, weights=weights), max(weights.sum(), len(x), 2)
+        sd = np.sqrt(np.average((x - mean) ** 2, weights=weights) * count / (count - 1))
         few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
         # A column on the left, such as a number of trials, may need a value that occurs.
         is_addition = any(name in each.left.walk() for each in self._relations)
-        rest = np.quantile(x, 0.5, method="lower") if is_addition else mean
+        rest = np.quantile(x, 0.5, method="inverted_cdf", weights=weights) if is_addition else mean
         values = np.linspace(x.min(), x.max(), _POINTS).tolist()
         return Predictor(name.name, False, values, few.tolist(), float(rest))

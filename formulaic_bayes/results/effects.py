@@ -3,23 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from formulaic_bayes.components.additions import Weights
 from formulaic_bayes.components.builder import Need
+from formulaic_bayes.components.families.ordinal import Ordinal
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, crossed, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
-from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.errors import UsageError, counted, listing, suggest
+from formulaic_bayes.graph.expressions import Arrays
+from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.results import regrouping
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.scenarios import Attendance
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+
+if TYPE_CHECKING:
+    from formulaic_bayes.backend.cubature import Rule
+
+_NOT_AVERAGED = {
+    "keep": "with the effects of {} as fitted",
+    "population": "with the effects of {} as fitted",
+    "zero": "with the effects of {} at zero",
+    "new": "with one new draw of the effects of {}",
+}
 
 
 class _Change(NamedTuple):
@@ -42,7 +59,7 @@ def effect(
     prob: float,
 ) -> Estimates:
     # A change passes through the traits, so those come from their population.
-    queries = [replace(each, reads_answers=False) for each in queries]
+    queries = [replace(_expected(each), reads_answers=False) for each in queries]
     model, bound = queries[0].model, queries[0].model.bound
     queries = [each for query in queries for each in query.by_category().values() or [query]]
     if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
@@ -53,39 +70,78 @@ def effect(
             remedy = suggest(str(each), predictors, "predictors")
             raise UsageError(f"`{each}` is not a predictor in this model.", remedy=remedy)
     name = predictors[column]
+    moving, named = regrouping.groupings_set(model, name, [predictors[each] for each in at])
+    queries = [replace(each, kept=named) for each in queries]
     table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
     nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
     uses = [node for node in nodes if name in node.walk()]
-    strata = _strata(table, by)
-    weights = queries[0].response.outcome.weights(table) if data is None else np.ones(len(table))
-    counts = weights * (strata.codes == np.arange(len(strata.labels))[:, None])
-    for at_fault in np.flatnonzero(~counts.any(axis=1)):
-        cause = f"Every row of the stratum `{strata.labels[at_fault]}` has a weight of zero."
+    weights = _weights(queries[0], table)
+    strata, counts = _strata(table, by), np.ones(len(table)) if weights is None else weights
+    totals = np.bincount(strata.codes + 1, counts, len(strata.labels) + 1)[1:]
+    for at_fault in np.flatnonzero(totals == 0):
+        stratum = f" of the stratum `{strata.labels[at_fault]}`" * bool(by)
+        cause = f"Every row{stratum} has a weight of zero."
         raise UsageError(cause, remedy="Give `data=` the rows to average over.")
-    labels, draws, notes = [], [], []
+    notes = [_averaged_over(queries[0], table, data is None, weights is not None, by)]
+    used = np.flatnonzero(counts)
+    table, strata = table.take(used), replace(strata, codes=strata.codes[used])
+    rows = _Rows(table, strata, counts[used] / totals[strata.codes], moving)
+    labels, draws = [], []
     for query, chosen in product(queries, product(*map(np.atleast_1d, at.values()))):
         settings = dict(zip(at, chosen, strict=True))
-        change = _change(name, uses, bound.table, table.with_columns(settings), values)
+        change = _change(name, uses, query, table.with_columns(settings), values)
         moved = [predictors[each] for each in settings] + [name] * (change.per is None)
-        attendance = Attendance.of(
-            bound, bound.grids if Need.GROUPS in query.needs else (), moved, members
-        )
+        attendance = Attendance.of(query, moved, members)
         notes += attendance.notes()
-        average = _Average(posterior, query, table, counts, settings, moved, attendance, change.per)
-        baseline = average(column, change.low)
+        side = partial(rows.under, query, attendance, settings, column, change.per)
+        low = side(change.low)
         prefix = "" if query.kind == "mean" else f"{query.kind}."
         fixed = [f"{each}={label(value)}" for each, value in settings.items()]
         for shown, high in change.highs.items():
-            draws += list(average(column, high) - baseline)
+            draws += list(_difference(low, side(high), posterior.pooled()))
             for stratum in strata.labels:
                 given = ", ".join([*fixed, *([f"{':'.join(by)}={stratum}"] if by else [])])
-                labels.append(prefix + shown + (f" | {given}" if given else ""))
+                labels.append(f"{prefix}{name.name}[{shown}]" + (f" | {given}" if given else ""))
     if not isinstance(outcome := queries[0].response.outcome.node, Name):
         notes.append(f"Effects are on the scale of {outcome}.")
     return Estimates.of(np.reshape(draws, (-1, *posterior.shape)), labels, prob, notes)
 
 
-def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: Any) -> _Change:
+def _expected(query: Query) -> Query:
+    """Averaging simulated outcomes would only add noise to their expectation."""
+    if query.kind != "response":
+        return query
+    return replace(
+        query, kind="score" if isinstance(query.response.outcome.family, Ordinal) else "mean"
+    )
+
+
+def _weights(query: Query, table: Table) -> np.ndarray | None:
+    """Those of `weights()`, if the response has any and the table has their columns."""
+    outcome = query.response.outcome
+    weighings = [each for each in outcome.additions if isinstance(each, Weights)]
+    columns = (name for each in weighings for name, _ in each.required(table))
+    return outcome.weights(table) if weighings and all(x.name in table for x in columns) else None
+
+
+def _averaged_over(
+    query: Query, table: Table, is_fitted: bool, is_weighted: bool, by: Sequence[str]
+) -> str:
+    """The table's line on the rows and the groups."""
+    graph, groups = query.model.graph, query.groups
+    facts = [counted(len(table), "fitted row" if is_fitted else "given row")]
+    facts += ["by their weights"] * is_weighted + [f"within each {':'.join(by)}"] * bool(by)
+    treated: dict[str, dict[str, None]] = {}
+    for block in graph.beneath([graph[query.response.node]]).of_kind(Latent):
+        is_averaged = query.population and block in query.population.blocks
+        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[groups]
+        name = "persons" if block.is_personal else regrouping.grouping_of(block)
+        treated.setdefault(how, {})[name] = None
+    facts += [how.format(listing(treated[how])) for how in sorted(treated)]
+    return f"Averaged over {', '.join(facts)}."
+
+
+def _change(name: Name, uses: list[Node], query: Query, table: Table, values: Any) -> _Change:
     """Each level against the reference, the higher of two values against the lower, or the slope.
 
     `uses` are the formula's expressions that hold the column.
@@ -94,7 +150,8 @@ def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: A
         if np.ndim(values) != 1 or len(values) < 2:
             raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
         low, *rest = values
-        return _Change(low, {f"{name.name}[{label(high)} - {label(low)}]": high for high in rest})
+        return _Change(low, {f"{label(high)} - {label(low)}": high for high in rest})
+    fitted = query.model.bound.table
     column = fitted.column(name)
     as_factor = next(
         (node for node in uses if is_factor_call(node) and name in node.children), None
@@ -102,12 +159,13 @@ def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: A
     is_monotonic = any(isinstance(x, Call) and x.name == "mo" and name in x.children for x in uses)
     if as_factor or is_monotonic or not is_numeric(column):
         coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
-        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
         value_of = dict(zip(coded.values(), column, strict=True))
-        return _Change(value_of[low], {f"{name.name}[{high}]": value_of[high] for high in rest})
-    x = numbers(name, fitted)
+        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
+        return _Change(value_of[low], {f"{high} - {low}": value_of[high] for high in rest})
+    x = numbers(name, fitted)[query.response.outcome.weights(fitted) > 0]
     if len(distinct := np.unique(x)) == 2:
-        return _Change(distinct[0], {name.name: distinct[1]})
+        low, high = distinct
+        return _Change(low, {f"{label(high)} - {label(low)}": high})
     if any(
         is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
         for node in uses
@@ -117,7 +175,7 @@ def _change(name: Name, uses: list[Node], fitted: Table, table: Table, values: A
     sd, x = float(np.std(x)) or 1.0, numbers(name, table)
     # A positive column may be under a log, which bends most where it is small.
     step = 1e-5 * (np.minimum(sd, x) if (x > 0).all() else np.full(len(x), sd))
-    return _Change(x - step, {name.name: x + step}, 2 * step)
+    return _Change(x - step, {"per unit": x + step}, 2 * step)
 
 
 def _strata(table: Table, by: Sequence[str]) -> Coded:
@@ -127,33 +185,76 @@ def _strata(table: Table, by: Sequence[str]) -> Coded:
 
 
 @dataclass(frozen=True)
-class _Average:
-    """Each stratum's mean answer by draw, with `settings` and one more column set.
+class _Side:
+    """One side of a comparison. `shares` is strata by rows: what each adds to each average."""
 
-    A row keeps its groups, unless one of the `moved` columns is the grouping itself.
-    `counts` is strata by rows: how often each row counts in each.
-    """
-
-    posterior: Posterior
     query: Query
     table: Table
-    counts: np.ndarray
-    settings: Mapping[str, Any]
-    moved: list[Name]
-    attendance: Attendance
-    per: np.ndarray | None
+    encoded: Arrays
+    shares: sparse.csc_array
+    by_rule: dict[bytes, np.ndarray] = field(default_factory=dict)
 
-    def __call__(self, column: str, value: Any) -> np.ndarray:
-        settings, query = {**self.settings, column: value}, self.query
-        origin, members = self.attendance.apply(self.table, settings, value, query.seed)
-        for grid in query.model.bound.grids if Need.GROUPS in query.needs else ():
-            if grid.layout.name not in members and not set(self.moved) & set(
-                grid.layout.required(self.table)
-            ):
-                members[grid.layout.name] = grid.layout(self.table.take(origin))
-        table = replace(self.table.with_columns(settings).take(origin), members=members)
-        belongs = self.counts[:, origin]
-        shares = belongs / belongs.sum(axis=1, keepdims=True)
-        shares = shares if self.per is None else shares / self.per[origin]
-        blocks = query.blocks(table, self.posterior.pooled())
-        return sum((shares[:, rows] @ block.T for rows, block in blocks), np.zeros(()))
+    def average(self, draws: Arrays, rule: Rule | None) -> np.ndarray:
+        """Strata by draws."""
+        blocks = self.query.answers(self.table, self.encoded, draws, rule)
+        return sum((self.shares[:, rows] @ block.T for rows, block in blocks), np.zeros(()))
+
+
+def _difference(low: _Side, high: _Side, draws: Arrays) -> np.ndarray:
+    """Both sides take the same points, which are as many as their difference needs."""
+
+    def trial(rule: Rule, some: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        baseline = low.average(some, rule).T
+        with np.errstate(invalid="ignore"):
+            return high.average(some, rule).T - baseline, np.abs(baseline)
+
+    rule = low.query.rule(trial, draws)
+    if (key := rule.points.tobytes() if rule else b"") not in low.by_rule:
+        low.by_rule[key] = low.average(draws, rule)
+    return high.average(draws, rule) - low.by_rule[key]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows to average over, and each one's share of its stratum.
+
+    A row keeps its groups, but for those of the `moving` groupings.
+    """
+
+    table: Table
+    strata: Coded
+    shares: np.ndarray
+    moving: frozenset[str]
+
+    def under(
+        self,
+        query: Query,
+        attendance: Attendance,
+        settings: Mapping[str, Any],
+        column: str,
+        per: np.ndarray | None,
+        value: Any,
+    ) -> _Side:
+        """With the `settings`, and one more column at this value."""
+        settings, bound = {**settings, column: value}, query.model.bound
+        origin, members = attendance.apply(self.table, settings, value, query.seed)
+        table = replace(self.table.take(origin), members=members)
+        if Need.GROUPS in query.needs or bound.learning:
+            table = regrouping.in_own_groups(bound, table, self.moving)
+        table = table.with_columns({k: x[origin] if np.ndim(x) else x for k, x in settings.items()})
+        encoded, places = query.encoded(table), np.arange(len(table))
+        if query.population and not bound.learning:
+            # Without their groups many rows may be alike, and integrals are worth not repeating.
+            by_row = [name for name, each in query.model.graph.data.items() if each.by_row]
+            cells = np.column_stack([encoded[name].reshape(len(table), -1) for name in by_row])
+            _, first, places = np.unique(cells, return_index=True, return_inverse=True, axis=0)
+            table, encoded = (
+                table.take(first),
+                {**encoded, **{x: encoded[x][first] for x in by_row}},
+            )
+        shares = self.shares / (1 if per is None else per) * len(self.table) / len(origin)
+        strata = self.strata.codes[origin]
+        entries = shares[origin] * (strata >= 0), (np.maximum(strata, 0), places)
+        return _Side(
+            query, table, encoded, sparse.csc_array(entries, (len(self.strata.labels), len(table)))
+        )

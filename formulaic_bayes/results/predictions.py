@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,14 +18,19 @@ from formulaic_bayes.components.families.categories import CHANCE, Categories
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, listing, suggest
-from formulaic_bayes.results import persons
+from formulaic_bayes.graph.expressions import Arrays
+from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.results import persons, regrouping
 from formulaic_bayes.results.posterior import Posterior, by_draw
 from formulaic_bayes.results.summary import describe
 
 if TYPE_CHECKING:
+    from formulaic_bayes.backend.cubature import Rule
+    from formulaic_bayes.backend.population import Population
     from formulaic_bayes.model import Model
 
-GROUPS = ("keep", "zero", "new")
+GROUPS = ("keep", "population", "zero", "new")
+_TRIAL_CELLS = 2**22
 # So many rows' draws stay in the processor's cache; a power of two would crowd part of it.
 _ROWS_A_STRIP = 136
 
@@ -38,7 +44,10 @@ def choose(name: str, value: object, choices: tuple[str, ...] | list[str]) -> No
 
 @dataclass(frozen=True)
 class Query:
-    """One question about one response."""
+    """One question about one response.
+
+    The `kept` groupings keep their fitted effects where those of others are averaged over.
+    """
 
     model: Model
     response: Response
@@ -46,6 +55,7 @@ class Query:
     groups: str = "keep"
     seed: int = 0
     reads_answers: bool = True
+    kept: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, model: Model, response: str | None, kind: str, groups: str, seed: int) -> Query:
@@ -93,18 +103,76 @@ class Query:
             bound.table.functions,
             "the new table",
         )
+        if self.groups == "population":
+            table = regrouping.with_groupings(self.model, table)
         return bound.usable(
             replace(table, tables={**bound.table.tables, **table.tables}), self.needs
         )
 
-    def blocks(
-        self, table: Table, draws: Mapping[str, np.ndarray]
-    ) -> Iterator[tuple[slice, np.ndarray]]:
+    @cached_property
+    def population(self) -> Population | None:
+        """The effects to average over, if any reach the response."""
+        from formulaic_bayes.backend.population import Population
+
+        graph, is_asked = self.model.graph, self.groups == "population"
+        of_persons = self.groups == "keep" and not self.reads_answers
+        blocks = [
+            block
+            for block in graph.of_kind(Latent)
+            if (is_asked and not block.memory and regrouping.grouping_of(block) not in self.kept)
+            or (of_persons and block.is_personal)
+        ]
+        if not blocks or self.kind == "response":
+            return None
+        is_part = self.kind in self.response.outcome.family.parts
+        has_history = bool(self.model.bound.learning) and not is_part
+        population = Population(graph, self.response.node, blocks, has_history)
+        return population if population.reaching else None
+
+    def encoded(self, table: Table) -> Arrays:
+        model = self.model
+        if self.groups == "population":
+            table = regrouping.in_new_groups(model.bound, table, self.kept, self.kind == "response")
+        data = {**model.forward.data, **model.bound.encode(table, self.needs)}
+        return self.population.prepared(data) if self.population else data
+
+    def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:
+        """Points to average over that are enough for a `cubature.Trial`, if any are needed."""
+        from formulaic_bayes.backend.cubature import Diverges
+
+        try:
+            return self.population.rule(trial, draws) if self.population else None
+        except Diverges:
+            raise UsageError(
+                f"The `{self.kind}` of `{self.response.name}` has no finite average over the "
+                "population, as happens with Student-t effects under a log link, effects under an "
+                "inverse link, or effects on a lognormal's `sigma`.",
+                remedy='Give `groups="zero"` for a typical group, or "keep" for those fitted.',
+            ) from None
+
+    def blocks(self, table: Table, draws: Arrays) -> Iterator[tuple[slice, np.ndarray]]:
         """Draws by rows, for a block of rows at a time."""
+        data = self.encoded(table)
+
+        def trial(rule: Rule, some: Arrays) -> tuple[np.ndarray, np.ndarray]:
+            stride = -(-len(table) * len(next(iter(some.values()))) // _TRIAL_CELLS)
+            answers = np.hstack(
+                [x[::stride].copy() for _, x in self.answers(table, data, some, rule)]
+            )
+            return answers, np.abs(answers)
+
+        return self.answers(table, data, draws, self.rule(trial, draws))
+
+    def answers(
+        self, table: Table, encoded: Arrays, draws: Arrays, rule: Rule | None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """As `blocks`, from the table's `encoded` data and a `rule`."""
         from formulaic_bayes.backend.evaluate import Question, by_blocks
 
-        model = self.model
-        data = {**model.forward.data, **model.bound.encode(table, self.needs)}
+        model, population = self.model, self.population
+        data = population.with_rule(encoded, rule) if population and rule else dict(encoded)
+        # Only a simulated response draws from the population, and the rest keep what is left.
+        groups = "keep" if self.groups == "population" and self.kind != "response" else self.groups
         question = Question(self.response.node, self.kind)
         if self.response.asked and self.kind in self._category_kinds:
             score = self._category_kinds[self.kind]
@@ -121,10 +189,11 @@ class Query:
                 arrays,
                 draws,
                 question,
-                self.groups,
+                groups,
                 self.seed,
                 scores,
                 chunk.start,
+                population,
             ):
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]

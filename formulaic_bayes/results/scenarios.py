@@ -18,6 +18,7 @@ from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.syntax.nodes import Name
 
 # Enough to give every row every start in a trial of ordinary size.
@@ -25,6 +26,7 @@ _MOST_SCENARIO_ROWS = 20_000
 # A few controls may have attended, and theirs is still the arm without members.
 _CROSSOVER = 0.2
 _BY_CHANCE = 0.01
+_LEAST_LENDERS = 256
 
 
 @dataclass(frozen=True)
@@ -43,38 +45,49 @@ class Attendance:
     """Memberships under a change to some columns.
 
     `grids` are the groupings that are set; `outside` has, for each of those, the columns' values
-    that go with having no members.
+    that go with having no members. `counts` are the fitted rows' weights, and `of_population` says
+    that exchangeable levels' effects will be averaged over.
     """
 
     bound: Bound
     grids: tuple[Grid, ...]
     outside: tuple[Mapping[str, set[str]], ...]
     members: Any
+    counts: np.ndarray
+    of_population: bool
 
     @classmethod
-    def of(
-        cls, bound: Bound, grids: Iterable[Grid], changed: list[Name], members: Any
-    ) -> Attendance:
-        shared = [grid for grid in grids if grid.layout.weighted]
-        pairs = [(grid, _values_without_members(grid, changed, bound.table)) for grid in shared]
+    def of(cls, query: Query, changed: list[Name], members: Any) -> Attendance:
+        bound = query.model.bound
+        counts = query.response.outcome.weights(bound.table)
+        shared = [grid for grid in bound.grids if grid.layout.weighted and query.groups != "zero"]
+        pairs = [(x, _values_without_members(x, changed, bound.table, counts)) for x in shared]
         moved = [(grid, outside) for grid, outside in pairs if outside]
         if members is not None and not moved:
             if len({grid.layout.name for grid in shared}) != 1:
                 remedy = 'It needs just one `mm` term to apply to, and `groups` other than "zero".'
                 raise UsageError("`members` cannot be used here.", remedy=remedy)
             moved = pairs
-        return cls(
-            bound, tuple(each[0] for each in moved), tuple(each[1] for each in moved), members
-        )
+        grids, outside = tuple(x[0] for x in moved), tuple(x[1] for x in moved)
+        return cls(bound, grids, outside, members, counts, query.groups == "population")
+
+    def _is_averaged(self, grid: Grid) -> bool:
+        alike = (each for each in self.bound.grids if each.layout.name == grid.layout.name)
+        return self.of_population and not any(each.options.serial for each in alike)
 
     def notes(self) -> list[str]:
         pairs = zip(self.grids, self.outside, strict=True)
-        moves = [(grid.layout.name, *each) for grid, outside in pairs for each in outside.items()]
+        moves = [(grid, *each) for grid, outside in pairs for each in outside.items()]
         if self.members is None:
             return [
-                f"Changing {name} would move rows into or out of {grouping}, so those effects are "
-                "held at zero. Give `members=` to say what the rows would attend."
-                for grouping, name, _ in moves
+                f"Changing {name} would move rows into or out of {grid.layout.name}, so "
+                + (
+                    "rows attend as the fitted rows with that value do."
+                    if self._is_averaged(grid)
+                    else "those effects are held at zero."
+                )
+                + " Give `members=` to say what the rows would attend."
+                for grid, name, _ in moves
             ]
         if isinstance(self.members, Mapping):
             return []
@@ -89,12 +102,16 @@ class Attendance:
 
         Each row gets every start where that is affordable; otherwise they are spread evenly.
         """
+        if self.members is None:
+            return self._as_fitted(table, settings, seed)
         choices = []
         for grid, outside in zip(self.grids, self.outside, strict=True):
             is_outside = any(_key(settings[name]) in values for name, values in outside.items())
             by_value = isinstance(self.members, Mapping)
             wanted = self._at(value) if by_value else None if is_outside else self.members
-            choices.append(self._choices(grid, wanted))
+            options = self._choices(grid, wanted)
+            are_alike = self._is_averaged(grid) and not grid.processes
+            choices.append(options[:1] if are_alike else options)
         repeats = min(max(map(len, choices), default=1), max(1, _MOST_SCENARIO_ROWS // len(table)))
         origin = np.repeat(np.arange(len(table)), repeats)
         generator, members = np.random.default_rng(seed), {}
@@ -106,6 +123,27 @@ class Attendance:
             weights = np.full(len(rows), self._weight(grid, options.shape[1]))
             members[grid.layout.name] = Members(rows, levels, weights)
         return origin, members
+
+    def _as_fitted(
+        self, table: Table, settings: Mapping[str, Any], seed: int
+    ) -> tuple[np.ndarray, dict[str, Members]]:
+        """Where only their weights matter, memberships are lent by fitted rows, spread evenly."""
+        fitted, members = self.bound.table, {}
+        is_lent = any(map(self._is_averaged, self.grids)) and not self.bound.learning
+        repeats = -(-_LEAST_LENDERS // len(table)) if is_lent else 1
+        offsets = (np.random.default_rng(seed).permutation(len(table)) + 0.5) / len(table)
+        shares = (offsets[:, None] + np.arange(repeats)).ravel() / repeats
+        for grid, outside in zip(self.grids, self.outside, strict=True):
+            counts = self.counts * self._is_averaged(grid)
+            for name, values in outside.items():
+                keys, wanted = fitted.column_named(name).map(_key), _key(settings[name])
+                counts = counts * ~keys.isin(values).to_numpy() * (wanted not in values)
+                alike = counts * (keys == wanted).to_numpy()
+                counts = alike if alike.any() else counts
+            # With nobody to lend any, this points past the last row, which has no members.
+            lenders = np.searchsorted(np.cumsum(counts), shares * counts.sum(), side="right")
+            members[grid.layout.name] = _lent(grid.layout(fitted), lenders)
+        return np.repeat(np.arange(len(table)), repeats), members
 
     def _at(self, value: Any) -> Any:
         by_key = {_key(each): members for each, members in self.members.items()}
@@ -153,20 +191,33 @@ class Attendance:
         )
 
 
-def _values_without_members(grid: Grid, names: list[Name], fitted: Table) -> dict[str, set[str]]:
+def _lent(members: Members, lenders: np.ndarray) -> Members:
+    """Each row has the memberships of its lender."""
+    borrowers = pd.DataFrame({"lender": lenders, "row": range(len(lenders))})
+    entries = pd.DataFrame({"lender": members.rows, "entry": range(len(members.rows))})
+    rows, picked = borrowers.merge(entries)[["row", "entry"]].to_numpy().T
+    levels = replace(members.levels, codes=members.levels.codes[picked])
+    return Members(rows, levels, members.weights[picked], members.ordered)
+
+
+def _values_without_members(
+    grid: Grid, names: list[Name], fitted: Table, counts: np.ndarray
+) -> dict[str, set[str]]:
     """By column, the values, such as a control arm, whose rows have next to no memberships.
 
     Among many values, some lack members by chance; those do not count.
     """
-    attends, found = np.isin(np.arange(len(fitted)), grid.layout(fitted).rows), {}
+    counts, found = counts / min(1, counts[counts > 0].mean()), {}
+    attends = counts * np.isin(np.arange(len(fitted)), grid.layout(fitted).rows)
     for name in names:
         column = fitted.column(name)
         coded = Coded.of(pd.Series(numbers(name, fitted)) if is_numeric(column) else column)
-        rows, attending = np.bincount(coded.codes), np.bincount(coded.codes, attends).astype(int)
-        elsewhere = (attends.sum() - attending) / np.maximum(len(fitted) - rows, 1)
+        rows, attending = np.bincount(coded.codes, counts), np.bincount(coded.codes, attends)
+        elsewhere = (attends.sum() - attending) / np.maximum(rows.sum() - rows, 1)
         outside = attending < _CROSSOVER * elsewhere * rows
-        if len(rows) > 2:
-            outside &= bdtr(attending, rows, attends.mean()) * len(rows) < _BY_CHANCE
+        if (values := np.count_nonzero(rows)) > 2:
+            whole = (np.round(each).astype(int) for each in (attending, rows))
+            outside &= bdtr(*whole, attends.sum() / rows.sum()) * values < _BY_CHANCE
         if outside.any():
             found[name.name] = {_key(coded.labels[at]) for at in np.flatnonzero(outside)}
     return found

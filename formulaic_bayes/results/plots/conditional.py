@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.errors import listing
-from formulaic_bayes.results.conditional import Curve, Predictor
+from formulaic_bayes.results.conditional import Curve, Predictor, brief, held_still
 from formulaic_bayes.results.plots import canvas
 from formulaic_bayes.results.plots.canvas import MODEL, SERIES, plain
 from formulaic_bayes.results.predictions import Query
@@ -31,8 +31,7 @@ def effects(query: Query, curves: Sequence[Curve], prob: float) -> Figure:
         _panel(axes, curve, room=60 if len(views) == 1 else 36)
         axes.set_ylabel(plain(quantity, 28, 2))
     held = {name: value for curve in curves for name, value in curve.held.items()}
-    settings = [f"{name} = {_brief(value)}" for name, value in held.items()]
-    settings += ["group effects at zero"] * bool(query.model.bound.grids)
+    settings = held_still(query, held)
     note = f"Medians and {100 * prob:g}% intervals."
     canvas.footnote(figure, note + f" Held unless shown: {listing(settings, 8)}." * bool(settings))
     return figure
@@ -63,7 +62,7 @@ def _panel(axes: Axes, curve: Curve, room: int) -> None:
     if is_crowded:
         canvas.title(axes, f"Each of {len(lines):,} values of {plain(second[0].name, 20)}")
     elif second:
-        show = label if second[0].is_discrete else _brief
+        show = label if second[0].is_discrete else brief
         axes.legend(
             keys,
             [plain(show(value), 16, 2) for value, _ in lines],
@@ -95,7 +94,3 @@ def _views(query: Query, curve: Curve) -> list[tuple[str, Curve]]:
     if query.kind == "mean" and outcome.family.support.categories == 2:
         return [(f"P({name} = {getattr(outcome.values, 'levels', '01')[1]})", curve)]
     return [(name if query.kind == "response" else f"{query.kind} of {name}", curve)]
-
-
-def _brief(value: object) -> str:
-    return label(float(f"{value:.4g}")) if isinstance(value, float) else label(value)
