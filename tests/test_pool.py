@@ -266,7 +266,7 @@ def test_a_covariates_effect_on_a_pooled_parameter(study):
     table = study.assign(x=study["subject"] % 2)
     model = fb.Model(f"{RULE} + pool(subject, cor=false); alpha ~ x", table)
     values = {node.name: np.ones(node.report.shape) / 2 for node in model.graph.unknowns}
-    found = fit_at(model, values).effect("x", kind="alpha").draws.item()
+    found = fit_at(model, values).effect("x", kind="alpha", groups="keep").draws.item()
     assert found == pytest.approx(special.expit(0.75) - special.expit(0.25))
 
 
