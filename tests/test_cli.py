@@ -221,3 +221,32 @@ def test_output_is_utf8_in_any_locale(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main(["show", "y ~ âge", str(tmp_path / "data.csv")]) == 0
     assert "âge".encode() in sys.stdout.buffer.getvalue()
+
+
+def test_sheets_encodings_and_missing_codes(tmp_path, capsys):
+    table = pd.DataFrame(
+        {"id": range(30), "y": np.resize([1, 2, 3, -99], 30), "town": ["Malmö", "Lund"] * 15}
+    )
+    with pd.ExcelWriter(book := str(tmp_path / "book.xlsx")) as writer:
+        table.to_excel(writer, sheet_name="all", index=False)
+        table.head(20).to_excel(writer, sheet_name="some", index=False)
+    table.to_csv(towns := tmp_path / "towns.csv", index=False, encoding="cp1252")
+    command = ["show", "y ~ cumulative() + mm(town, table=towns, on=id)", book, "--sheet", "some"]
+    command += ["--missing", "y=-99"]
+    assert main([*command, "--table", f"towns={towns}"]) == 1
+    assert "--encoding" in capsys.readouterr().err
+    for rest in (
+        [f"towns={towns}", "--encoding", "cp1252"],
+        [f"towns={book}", "--sheet=towns=all"],
+    ):
+        assert main([*command, "--table", *rest]) == 0
+        assert "15 rows used" in capsys.readouterr().out
+
+
+def test_the_formula_finds_its_sheet(tmp_path, capsys):
+    with pd.ExcelWriter(book := str(tmp_path / "book.xlsx")) as writer:
+        for name, rows in {"cost": 9, "score": 7}.items():
+            table = pd.DataFrame({"x": range(rows), name: np.sin(range(rows))})
+            table.to_excel(writer, sheet_name=name, index=False)
+    assert main(["show", "score ~ x", book]) == 0
+    assert "7 rows used" in capsys.readouterr().out

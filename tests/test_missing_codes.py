@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import labels
 
 import formulaic_bayes as fb
+from formulaic_bayes.data.opening import read_table
 
 ROWS = 120
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.DataWarning")
@@ -51,3 +53,97 @@ def test_amounts_that_reach_a_customary_code_are_kept():
     fb.Model("t =~ continuous(q1..q3)", items(column(np.arange(0, 96), [99], 3)))
     fb.Model("t =~ continuous(q1..q3, ub=99)", items(column(np.arange(40), [99])))
     fb.Model("t =~ continuous(I(q1), q2, q3)", items(column(np.arange(40), [99])))
+
+
+FORMULAS = ["v ~ cumulative() + y", "v ~ categorical()", "y ~ mo(v)"]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("codes", [[-99], [999], [9], [8, 9], [-9, -8], [-1], [-99, 99]])
+def test_categories_with_missing_codes_are_refused_until_they_are_emptied(formula, codes):
+    table = {"v": column([1, 2, 3, 4, 5], codes), "y": AMOUNTS}
+    with pytest.raises(fb.DataError, match=f"`v` has `{codes[0]}`(.|\n)*missing="):
+        fb.Model(formula, table)
+    emptied = fb.Model(formula, read_table(table, missing=codes))
+    right = fb.Model(formula, pd.DataFrame(table).iloc[6 * len(codes) :])
+    np.testing.assert_equal(emptied.arguments(), right.arguments())
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize(
+    "values",
+    [
+        column(range(1, 10), []),
+        column([-2, -1, 1, 2], []),
+        column([-1, 0, 1, 2], []),
+        column([0, 25, 50, 75, 99], []),
+        [*np.resize([0, 1, 2, 3], ROWS - 7), 4, 4, 4, 5, 5, 6, 9],
+    ],
+    ids=["one to nine", "no middle", "from minus one", "wide steps", "thin tail"],
+)
+def test_scales_that_only_resemble_codes(formula, values):
+    assert len(fb.Model(formula, {"v": values, "y": AMOUNTS}).bound.table) == ROWS
+
+
+def test_a_code_that_is_real_can_be_kept():
+    table = {"v": column([1, 2, 3], [9]), "y": AMOUNTS}
+    assert "threshold[3|9]" in labels(fb.Model("v ~ cumulative(levels=[1, 2, 3, 9])", table))
+    assert "9.Intercept" in labels(fb.Model("C(v) ~ categorical()", table))
+    assert "8, 9." in str(fb.Model("y ~ mo(C(v))", table))
+
+
+@pytest.mark.parametrize("formula", ["v ~ y", "y ~ v", "y ~ scale(v)", "y ~ s(v)", "log(v) ~ y"])
+def test_amounts_with_missing_codes(formula):
+    with pytest.raises(fb.DataError, match="`v` has `999` in 6 rows"):
+        fb.Model(formula, {"v": column(range(18, 80), [999]), "y": AMOUNTS})
+    with pytest.warns(fb.DataWarning, match="`v` has `999` in 1 row"):
+        fb.Model(formula, {"v": column(range(18, 80), [999], 1), "y": AMOUNTS})
+
+
+@pytest.mark.filterwarnings("error")
+def test_amounts_that_are_meant():
+    table = pd.DataFrame({"v": column(range(18, 80), [999]), "y": AMOUNTS})
+    fb.Model("y ~ I(v)", table)
+    fb.Model("v | cens(lost) ~ weibull()", table.eval("lost = v == 999"))
+    fb.Model("y ~ v", table.assign(v=np.resize([-7, 0, 1, 2, 3], ROWS)))
+
+
+def trials(options, shares, unpaid=None):
+    random = np.random.default_rng(0)
+    choice = pd.Series(options).iloc[random.choice(len(options), 400, p=shares)].to_numpy()
+    return {"choice": choice, "reward": random.integers(0, 2, 400) * (choice != unpaid)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        [0, 1, 2],
+        [-1, 0, 1],
+        [0, -1, 1],
+        [99, 1, 2],
+        ["miss", "left", "right"],
+        ["Too slow", "left", "right"],
+        ["x", "1", "2"],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("missed", [0.02, 0.2])
+def test_missed_trials_are_no_option(options, missed):
+    table = trials(options, [missed, 0.5 - missed / 2, 0.5 - missed / 2], options[0])
+    with pytest.raises(fb.DataError, match=f"`choice` has `{options[0]}`"):
+        fb.Model("choice ~ bandit(reward)", table)
+    model = fb.Model("choice ~ bandit(reward)", read_table(table, missing={"choice": options[0]}))
+    assert set(model.bound.learning.trials.options.levels) == set(map(str, options[1:]))
+
+
+@pytest.mark.parametrize(
+    ("table", "setting"),
+    [
+        (trials([0, 1, 2], [0.05, 0.2, 0.75]), ""),
+        (trials([0, 1, 2], [0.05, 0.2, 0.75], 0), ", options=3"),
+        (trials(["none", "a", "b"], [0.05, 0.2, 0.75]), ', options=["none", "a", "b"]'),
+    ],
+)
+def test_options_that_resemble_missed_trials(table, setting):
+    model = fb.Model(f"choice ~ bandit(reward{setting})", table)
+    assert len(model.bound.learning.trials.options.levels) == 3

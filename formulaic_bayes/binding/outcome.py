@@ -14,6 +14,8 @@ from formulaic_bayes.components.families.base import ResponseModel
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.families.ordinal import Ordinal
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.levels import as_categories
+from formulaic_bayes.data.missing_codes import check_amounts, refuse_missing_codes
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, categories, is_factor_call, variable_columns
@@ -47,11 +49,17 @@ class Outcome:
         wanted = family.support.categories
         is_text = isinstance(node, Name) and not is_numeric(table.column(node))
         if wanted is None or not (is_text or is_factor_call(node)):
-            return cls(node, family, Expression(node), additions)
+            outcome = cls(node, family, Expression(node), additions)
+            # The end of a follow-up may well be 99 or 999.
+            plain = (x for x in columns_of(node, table) if is_numeric(table.column(x)))
+            ends = {end for x in plain for end in numbers(x, table)[outcome.is_bound(table)]}
+            check_amounts(node, table, ends)
+            return outcome
         levels = categories(node, table, keep_unused=True).labels
         if len(levels) != wanted:
             levels = categories(node, table).labels
         if len(levels) != wanted:
+            refuse_missing_codes(node, table, "ordered", f'write `I({node} == "{levels[0]}")`')
             cause = f"`{family}` needs {wanted} categories, but `{node}` has {len(levels)}: "
             cause += f"{listing(levels, 8)}."
             remedy = f'To model one against the rest, write `I({node} == "{levels[-1]}")`.'
@@ -126,7 +134,7 @@ class Outcome:
 
     def _categories(self, places: np.ndarray, levels: tuple[str, ...], original: pd.Series) -> Any:
         is_ordered = getattr(original.dtype, "ordered", False) or isinstance(self.family, Ordinal)
-        column = pd.Categorical.from_codes(places.astype(int), pd.Index(levels), is_ordered)
+        column = pd.Categorical.from_codes(places.astype(int), as_categories(levels), is_ordered)
         if not is_numeric(original):
             return column
         values = np.asarray(column)

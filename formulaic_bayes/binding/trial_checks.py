@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -9,16 +10,24 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.components.rules.family import RuleFamily
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import Expression, is_numeric
 from formulaic_bayes.data.levels import NUMBER
+from formulaic_bayes.data.missing_codes import refuse_missing_codes, suspicion
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values
-from formulaic_bayes.errors import DataWarning, warn
+from formulaic_bayes.errors import DataWarning, listing, warn
 from formulaic_bayes.syntax.nodes import Applied, Name, Number
 
 _SUBJECT_COLUMNS = ("subject", "subjID", "participant")
+_MISSED = re.compile(
+    r"(?i)miss(ed|ing)?|none|null|nan|n/?[ar]|omi(ssion|t|tted)|(too)?[ _-]?(slow|late)|invalid"
+    r"|time(d)?[ _-]?out|no[ _-]?(resp(onse)?|choice|answer|key|press)|\W{2,}|[-?]"
+)
+# An option chosen this much less than any other is more likely a lapse.
+_RARE = 0.1
 
 
 def check_option_codes(
@@ -29,6 +38,7 @@ def check_option_codes(
 ) -> None:
     """An index that is no option's code would pick nothing. The data settle most indices."""
     known = {name: read(table) for name, read in readers.items()}
+    _refuse_missed_trials(family, options, known, table)
     frame = pd.DataFrame(known | {"choice": options(table)}, table.frame.index)
     values = replace(table, frame=frame.assign(n_options=len(options.levels)))
     is_text = raw_values(options.node, table).dtype == "str" and "options" not in family.settings
@@ -46,6 +56,43 @@ def check_option_codes(
             if level.casefold() != "go" and not NUMBER.fullmatch(level):
                 cause = f"The rule's option {node} is taken to be `{level}`."
                 warn(f"{cause} Give `options=[...]` to say so, or to change it.", DataWarning)
+
+
+def _refuse_missed_trials(
+    family: RuleFamily, options: Codes, known: Mapping[str, np.ndarray], table: Table
+) -> None:
+    """A code for a missed trial would be one more option. A list in `options=` settles it."""
+    given = family.settings.get("options")
+    if not Convention.STRICT_INPUT.in_force or not (given is None or isinstance(given, Number)):
+        return
+    choice, levels = options(table), options.levels
+    rows = {
+        x: np.flatnonzero(choice == code) for x, code in zip(levels, options.numbers, strict=True)
+    }
+    words = [level for level in levels if not NUMBER.fullmatch(getattr(level, "code", level))]
+    outcomes = [known[name] for name in family.translation.outcomes]
+
+    def is_missed(level: str, code: float) -> bool:
+        if _MISSED.fullmatch(level) or words == [level]:
+            return True
+        if given is not None or code > 0 or not NUMBER.fullmatch(level):
+            return False
+        # Options may count from 0, but a missed trial never pays.
+        paid = [np.unique(np.nan_to_num(each[rows[level]])) for each in outcomes]
+        is_unpaid = bool(paid) and all(len(each) == 1 and each[0] <= 0 for each in paid)
+        rarest = min(len(each) for other, each in rows.items() if other != level)
+        return is_unpaid or len(rows[level]) < _RARE * rarest
+
+    found = {
+        level: rows[level]
+        for level, code in zip(levels, options.numbers, strict=True)
+        if len(rows[level]) and is_missed(level, code)
+    }
+    named = (level if NUMBER.fullmatch(level) else f'"{level}"' for level in levels)
+    otherwise = f"write `options=[{listing(named)}]`"
+    if found and len(levels) > 2:
+        raise suspicion(options.node, table, found, otherwise, "a missed trial")
+    refuse_missing_codes(options.node, table, "nominal", otherwise)
 
 
 def warn_of_unused_order(sequencing: Sequencing, table: Table) -> None:

@@ -92,6 +92,7 @@ def _compare(own: ArgumentParser) -> None:
     own.add_argument("--by", metavar="COLUMN", help="leave out whole levels of this column")
     own.add_argument("--refit", action="store_true", help="refit where Pareto k is high")
     own.add_argument("--data", metavar="FILE", help=_DATA)
+    _reading(own)
     _writing(own, "text", "csv", "json")
 
 
@@ -110,6 +111,25 @@ def _building(own: ArgumentParser) -> None:
 def _tables(own: ArgumentParser) -> None:
     own.add_argument(
         "--table", action="append", default=[], metavar="NAME=FILE", help="a further table"
+    )
+    _reading(own)
+
+
+def _reading(own: ArgumentParser) -> None:
+    own.add_argument(
+        "--sheet",
+        action="append",
+        default=[],
+        metavar="[NAME=]SHEET",
+        help="a workbook's sheet, for the data or for the further table NAME",
+    )
+    own.add_argument("--encoding", help="of files that are not UTF-8, such as cp1252")
+    own.add_argument(
+        "--missing",
+        action="append",
+        default=[],
+        metavar="[COLUMN=]CODE",
+        help="a code for a missing value in the data, as in --missing=-99",
     )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import formulaic_bayes as fb
 from formulaic_bayes.cli import output
-from formulaic_bayes.cli.paths import check_outputs, read_formula, side_tables
+from formulaic_bayes.cli.paths import check_outputs, read_formula, read_tables, side_tables
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.syntax.parser import parse
 
@@ -78,16 +78,15 @@ def predict(options: Namespace) -> bool:
 
     asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
     bound, is_new = fitted.model.bound, options.data is not None
-    source = (
-        Table.read(options.data, tables, bound.table.functions) if is_new else bound.whole_table
-    )
+    new, beside = read_tables(options, fitted.model.program)
+    source = Table.read(new, beside, bound.table.functions) if is_new else bound.whole_table
     numbers = pd.RangeIndex(1, len(source) + 1, name="row")
     kept = [source.column_named(name).set_axis(numbers) for name in options.keep]
     if is_new:
         source = replace(source, frame=source.frame.set_axis(numbers), title="the new table")
         table = _side_by_side(fitted.predict_summary(source, **asked))
     else:
-        table = _side_by_side(fitted.predict_summary(tables=tables, **asked))
+        table = _side_by_side(fitted.predict_summary(tables=beside, **asked))
         table = table.set_axis(numbers[bound.rows])
     _write(pd.concat([*kept, table.reindex(numbers)], axis="columns"), fitted, options)
     return fitted.verdict.healthy
@@ -105,7 +104,8 @@ def _side_by_side(table: Any) -> Any:
 
 def compare(options: Namespace) -> bool:
     check_outputs([options.output], [*options.fits, options.data])
-    fits = {path: fb.load(path, data=options.data) for path in options.fits}
+    data, _ = read_tables(options)
+    fits = {path: fb.load(path, data=data) for path in options.fits}
     table = fb.compare(fits, options.criterion, by=options.by, refit=options.refit)
     table["healthy"] = [fits[path].verdict.healthy for path in table.index]
     for path, each in fits.items():
@@ -126,8 +126,9 @@ def report(options: Namespace) -> bool:
 
 def _model(options: Namespace) -> Model:
     formula = read_formula(options.formula)
-    parse(formula)  # A typo need not wait for pandas to load.
-    return fb.Model(formula, options.data, tables=side_tables(options.table), plan=options.plan)
+    # A typo need not wait for pandas to load.
+    data, beside = read_tables(options, parse(formula))
+    return fb.Model(formula, data, tables=beside, plan=options.plan)
 
 
 def _summarise(fitted: Fit, options: Namespace) -> None:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.storage.writing import as_path, writable
+
+if TYPE_CHECKING:
+    from formulaic_bayes.data.reading import Source
+    from formulaic_bayes.syntax.nodes import Program
 
 
 def read_formula(argument: str) -> str:
@@ -35,6 +41,30 @@ def side_tables(pairs: Iterable[str]) -> dict[str, str]:
             )
         tables[name] = path
     return tables
+
+
+def read_tables(
+    options: Namespace, program: Program | None = None
+) -> tuple[Source | None, dict[str, Source]]:
+    """The command's data, if it has any, and its further tables."""
+    from formulaic_bayes.data.opening import emptied
+    from formulaic_bayes.data.reading import Source, read
+    from formulaic_bayes.data.table import Table
+
+    paths, sheets = side_tables(getattr(options, "table", ())), dict[str | None, str]()
+    for given in options.sheet:
+        name, equals, sheet = given.partition("=")
+        sheets |= {name: sheet} if equals and name in paths else {None: given}
+    beside = {name: read(path, sheets.get(name), options.encoding) for name, path in paths.items()}
+    if options.data is None:
+        return None, beside
+    table = Table.read(
+        options.data, sheet=sheets.get(None), encoding=options.encoding, program=program
+    )
+    for given in options.missing:
+        name, equals, code = given.partition("=")
+        table = emptied(table, {name: code} if equals else given)
+    return Source(table.frame, table.lines), beside
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:

@@ -8,16 +8,16 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.coefficients import PRIOR_WIDTH
 from formulaic_bayes.components.special import SPECIAL_CALLS, Special
 from formulaic_bayes.data.arithmetic import is_numeric
-from formulaic_bayes.data.levels import NUMBER, Coded, in_order
+from formulaic_bayes.data.levels import NUMBER, in_order, is_ordered
+from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, raw_values, variable_columns
+from formulaic_bayes.data.variables import Factor, categories, raw_values, variable_columns
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
@@ -74,14 +74,15 @@ class Monotonic(Special):
         values, span = raw_values(self.x, table), self.x.span
         too_many = ("levels of a monotonic term", f"For a curve, write `s({self.x})`.", span)
         declare = "Declare the order with `pd.Categorical(values, categories, ordered=True)`"
+        refuse_missing_codes(self.x, table, "ordered", f"write `mo(C({self.x}))`")
         if is_numeric(values):
             x, cause = values.to_numpy(float), f"`{self.node}` needs whole numbers"
             table.refuse(np.isinf(x) | (x != np.round(x)), x, cause, span, f"{declare}.")
             limits.enforce(int(np.ptp(x)) + 1, _MOST_LEVELS, *too_many)
             return tuple(map(str, range(int(x.min()), int(x.max()) + 1)))
-        levels = Coded.of(values, span, keep_unused=True).labels
+        levels = categories(self.x, table, keep_unused=True).labels
         limits.enforce(len(levels), _MOST_LEVELS, *too_many)
-        if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        if is_ordered(values):
             return levels
         if not all(map(NUMBER.fullmatch, levels)):
             cause = f"The levels of `{self.x}` have no order."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,8 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.levels import NUMBER, Coded
+from formulaic_bayes.data.labelled import emptying, no_answers
+from formulaic_bayes.data.levels import Coded, Labelled, numbers_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, LimitError, suggest
 from formulaic_bayes.syntax.arguments import FLAGS, Arguments
@@ -48,7 +49,7 @@ class Expression:
 
     node: Node
     _learned: dict[Node, tuple[float, float]] = field(default_factory=dict, compare=False)
-    _levels_seen: set[Node] = field(default_factory=set, compare=False)
+    _levels: dict[Node, tuple[str, ...]] = field(default_factory=dict, compare=False)
     _sizes_seen: set[Node] = field(default_factory=set, compare=False)
 
     def __call__(self, table: Table, gaps: bool = False) -> np.ndarray:
@@ -72,7 +73,9 @@ class Expression:
             case Name(name) if name in FLAGS and name not in table:
                 return np.float64(FLAGS[name])
             case Name():
-                return numbers(node, table)
+                if node not in self._levels:
+                    self._levels[node] = value_labels(table.column(node))
+                return numbers(node, table, self._levels[node])
             case Parenthesised(inner):
                 return self._evaluate(inner, table)
             case Unary(sign, operand):
@@ -95,11 +98,12 @@ class Expression:
 
     def _is_level(self, name: Name, level: Text, test: Node, table: Table) -> np.ndarray:
         coded = Coded.of(table.column(name), name.span, keep_unused=True)
-        if test not in self._levels_seen and level.value not in coded.labels:
-            remedy = suggest(level.value, coded.labels, "levels")
-            raise DataError(f"`{name}` has no level {level}.", level.span, remedy)
-        self._levels_seen.add(test)
-        return coded.values() == level.value
+        if test not in self._levels:
+            if level.value not in coded.labels:
+                remedy = suggest(level.value, coded.labels, "levels")
+                raise DataError(f"`{name}` has no level {level}.", level.span, remedy)
+            self._levels[test] = coded.labels
+        return coded.respelt(self._levels[test], name.span).values() == level.value
 
     def _call(self, call: Call, table: Table) -> Any:
         if call.name in table.functions:
@@ -184,8 +188,19 @@ def is_numeric(values: pd.Series) -> bool:
     return pd.api.types.infer_dtype(values) in kinds or bool(values.isna().all())
 
 
-def numbers(name: Name, table: Table) -> np.ndarray:
-    """A column as floats, with NaN for missing values."""
+def value_labels(values: pd.Series) -> tuple[str, ...]:
+    levels = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else ()
+    return tuple(level for level in levels if isinstance(level, Labelled))
+
+
+def has_numbers(values: pd.Series) -> bool:
+    """Whether a column is numbers, or value labels that stand for numbers."""
+    codes = numbers_of(value_labels(values))
+    return is_numeric(values) or bool(len(codes) and not np.isnan(codes).any())
+
+
+def numbers(name: Name, table: Table, labels: Sequence[str] = ()) -> np.ndarray:
+    """A column as floats, with NaN for a gap. A value label, or one of `labels`, is its code."""
     values = table.column(name)
     if is_numeric(values):
         try:
@@ -194,8 +209,13 @@ def numbers(name: Name, table: Table) -> np.ndarray:
             cause = f"`{name}` holds a whole number that is too large to compute with."
             raise DataError(cause, name.span, "Correct the cell.") from None
     coded = Coded.of(values, name.span)
-    parsed = [float(each) if NUMBER.fullmatch(each) else np.inf for each in coded.labels]
-    converted = np.array([*parsed, np.nan])[coded.codes]
+    if void := no_answers(value_labels(values) or labels, ordered=True):
+        cause, remedy = f"`{name}` must hold numbers", emptying(name, void)
+        table.refuse(values.isin(void), values, cause, name.span, remedy)
+    coded = coded.respelt(labels, name.span)
+    fitted = {str(level): level for level in labels}
+    parsed = numbers_of(fitted.get(level, level) for level in coded.labels)
+    converted = np.append(np.where(np.isnan(parsed), np.inf, parsed), np.nan)[coded.codes]
     remedy = "Write a plain number with a decimal point, or empty the cell if it is missing."
     table.refuse(np.isinf(converted), values, f"`{name}` must hold numbers", name.span, remedy)
     return converted

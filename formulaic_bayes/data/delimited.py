@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,11 +20,29 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.cells import MISSING, decimal_mark, typed
-from formulaic_bayes.data.sheets import SAMPLE_ROWS, find_header, is_blank, is_number, named
+from formulaic_bayes.data.sheets import (
+    SAMPLE_ROWS,
+    Request,
+    find_header,
+    is_blank,
+    is_number,
+    named,
+)
 from formulaic_bayes.errors import DataError, counted
 
 _ONE_COLUMN = "\x1f"  # A separator that no text holds.
 _BLOCK = 1 << 18
+DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+# The mark of a byte that is not text. It does no harm until its column is used.
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+ENCODING_REMEDY = (
+    'Give its encoding, as in `encoding="cp1252"` or `--encoding cp1252` for a CSV from Windows '
+    'in a Western language, or `utf-16` for Excel\'s "Unicode Text"; or save it as "CSV UTF-8".'
+)
 
 
 @dataclass(frozen=True)
@@ -32,18 +53,24 @@ class _Layout:
     decimal: str = "."
 
 
-def read_delimited(path: Path) -> tuple[pd.DataFrame, np.ndarray | None]:
-    raw = path.read_bytes()
-    try:
-        if b"\0" in raw:
-            raise UnicodeError
-        if (layout := _find_layout(raw, path)) is None:
-            return pd.DataFrame(), None
-        columns, lines = _read_body(raw, layout, path)
-    except UnicodeError:
-        remedy = 'Save it again as UTF-8: in Excel, choose "CSV UTF-8"; in R, use `write_csv()`.'
-        raise DataError(f"`{path}` is not UTF-8 text.", remedy=remedy) from None
-    return named(layout.header, columns, lines, path), lines
+def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, np.ndarray | None]:
+    stored, encoding = path.read_bytes(), request.encoding or "UTF-8"
+    content = DECOMPRESSORS.get(path.suffix.lower(), bytes)(stored)
+    raw = content.decode(encoding, errors="replace").encode()
+    if b"\0" in raw:
+        raise DataError(f"`{path}` is not {encoding} text.", remedy=ENCODING_REMEDY)
+    if (layout := _find_layout(raw, path)) is None:
+        return pd.DataFrame(), None
+    columns, lines = _read_body(raw, layout, path, is_as_stored=raw == stored)
+    frame = named(layout.header, columns)
+    if raw != content and UNDECODED.encode() in raw:
+        frame.attrs["undecoded"] = f"`{path}` is not {encoding} text"
+    return frame, lines
+
+
+def text_suffix(path: Path) -> str:
+    """`.csv`, for `data.csv` or `data.csv.gz`."""
+    return (Path(path.stem) if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
 
 
 def _records(raw: bytes, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -67,7 +94,7 @@ def _open_quote(line: int, path: Path) -> DataError:
 def _find_layout(raw: bytes, path: Path) -> _Layout | None:
     """The separator that splits the header as well as the values, as a list's `;` does not."""
     declared = re.match(rb'(?:\xef\xbb\xbf)?"?sep=([,;|\t])', raw)
-    separators = "\t;,|" if path.suffix.lower() in (".csv", ".tsv") else "\t;,| "
+    separators = "\t;,|" if text_suffix(path) in (".csv", ".tsv") else "\t;,| "
     found = []
     for separator in (*(declared[1].decode() if declared else separators), _ONE_COLUMN):
         sample = list(islice(_records(raw, separator, path), bool(declared), SAMPLE_ROWS))
@@ -104,11 +131,13 @@ def _lacks_row_name(rows: list[list[str]], separator: str, raw: bytes) -> bool:
     )
 
 
-def _read_body(raw: bytes, layout: _Layout, path: Path) -> tuple[list[pd.Series], np.ndarray]:
+def _read_body(
+    raw: bytes, layout: _Layout, path: Path, is_as_stored: bool
+) -> tuple[list[pd.Series], np.ndarray]:
     above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % (layout.first_line - 1), raw)
     start = above.end() if above else 0
     if count := _count_regular_rows(raw, start, layout):
-        columns = _parse(raw, start, layout, path)
+        columns = _parse(raw, start, layout, path if is_as_stored else None)
         has_blank_rows = all(each.hasnans for each in columns) and (
             np.logical_and.reduce([each.isna() for each in columns]).any()
         )
@@ -161,7 +190,7 @@ def _parse(raw: bytes, start: int, layout: _Layout, path: Path | None = None) ->
     def parse(**options: Any) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
-                path.absolute() if path else io.BytesIO(raw),
+                path.absolute() if path else io.BytesIO(raw[start:]),
                 skiprows=layout.first_line - 1 if path else 0,
                 sep=layout.separator,
                 header=None,

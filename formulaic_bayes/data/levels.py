@@ -5,20 +5,52 @@ from __future__ import annotations
 import datetime
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes.data.precision import as_typed
 from formulaic_bayes.errors import DataError, Span
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
+class Labelled(str):
+    """A value label that knows its code. As a category, it takes that code wherever it goes."""
+
+    code: str
+
+    def __new__(cls, text: str, code: str) -> Self:
+        new = super().__new__(cls, text)
+        new.code = code
+        return new
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Labelled, (str(self), self.code)
+
+
+def as_categories(levels: Sequence[str]) -> pd.Index:
+    """pandas' own text type would drop the codes."""
+    return pd.Index(levels, dtype=object if Labelled in map(type, levels) else None)
+
+
+def numbers_of(levels: Iterable[str]) -> np.ndarray:
+    """Each level's code if it is labelled, or else its own number; NaN for other text."""
+    codes = (getattr(level, "code", level) for level in levels)
+    return np.array([float(code) if NUMBER.fullmatch(code) else np.nan for code in codes])
+
+
+def is_ordered(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype) and bool(values.dtype.ordered)
+
+
 def label(value: Any) -> str:
     """A value as results name it. `96`, `96.0` and `"96"` are one level."""
+    if isinstance(value, Labelled):
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
@@ -54,6 +86,38 @@ class Coded:
         lookup = np.array([*(position.get(name, -1) for name in self.labels), -1], dtype=np.int32)
         return Coded(lookup[self.codes], tuple(position))
 
+    def respelt(self, known: Iterable[str], span: Span | None = None) -> Coded:
+        """The same values, where any label that is another spelling of a known one takes that.
+
+        A value label and its bare code are spellings of one level; two labels of a code are not.
+        """
+        known = tuple(known)
+        if not (strangers := set(self.labels).difference(known)):
+            return self
+        by_text: dict[str, list[str]] = {}
+        by_code: dict[str, list[str]] = {}
+        for level in known:
+            by_text.setdefault(spelling(level), []).append(level)
+            if isinstance(level, Labelled):
+                by_code.setdefault(spelling(level.code), []).append(level)
+
+        def match(name: str) -> str:
+            alike = by_text.get(spelling(name), [])
+            if isinstance(name, Labelled):
+                bare = by_text.get(spelling(name.code), [])
+                alike = alike or [each for each in bare if not isinstance(each, Labelled)]
+            if len(alike := alike or by_code.get(spelling(name), [name])) > 1:
+                remedy = "Spell it as one of them or, if it is neither, less like them."
+                raise DataError(f"`{name}` could be `{alike[0]}` or `{alike[1]}`.", span, remedy)
+            return alike[0]
+
+        labels = tuple(match(name) if name in strangers else name for name in self.labels)
+        return Coded(self.codes, labels).in_terms_of(dict.fromkeys(labels))
+
+    def places_among(self, levels: Sequence[str], span: Span | None = None) -> np.ndarray:
+        """Each value's index among levels that may be spelt otherwise, or −1."""
+        return self.respelt(levels, span).in_terms_of(levels).codes
+
     def values(self) -> np.ndarray:
         return np.array([*self.labels, None], dtype=object)[self.codes]
 
@@ -83,11 +147,26 @@ def crossed(columns: list[Coded]) -> Coded:
     return Coded(codes, tuple(labels))
 
 
-def lookalikes(labels: Iterable[str]) -> tuple[str, str] | None:
-    """Two labels that differ only in letter case or width, spacing or a last full stop, if any."""
+def _plain(name: str) -> str:
+    """Without letter case or width, odd spacing or a last full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
+def spelling(name: str) -> str:
+    """What the spellings of a level share: `North` and `north`, `02` and `2.0`, `TRUE` and `1`."""
+    plain = _plain(name)
+    if plain.isdigit() or not NUMBER.fullmatch(plain):
+        return {"false": "0", "true": "1"}.get(plain) or re.sub(r"(?<![\d.])0+(?=\d)", "", plain)
+    if not 1e-30 < abs(number := float(plain)) < 2**53:
+        return plain if number else "0"
+    single = np.array([number], dtype=np.float32)
+    return label(as_typed(single)[0] if float(single[0]) == number else number)
+
+
+def lookalikes(labels: Iterable[str], key: Callable[[str], str] = _plain) -> tuple[str, str] | None:
+    """Two labels with one `key`, if any."""
     seen: dict[str, str] = {}
     for name in labels:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        if (earlier := seen.setdefault(plain.removesuffix("."), name)) != name:
+        if (earlier := seen.setdefault(key(name), name)) != name:
             return earlier, name
     return None

@@ -34,9 +34,11 @@ class Long:
         limits.enforce(
             size, limits.DESIGN_CELLS, "persons times items", "Fit fewer.", self.item.span
         )
-        columns = {}
+        columns, legible = {}, table.with_columns({})
+        legible.frame.attrs = {}
         for heading in table.frame.columns.drop_duplicates(keep=False):
-            values = table.column_named(heading)
+            # A column that is only carried along need not be readable.
+            values = legible.column_named(heading)
             if (rows := _one_row_each(values, person.codes)) is not None:
                 columns[heading] = values.iloc[rows].reset_index(drop=True)
         for name in (each for each in needed if each.name in table):
@@ -56,6 +58,7 @@ class Long:
             columns[label] = given.reindex(range(len(person.labels)))
         ids = table.column(self.person).iloc[np.unique(person.codes, return_index=True)[1]]
         frame = pd.DataFrame(columns).set_axis(pd.Index(ids).rename(None))
+        frame.attrs = table.frame.attrs
         return replace(table, frame=frame, lines=None, title=f"{table.title}, by {self.person}")
 
     def narrowed(self, wide: Table, table: Table) -> Table:
@@ -77,6 +80,7 @@ class Long:
             values, cause = table.column(name), f"Every answer needs its `{name}`"
             table.refuse(values.isna(), values, cause, name.span, "Fill it in, or drop the row.")
         person, item = categories(self.person, table), categories(self.item, table)
+        item = item.respelt(self.answers, self.item.span)
         item, values = item.in_terms_of(self.answers), table.column(self.item)
         cause, known = f"`{self.item}` must be an item of the model", listing(self.answers)
         table.refuse(item.codes < 0, values, cause, self.item.span, f"They are: {known}.")

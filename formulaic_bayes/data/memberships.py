@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, is_numeric, numbers
-from formulaic_bayes.data.levels import NUMBER, Coded, crossed, label
+from formulaic_bayes.data.levels import NUMBER, Coded, crossed, is_ordered, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values, variable_columns
 from formulaic_bayes.errors import DataError
@@ -72,6 +73,10 @@ class Layout(ABC):
     @abstractmethod
     def __call__(self, table: Table) -> Members: ...
 
+    def learned(self, table: Table) -> Self:
+        """This layout, with what it must remember of the fitted table."""
+        return self
+
     def required(self, table: Table) -> list[Name]:
         """The columns in which a gap is missing data, and not just an empty membership."""
         return []
@@ -82,6 +87,7 @@ class Single(Layout):
     """Each row belongs to one level of a column, or of several crossed."""
 
     factors: tuple[Node, ...]
+    fitted: Mapping[Node, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
     weighted = False
 
     @property
@@ -91,12 +97,19 @@ class Single(Layout):
     def required(self, table: Table) -> list[Name]:
         return [name for factor in self.factors for name in variable_columns(factor, table)]
 
+    def learned(self, table: Table) -> Self:
+        """The label of a crossing does not show how each of its parts may be spelt."""
+        crossing = self.factors if len(self.factors) > 1 else ()
+        return replace(self, fitted={x: _coded(raw_values(x, table), x).labels for x in crossing})
+
     def __call__(self, table: Table) -> Members:
-        columns = [raw_values(factor, table) for factor in self.factors]
-        coded = crossed([_coded(*pair) for pair in zip(columns, self.factors, strict=True)])
+        columns = {factor: raw_values(factor, table) for factor in self.factors}
+        coded = crossed(
+            [_coded(columns[x], x).respelt(self.fitted.get(x, ()), x.span) for x in self.factors]
+        )
         rows = np.flatnonzero(coded.codes >= 0)
         levels = Coded(coded.codes[rows], coded.labels)
-        return Members(rows, levels, np.ones(len(rows)), is_ordered(columns[-1]))
+        return Members(rows, levels, np.ones(len(rows)), is_ordered(columns[self.factors[-1]]))
 
 
 @dataclass(frozen=True)
@@ -143,6 +156,7 @@ class Wide(Layout):
 
     columns: tuple[Name, ...]
     weights: tuple[Expression, ...] | None
+    respells: bool
 
     @property
     def name(self) -> str:
@@ -164,7 +178,22 @@ class Wide(Layout):
             kept = [column.astype(object) for column in kept]
         stacked = pd.concat(kept, ignore_index=True)
         levels = _coded(stacked, self.columns[0])
+        if self.respells and not is_ordered(stacked):
+            levels = self._in_one_spelling(levels, np.nonzero(used)[0])
         return Members(np.nonzero(used)[1], levels, weights[used], is_ordered(stacked))
+
+    def _in_one_spelling(self, levels: Coded, source: np.ndarray) -> Coded:
+        """Each column takes the spellings of those before it, unless it has both itself."""
+        values, seen = levels.values(), dict[str, None]()
+        for at, name in enumerate(self.columns):
+            own = Coded.of(pd.Series(values[source == at], dtype=object))
+            kept = set(own.labels)
+            respelt = own.respelt([x for x in seen if x not in kept], name.span)
+            values[source == at] = respelt.values()
+            seen |= dict.fromkeys(respelt.labels)
+        if len(seen) == len(levels.labels):
+            return levels
+        return Coded.of(pd.Series(values, dtype=object))
 
 
 @dataclass(frozen=True)
@@ -201,6 +230,7 @@ class Long(Layout):
     source: Name
     key: Name
     weights: Expression | None
+    respells: bool
 
     @property
     def name(self) -> str:
@@ -209,6 +239,23 @@ class Long(Layout):
     def required(self, table: Table) -> list[Name]:
         return [self.key]
 
+    def learned(self, table: Table) -> Self:
+        """Two spellings of a key in one table may be two keys, so both must be in the other."""
+        side = table.side_table(self.source)
+        for one, other in ((table, side), (side, table)) if self.respells else ():
+            own, theirs = (Coded.of(x.column(self.key), self.key.span) for x in (one, other))
+            each = Coded(np.arange(len(own.labels)), own.labels)
+            joined = each.respelt(theirs.labels, self.key.span).codes
+            if len(twice := np.flatnonzero(np.bincount(joined) > 1)):
+                first, second, *_ = each.values()[joined == twice[0]]
+                raise DataError(
+                    f"`{self.key}` in {one.title} has both `{first}` and `{second}`, which "
+                    f"{other.title} does not tell apart.",
+                    self.key.span,
+                    "Spell them alike or, if they are different, less alike.",
+                )
+        return self
+
     def __call__(self, table: Table) -> Members:
         side = table.side_table(self.source)
         side = side.take(np.flatnonzero(side.column(self.column).notna()))
@@ -216,7 +263,10 @@ class Long(Layout):
         cause = f"`{self.key}` must say whose membership each row is"
         side.refuse(keys.isna(), keys, cause, self.key.span, "Fill it in.")
         owners = Coded.of(keys, self.key.span)
-        owner_of_row = Coded.of(table.column(self.key), self.key.span).in_terms_of(owners.labels)
+        owner_of_row = Coded.of(table.column(self.key), self.key.span)
+        if self.respells:
+            owner_of_row = owner_of_row.respelt(owners.labels, self.key.span)
+        owner_of_row = owner_of_row.in_terms_of(owners.labels)
         pairs = pd.merge(
             pd.DataFrame({"owner": owner_of_row.codes, "row": np.arange(len(table))}),
             pd.DataFrame({"owner": owners.codes, "entry": np.arange(len(side))}),
@@ -228,13 +278,35 @@ class Long(Layout):
         return Members(rows, joined, weights, is_ordered(members))
 
 
+@dataclass(frozen=True)
+class Rescaled(Layout):
+    """Another layout, with each row's weights divided by their sum."""
+
+    layout: Layout
+    weights: Node
+
+    @property
+    def name(self) -> str:
+        return self.layout.name
+
+    def learned(self, table: Table) -> Self:
+        return replace(self, layout=self.layout.learned(table))
+
+    def required(self, table: Table) -> list[Name]:
+        return self.layout.required(table)
+
+    def __call__(self, table: Table) -> Members:
+        members, least = self.layout(table), np.zeros(len(table))
+        np.minimum.at(least, members.rows, members.weights)
+        cause = "Weights that are rescaled to sum to 1 cannot be negative"
+        table.refuse(least < 0, least, cause, self.weights.span, "Add `scale=false`.")
+        sums = np.bincount(members.rows, members.weights)[members.rows]
+        return replace(members, weights=members.weights / np.where(sums > 0, sums, 1))
+
+
 def _coded(values: pd.Series, node: Node) -> Coded:
     """An ordered categorical's unused levels are still steps."""
     return Coded.of(values, node.span, keep_unused=is_ordered(values))
-
-
-def is_ordered(values: pd.Series) -> bool:
-    return isinstance(values.dtype, pd.CategoricalDtype) and bool(values.dtype.ordered)
 
 
 def _equal_shares(rows: np.ndarray) -> np.ndarray:

@@ -6,34 +6,23 @@ No rule can know that 9 beside 1 to 5 means no answer, so such a column is refus
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.data.arithmetic import is_numeric
-from formulaic_bayes.data.levels import NUMBER, label
-from formulaic_bayes.data.memberships import is_ordered
+from formulaic_bayes.data import weighted
+from formulaic_bayes.data.arithmetic import is_numeric, numbers
+from formulaic_bayes.data.labelled import emptying, no_answers
+from formulaic_bayes.data.levels import NUMBER, Coded, label, numbers_of
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError, counted, listing
-from formulaic_bayes.syntax.nodes import Name, Node
+from formulaic_bayes.errors import DataError, DataWarning, counted, listing, warn
+from formulaic_bayes.syntax.nodes import Call, Name, Node
 
 type Scale = Literal["ordered", "nominal", "continuous"]
 
 _CUSTOMARY = re.compile(r"-[1-9]|[789]|-?(9+[5-9]|([5-8])\2+|9{2,}[0-9]|9{2,}\.9+)|-11+")
-# `No response` is left out: in a trial it is an outcome.
-_NO_ANSWER = re.compile(
-    r"refus(ed|al)( to answer)?|(no|not|declined?|prefer(red)? not)( to)? (answer(ed)?|say)"
-    r"|not (asked|ascertained|stated|recorded)|(system |user )?missing( data| value)?"
-    r"|n/a|nan|keine angabe|(antwort )?verweigert|refus|sans réponse|no contesta"
-)
-# These may be answers in their own right, but they are no end of a scale.
-_NO_OPINION = re.compile(
-    r"do ?n[o'’]?t know|dk|(not |in)applicable|iap|unknown|no opinion|can(no|'|’)t (say|choose)"
-    r"|weiss nicht|ne sait pas|no sabe"
-)
 # So many rows expected where there are none is no accident.
 _SURPRISING = {"ordered": 5, "nominal": 5, "continuous": 10}
 
@@ -49,74 +38,116 @@ def refuse_missing_codes(
 
         refuse_missing_codes(name, table, "nominal", "give `levels=[...]`")
     """
-    if not (isinstance(node, Name) and Convention.STRICT_INPUT.in_force):
-        return
-    column = table.column(node)
-    places, distinct = pd.factorize(column.where(table.counts > 0), sort=is_ordered(column))
+    if isinstance(node, Name) and (found := _codes(node, table, scale, genuine)):
+        raise suspicion(node, table, found, otherwise)
+
+
+def check_amounts(node: Node, table: Table, genuine: Collection[float] = ()) -> None:
+    """The columns of a response or a predictor, which may take any value, unless inside `I()`.
+
+    One row may be an outlier, and 9 a point of the design, so these earn only a warning.
+    """
+    for name in _unshielded(node, table):
+        found = _codes(name, table, "continuous", genuine)
+        if found := {code: rows for code, rows in found.items() if not re.match(r"-?[1-8]$", code)}:
+            error = suspicion(name, table, found, f"write `I({name})`")
+            if any(len(rows) > 1 and abs(float(code)) > 9 for code, rows in found.items()):
+                raise error
+            warn(f"{error.cause} {error.remedy}", DataWarning)
+
+
+def suspicion(
+    name: Node,
+    table: Table,
+    found: dict[str, np.ndarray],
+    otherwise: str,
+    meaning: str = "a missing value",
+) -> DataError:
+    """`found` has each code's rows."""
+    rows = np.concatenate(list(found.values()))
+    return DataError(
+        f"`{name}` has {listing(f'`{code}`' for code in found)} in {counted(len(rows), 'row')}, "
+        f"from {table.place(int(rows.min()))} of {table.title}, which looks like a code for "
+        f"{meaning}.",
+        name.span,
+        f"{emptying(name, list(found))} If it is a real value, {otherwise}.",
+    )
+
+
+def _unshielded(node: Node, table: Table) -> Iterator[Name]:
+    if isinstance(node, Name) and node.name in table:
+        yield node
+    elif not (isinstance(node, Call) and node.name in ("I", *table.functions)):
+        for child in node.children:
+            yield from _unshielded(child, table)
+
+
+def _codes(
+    name: Name, table: Table, scale: Scale, genuine: Collection[float | None]
+) -> dict[str, np.ndarray]:
+    """The apparent codes, with their rows."""
+    if not Convention.STRICT_INPUT.in_force:
+        return {}
+    column, counts = table.column(name), table.counts
     if is_numeric(column):
-        suspect = _by_number(distinct.to_numpy(float), places, scale, genuine)
-    elif all(NUMBER.fullmatch(label(each)) for each in distinct):
-        suspect = _by_number(np.array([*map(label, distinct)], float), places, scale, genuine)
-    else:
-        suspect = _by_label([*map(label, distinct)], scale)
-    if suspect.any():
-        found, rows = map(label, distinct[suspect]), np.flatnonzero(np.r_[suspect, False][places])
-        raise DataError(
-            f"`{node}` has {listing(f'`{each}`' for each in found)} in "
-            f"{counted(len(rows), 'row')}, from {table.place(int(rows[0]))} of {table.title}, "
-            "which looks like a code for a missing value.",
-            node.span,
-            f"If so, empty those cells. If it is a real value, {otherwise}.",
-        )
+        x = numbers(name, table)
+        apart = _apart(x, counts, scale, genuine)
+        return {label(code): np.flatnonzero(x == code) for code in apart}
+    coded = Coded.of(column, name.span)
+    own = numbers_of(coded.labels)
+    found = [] if scale == "continuous" else no_answers(coded.labels, scale == "ordered")
+    # A code with a label of its own means what that says.
+    bare = [level for level in coded.labels if NUMBER.fullmatch(level)]
+    if bare and not found and not np.isnan(own).any():
+        apart = _apart(np.append(own, np.nan)[coded.codes], counts, scale, genuine)
+        found = [level for level in bare if float(level) in apart]
+    return {level: np.flatnonzero(coded.codes == coded.labels.index(level)) for level in found}
 
 
-def _by_label(labels: list[str], scale: Scale) -> np.ndarray:
-    def says(pattern: re.Pattern[str], name: str) -> bool:
-        """Labels are often numbered or joined, as in `9. Refused/don't know`."""
-        parts = re.split(r"(?<=\w\w) ?[/,;] ?| or ", re.sub(r"^[\W\d]+|[\W\d]+$", "", name))
-        return any(pattern.fullmatch(part.casefold()) for part in parts)
-
-    found = [name for name in labels if says(_NO_ANSWER, name)]
-    rest = [name for name in labels if name not in found]
-    for end in (0, -1) if scale == "ordered" else ():
-        while rest and says(_NO_OPINION, rest[end]):
-            found.append(rest.pop(end))
-    return np.isin(labels, found) & (len(rest) > 1)
-
-
-def _by_number(
-    numbers: np.ndarray, places: np.ndarray, scale: Scale, genuine: Collection[float | None]
-) -> np.ndarray:
+def _apart(
+    x: np.ndarray, counts: np.ndarray, scale: Scale, genuine: Collection[float | None]
+) -> list[float]:
     """The customary codes, at either end, that a surprising gap parts from the other values."""
-    values, counts = np.unique(numbers[places[places >= 0]], return_counts=True)
-    if scale != "continuous" and np.array_equal(values, -values[::-1]):
-        return np.zeros(len(numbers), bool)  # A scale such as −2, −1, 1, 2 has a gap on purpose.
-    found: list[float] = []
-    for side in (1, -1, 1):  # Codes at one end can hide the gap at the other.
-        kept = ~np.isin(values, found)
-        outwards, seen = values[kept][::side], counts[kept][::side]
+
+    def is_code(value: float) -> bool:
+        return value not in genuine and bool(_CUSTOMARY.fullmatch(label(value)))
+
+    counted = np.isfinite(x) & (counts > 0)
+    x, counts = x[counted], counts[counted]
+    if not len(x) or not (is_code(x.min()) or is_code(x.max())):
+        return []
+    values, places = np.unique(x, return_inverse=True)
+    if np.array_equal(values, -values[::-1]):
+        return []  # A scale such as −2, −1, 1, 2 has a gap on purpose.
+    # A frequency table counts as its rows would, but survey weights are no further evidence.
+    rows, found = np.bincount(places, counts if (counts % 1 == 0).all() else None), list[float]()
+    for side in (1, -1):
+        # Codes at the other end would hide this gap.
+        first = next((at for at, value in enumerate(values[::side]) if not is_code(value)), 0)
+        outwards, seen = values[::side][first:], rows[::side][first:]
         for start in range(len(outwards) - 1, 1, -1):
-            if outwards[start] in genuine or not _CUSTOMARY.fullmatch(label(outwards[start])):
+            if not is_code(outwards[start]):
                 break
             if _rows_expected(outwards, seen, start, scale) >= _SURPRISING[scale]:
                 found += list(outwards[start:])
-    return np.isin(numbers, found)
+    return sorted(set(found))
 
 
-def _rows_expected(values: np.ndarray, counts: np.ndarray, start: int, scale: Scale) -> float:
+def _rows_expected(values: np.ndarray, rows: np.ndarray, start: int, scale: Scale) -> float:
     """How many rows would lie in the gap before `values[start]`, were that a value like the rest.
 
     Among categories, the counts on its two sides are joined geometrically. For amounts, the tail
     is taken as exponential, with the mean excess of the outermost tenth of the rest.
     """
-    rest, gap = values[:start], abs(values[start] - values[start - 1])
+    rest, seen, gap = values[:start], rows[:start], abs(values[start] - values[start - 1])
     step = np.abs(np.diff(rest[-6:])).max()
     if scale != "continuous":
-        places = min(round(gap / step), 100)
-        return float(np.geomspace(counts[start - 1], counts[start], places + 1)[1:-1].sum())
-    rows = np.repeat(rest, counts[:start])
+        places = max(round(min(gap / step, 100)), 1)
+        return float(np.geomspace(seen[-1], rows[start], places + 1)[1:-1].sum())
     changes_sign = values[start] < 0 <= rest.min()
-    if gap <= 3 * step or (gap < rows.std() / 2 and not changes_sign):
+    spread = np.sqrt(weighted.variance(rest, seen))
+    if not changes_sign and (gap <= 3 * step or gap < spread / 2):
         return 0.0
-    tail = rows[-max(len(rows) // 10, 6) :]
-    return float(counts[start:].sum() * gap / max(np.abs(tail - tail[0]).mean(), step))
+    tail = np.cumsum(seen[::-1])[::-1] - seen < max(seen.sum() / 10, 6)
+    excess = weighted.mean(np.abs(rest[tail] - rest[tail][0]), seen[tail])
+    return float(rows[start:].sum() * (gap - step) / max(excess, step))

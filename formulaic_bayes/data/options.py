@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulaic_bayes import limits
-from formulaic_bayes.data.levels import NUMBER, Coded, label
+from formulaic_bayes.data.levels import Coded, label, numbers_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, listing, warn
@@ -20,15 +20,15 @@ _MOST_OPTIONS = 100
 
 @dataclass(frozen=True)
 class Codes:
-    """Levels that are numbers stand for themselves, false and true for 0 and 1, text for 1, 2, …"""
+    """Numbers and codes stand for themselves, false and true for 0 and 1, and text for 1, 2, …"""
 
     node: Node
     levels: tuple[str, ...]
 
     @property
     def numbers(self) -> np.ndarray:
-        if all(NUMBER.fullmatch(level) for level in self.levels):
-            return np.array(self.levels, dtype=float)
+        if not np.isnan(own := numbers_of(self.levels)).any():
+            return own
         if {level.lower() for level in self.levels} <= {"false", "true"}:
             return np.array([level.lower() == "true" for level in self.levels], dtype=float)
         return np.arange(1.0, len(self.levels) + 1)
@@ -36,7 +36,7 @@ class Codes:
     def __call__(self, table: Table) -> np.ndarray:
         """Each row's number, or NaN where it has no value."""
         values = raw_values(self.node, table)
-        places = Coded.of(values, self.node.span).in_terms_of(self.levels).codes
+        places = Coded.of(values, self.node.span).places_among(self.levels, self.node.span)
         table.refuse(
             (places < 0) & values.notna().to_numpy(),
             values,

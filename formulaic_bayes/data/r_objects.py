@@ -45,11 +45,9 @@ def _factor(codes: Any, attributes: Attributes) -> pd.Series:
 
 
 def _labelled(codes: Any, attributes: Attributes) -> pd.Series:
-    if (named := attributes.get("labels")) is None:
-        return _column(codes)
-    if not hasattr(named, "coords"):  # Text codes arrive without their labels.
-        return _column(codes)
-    labels = dict(zip(named.values.tolist(), named[named.dims[0]].values.tolist(), strict=True))
+    named, labels = attributes.get("labels"), {}
+    if named is not None and hasattr(named, "coords"):  # Text codes arrive without their labels.
+        labels = dict(zip(named.values.tolist(), named[named.dims[0]].values.tolist(), strict=True))
     missing = [(code, code) for code in attributes.get("na_values", ())]
     missing += [tuple(attributes["na_range"])] if "na_range" in attributes else []
     return labelled(_column(codes), {k: v for k, v in labels.items() if pd.notna(k)}, missing)

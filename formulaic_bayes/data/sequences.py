@@ -10,8 +10,7 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data import steps
-from formulaic_bayes.data.levels import Coded, crossed
-from formulaic_bayes.data.memberships import is_ordered
+from formulaic_bayes.data.levels import Coded, crossed, is_ordered
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.syntax.nodes import Name
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.conventions import Convention
+from formulaic_bayes.data.delimited import ENCODING_REMEDY, UNDECODED
 from formulaic_bayes.data.reading import Source, read
 from formulaic_bayes.errors import DataError, FormulaError, Span, counted, suggest
-from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node
+from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node, Program, Relation
 
 if TYPE_CHECKING:
     from formulaic_bayes.data.memberships import Members
@@ -41,12 +42,23 @@ class Table:
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
         title: str = "the table",
+        *,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+        program: Program | None = None,
     ) -> Table:
+        """The names in a `program` tell a workbook's sheet of data from its others."""
         if isinstance(data, Table):
             return data
-        source = data if isinstance(data, Source) else read(data)
+        sides = (
+            (x for each in program.of_kind(Relation) for x in (each.left, each.right))
+            if program
+            else ()
+        )
+        wanted = {x.name for side in sides for x in side.walk() if isinstance(x, Name)}
+        source = data if isinstance(data, Source) else read(data, sheet, encoding, wanted)
         beside = {
-            name: cls.read(table, functions=functions, title=f"the table `{name}`")
+            name: cls.read(table, None, functions, f"the table `{name}`", encoding=encoding)
             for name, table in (tables or {}).items()
         }
         # Under pandas' copy-on-write, a shallow copy is a free snapshot.
@@ -77,8 +89,11 @@ class Table:
 
     def column(self, name: Name) -> pd.Series:
         """A column, with spaces round text removed and blank text as missing."""
+        undecoded = self.frame.attrs.get("undecoded")
         if name.name not in self:
             remedy = suggest(name.name, self.frame.columns, "columns")
+            if undecoded and not name.name.isascii():
+                remedy = f"{undecoded}. {ENCODING_REMEDY}"
             raise DataError(f"There is no column `{name.name}` in {self.title}.", name.span, remedy)
         values = self.frame[self._spelling(name.name)]
         if isinstance(values, pd.DataFrame):
@@ -93,6 +108,9 @@ class Table:
             return values.astype(float)
         if pd.api.types.infer_dtype(values) == "string":
             text = values.astype("str").str.strip()
+            if undecoded:
+                cause, remedy = f"`{name}` must be readable", f"{undecoded}. {ENCODING_REMEDY}"
+                self.refuse(text.str.contains(UNDECODED), text, cause, name.span, remedy)
             return text.mask(text == "")
         return values
 

@@ -10,9 +10,12 @@ from typing import TypeGuard
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
 from formulaic_bayes.data.bases import learn_basis
-from formulaic_bayes.data.levels import NUMBER, Coded, label, lookalikes
+from formulaic_bayes.data.labelled import no_answers
+from formulaic_bayes.data.levels import NUMBER, Coded, is_ordered, label, lookalikes
+from formulaic_bayes.data.missing_codes import check_amounts
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, listing, suggest
 from formulaic_bayes.syntax import dialects
@@ -70,7 +73,7 @@ class Factor:
 
     def __call__(self, table: Table) -> np.ndarray:
         values = raw_values(self.node, table)
-        codes = Coded.of(values, self.node.span).in_terms_of(self.levels).codes
+        codes = Coded.of(values, self.node.span).places_among(self.levels, self.node.span)
         cause = f"`{self.node}` must be one of its fitted levels"
         table.refuse(codes < 0, values, cause, self.node.span, f"They are: {listing(self.levels)}.")
         return codes
@@ -90,17 +93,18 @@ def variable_columns(node: Node, table: Table) -> list[Name]:
 
 
 def learn(node: Node, table: Table) -> Numeric | Factor:
-    if isinstance(node, Slope):
-        return Numeric(node, Expression(Call("center", (node.of,), span=node.span)))
-    if isinstance(node, Call) and node.name not in table.functions:
-        if node.name in _FACTOR_CALLS:
-            arguments = _factor_arguments(node)
-            return _factor(arguments["x"], table, arguments.get("ref"))
-        if node.name in ("poly", "bs"):
-            return Numeric(node, *learn_basis(node, table))
+    is_builtin = isinstance(node, Call) and node.name not in table.functions
+    if is_builtin and is_factor_call(node):
+        arguments = _factor_arguments(node)
+        return _factor(arguments["x"], table, arguments.get("ref"))
     if isinstance(node, Name) and not is_numeric(table.column(node)):
         _refuse_accidental_factor(node, table)
         return _factor(node, table, None)
+    check_amounts(node, table)
+    if isinstance(node, Slope):
+        return Numeric(node, Expression(Call("center", (node.of,), span=node.span)))
+    if is_builtin and isinstance(node, Call) and node.name in ("poly", "bs"):
+        return Numeric(node, *learn_basis(node, table))
     return Numeric(node, Expression(node))
 
 
@@ -123,6 +127,11 @@ def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
             node.span,
             "Spell them alike or, if they are different levels, make it a pandas categorical.",
         )
+    if keep_unused and Convention.STRICT_INPUT.in_force:
+        # Once its cells are emptied, `Refused` is no step of a scale.
+        used = {coded.labels[code] for code in np.unique(coded.codes) if code >= 0}
+        if void := set(no_answers(coded.labels, is_ordered(values))) - used:
+            return coded.in_terms_of(level for level in coded.labels if level not in void)
     return coded
 
 
@@ -138,10 +147,10 @@ def _factor(node: Node, table: Table, reference: Node | None) -> Factor:
     if reference is None:
         return Factor(node, levels)
     first = label(reference.value) if isinstance(reference, Text) else str(reference).strip("`")
-    if first not in levels:
+    if (place := Coded(np.zeros(1, int), (first,)).places_among(levels, reference.span)[0]) < 0:
         remedy = suggest(first, levels, "levels")
         raise DataError(f"`{node}` has no level `{first}`.", reference.span, remedy)
-    return Factor(node, (first, *(level for level in levels if level != first)))
+    return Factor(node, (levels[place], *levels[:place], *levels[place + 1 :]))
 
 
 def _refuse_accidental_factor(name: Name, table: Table) -> None:

@@ -14,6 +14,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes.data.levels import Labelled
+
 
 def to_json(value: Any) -> Any:
     """A value of a type not listed here becomes its text, which is all that a model sees of it."""
@@ -82,6 +84,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "fraction": (Fraction, lambda x: [x.numerator, x.denominator], lambda x: Fraction(*x)),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "uuid": (UUID, str, UUID),
+    "labelled": (Labelled, lambda x: [str(x), x.code], lambda x: Labelled(*x)),
     "na": (type(pd.NA), lambda _: None, lambda _: pd.NA),
     "nat": (type(pd.NaT), lambda _: None, lambda _: pd.NaT),
     "list": _collection(list),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.formats import _library
+from formulaic_bayes.data.formats import library
 from formulaic_bayes.storage import cells
 
 type Described = dict[str, Any]
@@ -129,7 +129,7 @@ def _as_index(column: pd.Series) -> pd.Index:
 
 
 def _arrow() -> Any:
-    return _library("pyarrow", "parquet", "columns with Arrow's types")
+    return library("pyarrow", "parquet", "columns with Arrow's types")
 
 
 def _to_arrow(column: pd.Series) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from formulaic_bayes.components.families.base import register_family
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.links import LINKS, Array, Link, Linked, Typical
+from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, is_factor_call, learn
 from formulaic_bayes.deferred import jnp, nn
@@ -35,6 +36,7 @@ class Categorical(Categories):
         return family
 
     def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]:
+        refuse_missing_codes(node, table, "nominal", f"write `C({node})`")
         levels = categories(node, table).labels
         declared = categories(node, table, keep_unused=True).labels
         is_chosen = self.reference or is_factor_call(node)

@@ -11,7 +11,7 @@ import numpy as np
 from formulaic_bayes import limits
 from formulaic_bayes.components.families.base import Family, Support
 from formulaic_bayes.components.links import Array, Linked
-from formulaic_bayes.data.levels import NUMBER
+from formulaic_bayes.data.levels import numbers_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.deferred import jnp, random
 from formulaic_bayes.errors import DataError
@@ -21,7 +21,7 @@ CHANCE = "chance of the category asked"
 
 
 class Categories(Family):
-    """A response is its category's score: its own number, or else its place, counting from 1.
+    """A response is its category's score: its own number or code, or else its place, from 1.
 
     The mean is the mean score, and the part `CHANCE` is the probability of the score `asked`.
     """
@@ -44,9 +44,9 @@ class Categories(Family):
 
     @property
     def scores(self) -> np.ndarray:
-        numbers = [float(level) for level in self.levels if NUMBER.fullmatch(level)]
-        if len(set(numbers)) == len(self.levels):
-            return np.array(numbers)
+        numbers = numbers_of(self.levels)
+        if len(set(numbers[~np.isnan(numbers)])) == len(self.levels):
+            return numbers
         return np.arange(1.0, len(self.levels) + 1)
 
     @property

@@ -22,6 +22,7 @@ from formulaic_bayes.components.families.tails import (
 )
 from formulaic_bayes.components.links import LINKS, PROBABILITY_LINKS, Array, Link, Linked, Typical
 from formulaic_bayes.data.levels import NUMBER, in_order, label
+from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.deferred import jnp, nn
@@ -55,6 +56,9 @@ class Ordinal(Categories):
     def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]:
         if self.levels:
             return self.levels
+        refuse_missing_codes(
+            node, table, "ordered", f"list them all in `{self.name}(levels=[...])`"
+        )
         levels, dtype = (
             categories(node, table, keep_unused=True).labels,
             raw_values(node, table).dtype,

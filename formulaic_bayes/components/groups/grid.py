@@ -11,8 +11,8 @@ import pandas as pd
 from formulaic_bayes import limits
 from formulaic_bayes.components.groups.options import Options
 from formulaic_bayes.data import steps
-from formulaic_bayes.data.levels import Coded, lookalikes
-from formulaic_bayes.data.memberships import Layout, Members, is_ordered
+from formulaic_bayes.data.levels import Coded, is_ordered, lookalikes, spelling
+from formulaic_bayes.data.memberships import Layout, Members
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, DataWarning, Span, listing, warn
 from formulaic_bayes.syntax.nodes import Name
@@ -42,8 +42,8 @@ class Grid:
         if not len(members.rows):
             cause = f"No row belongs to any level of `{self.layout.name}`."
             raise DataError(cause, self.span, "Check the memberships, and any `on=` key.")
-        grid = self._extended(table, members)
-        if pair := lookalikes(grid.labels):
+        grid = replace(self._extended(table, members), layout=self.layout.learned(table))
+        if pair := lookalikes(grid.labels, spelling):
             warn(
                 f"`{self.layout.name}` has both `{pair[0]}` and `{pair[1]}`, "
                 "which are taken as different levels.",
@@ -66,12 +66,18 @@ class Grid:
 
     def __call__(self, table: Table) -> dict[str, np.ndarray]:
         """Memberships by row, and by level its place in the fit, its process and its position."""
-        members, series = table.members.get(self.layout.name), self.options.series
-        if members is None:
-            members = self.layout(table)
-            if series and series in self.facts and series.name in table and not self.options.levels:
-                # A fitted level's name under another series is not that level.
-                self._fact(series, table, members.levels, members.rows, [])
+        scenario, series = table.members.get(self.layout.name), self.options.series
+        members = scenario or self.layout(table)
+        members = replace(members, levels=members.levels.respelt(self.labels, self.span))
+        if (
+            not scenario
+            and series
+            and series in self.facts
+            and series.name in table
+            and not self.options.levels
+        ):
+            # A fitted level's name under another series is not that level.
+            self._fact(series, table, members.levels, members.rows, [])
         used = {members.levels.labels[code] for code in np.unique(members.levels.codes)}
         grid = self if used <= set(self.labels) else self._extended(table, members)
         codes = members.levels.in_terms_of(grid.labels).codes
@@ -114,8 +120,7 @@ class Grid:
         source, owners, rows, ordered = table, members.levels, members.rows, members.ordered
         if options.levels:
             source = table.side_table(options.levels)
-            keys = self._keys(source, found)
-            owners, rows, ordered = Coded.of(keys), np.arange(len(source)), is_ordered(keys)
+            (owners, ordered), rows = self._keys(source, found), np.arange(len(source))
             found = list(owners.labels) if options.serial else found
         columns = [options.varies_with]
         if options.serial:
@@ -132,11 +137,13 @@ class Grid:
         order = self.options.order
         return order is not None and order.name == "sorted" and "sorted" not in source
 
-    def _keys(self, source: Table, needed: list[str]) -> pd.Series:
+    def _keys(self, source: Table, needed: list[str]) -> tuple[Coded, bool]:
         """The levels table's column of levels: the one named like the grouping, else the first."""
         name = self.layout.name if self.layout.name in source else source.frame.columns[0]
         keys = source.column(Name(name, span=self.span))
         coded = Coded.of(keys, self.span)
+        if unlisted := {*self.labels, *needed}.difference(coded.labels):
+            coded = coded.respelt(sorted(unlisted), self.span)
         cause = f"`{name}` must name each level once"
         repeated = pd.Series(coded.codes).duplicated() | (coded.codes < 0)
         source.refuse(repeated, keys, cause, self.span, "Keep one row for each level.")
@@ -144,16 +151,16 @@ class Grid:
         if absent := [label for label in needed if label not in listed]:
             cause = f"Column `{name}` of {source.title} lacks the levels {listing(absent, 5)}."
             raise DataError(cause, self.span, "Add a row for each.")
-        return keys
+        return coded, is_ordered(keys)
 
     def _fact(
         self, name: Name, source: Table, owners: Coded, rows: np.ndarray, needed: list[str]
     ) -> Fact:
         """A column's value for each level, which all of the level's rows must agree on."""
         column = source.column(name)
-        coded = Coded.of(column, name.span, keep_unused=True)
-        pairs = np.unique(np.column_stack([owners.codes, coded.codes[rows]]), axis=0)
         earlier = self.facts.get(name, Fact({}, (), is_ordered(column)))
+        coded = Coded.of(column, name.span, keep_unused=True).respelt(earlier.values, name.span)
+        pairs = np.unique(np.column_stack([owners.codes, coded.codes[rows]]), axis=0)
         value_of = dict(earlier.of)
         for owner, code in pairs[pairs[:, 1] >= 0].tolist():
             level, value = owners.labels[owner], coded.labels[code]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from formulaic_bayes import limits
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import memberships
 from formulaic_bayes.data.arithmetic import Expression
 from formulaic_bayes.data.table import Table
@@ -15,7 +16,7 @@ from formulaic_bayes.syntax.terms import Term
 
 GROUPING_CALLS = ("gr", "mm")
 _SHARED = ("var", "stationary", "car", "levels", "series", "order", "share", "by", "dist")
-_MEMBERSHIP = ("weights", "matrix", "table", "on")
+_MEMBERSHIP = ("weights", "matrix", "table", "on", "scale")
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,15 @@ def read_grouping(grouping: Term, table: Table) -> tuple[memberships.Layout, Opt
         arguments = Arguments(calls[0], ["group"], _SHARED)
         return memberships.Single(operands(arguments["group"], ":")), _options(arguments)
     arguments = Arguments(calls[0], [], [*_MEMBERSHIP, *_SHARED], variadic=True)
-    return _layout(arguments, table), _options(arguments)
+    layout, weights = _layout(arguments, table), arguments.get("weights")
+    is_as_in_brms = isinstance(weights, Call) and weights.name == "cbind"
+    if arguments.flag("scale", is_as_in_brms and Convention.MEMBERSHIPS_AS_IN_BRMS.in_force):
+        layout = memberships.Rescaled(layout, weights or calls[0])
+    return layout, _options(arguments)
 
 
 def _layout(arguments: Arguments, table: Table) -> memberships.Layout:
-    weights = arguments.get("weights")
+    weights, respells = arguments.get("weights"), Convention.VALUES_AS_WRITTEN.in_force
     if "matrix" in arguments:
         if extra := [
             *arguments.rest,
@@ -74,14 +79,16 @@ def _layout(arguments: Arguments, table: Table) -> memberships.Layout:
                 "A long table has one column of members.", columns[1].span, "Name one."
             )
         source, key = column(arguments["table"]), column(arguments["on"])
-        return memberships.Long(columns[0], source, key, Expression(weights) if weights else None)
+        return memberships.Long(
+            columns[0], source, key, Expression(weights) if weights else None, respells
+        )
     listed = table.spelled_out(items(weights)) if weights else []
     if weights and len(listed) != len(columns):
         cause = f"There are {len(columns)} columns of members and {len(listed)} of weights."
         raise FormulaError(cause, weights.span, "Give one for each, as in `weights=[w1, w2]`.")
     if len(columns) == 1:
         return memberships.Listed(columns[0], column(listed[0]) if listed else None)
-    return memberships.Wide(columns, tuple(map(Expression, listed)) or None)
+    return memberships.Wide(columns, tuple(map(Expression, listed)) or None, respells)
 
 
 def _columns(nodes: list[Node] | tuple[Node, ...], table: Table) -> tuple[Name, ...]:
