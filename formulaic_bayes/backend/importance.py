@@ -91,9 +91,9 @@ def _laplace(log_likelihood: Any, centre: Array, covariance: Array) -> tuple[Arr
     An item measures one trait, so the likelihood's curvature is taken as diagonal. A person's
     steps are capped, at half as much each time that they turn back, and stop when they are small.
     """
-    identity, sd = small.identity(len(centre)), jnp.sqrt(jnp.diag(covariance))[:, None]
-    lower = small.cholesky(covariance[..., None])
-    prior = small.solve_transposed(lower, small.solve(lower, jnp.asarray(identity)))
+    identity, sd = small.identity(len(centre)), jnp.sqrt(small.diagonal(covariance))
+    lower = small.cholesky(covariance)
+    prior = small.solve_transposed(lower, small.solve(lower, identity + 0 * lower))
     gradient = jax.grad(lambda scores: log_likelihood(scores).sum())
 
     def newton(state: Any) -> Any:

@@ -20,8 +20,10 @@ from formulaic_bayes.components.items.statement import Section, long_layout, rea
 from formulaic_bayes.components.items.unknowns import Unknowns
 from formulaic_bayes.components.population import Spread, add_traits
 from formulaic_bayes.components.trait_terms import TraitTerms
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.long import Long
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataWarning, FormulaError, counted, listing, warn
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.syntax.arguments import column
@@ -70,7 +72,10 @@ class MeasurementBinder:
                 x for each in formulas if each.operator == "~" for x in (each.left, each.right)
             ]
             used = [x for side in sides for x in side.walk() if isinstance(x, Name)]
-            table = self.long.widened(table, used + [each.dif for each in everything if each.dif])
+            used += [
+                x for each in everything if each.dif for x in variable_columns(each.dif, table)
+            ]
+            table = self.long.widened(table, used)
         self.table, self.traits = table, []
         for name, own in sections.items():
             regression = [x.right for x in formulas if x.left == name and x.operator == "~"]
@@ -129,6 +134,7 @@ class MeasurementBinder:
                 predictors.get(f"{x.name}.mean"),
                 x.scale.origin,
                 x.scale.rough.score,
+                [(each,) for each in x.groups.values() if Convention.DIF_FREES_VARIANCES.in_force],
             )
             for x in self.traits
         ]

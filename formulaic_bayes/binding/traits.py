@@ -13,6 +13,12 @@ from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.coefficients import add_slopes
 from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.items.columns import Column, ReadItem, lay_out, read_items
+from formulaic_bayes.components.items.dif import (
+    as_factor,
+    grouped_by,
+    refuse_tied_means,
+    refuse_unanchored_groups,
+)
 from formulaic_bayes.components.items.direction import Rough, refuse_opposed_items
 from formulaic_bayes.components.items.signs import is_symmetric
 from formulaic_bayes.components.items.statement import Section
@@ -23,14 +29,16 @@ from formulaic_bayes.components.items.unknowns import (
     slope_names,
 )
 from formulaic_bayes.components.links import LINKS, Typical
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, listing, warn
 from formulaic_bayes.graph.expressions import Operation, Ref
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.syntax.arguments import Arguments, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, PriorStatement
-from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand
+from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term, expand
 
 DISTRIBUTIONS = ("normal", "gaussian", "skew_normal")
 _RESERVED = ("coef", "sd", "delta", "score", "step", "mean")
@@ -84,16 +92,17 @@ class TraitBinder:
     def _free_groups_means(self) -> None:
         """Unless the groups' means may differ, a difference in the trait would pass for DIF."""
         used = [each for term in self.written if len(term) == 1 for each in term[0].walk()]
-        for dif in dict.fromkeys(each.dif for each in self.sections if each.dif):
-            if all(each.dif == dif for each in self.sections):
+        self.groups = {grouped_by(x.dif): as_factor(x.dif) for x in self.sections if x.dif}
+        for dif, factor in self.groups.items():
+            if all(each.dif and grouped_by(each.dif) == dif for each in self.sections):
                 cause = f"Every item of `{self.name}` differs by `{dif}`, so none links the groups."
                 raise FormulaError(cause, dif.span, "List one or more anchors without `dif=`.")
             if dif not in used:
-                self.written.append((Call("C", (dif,), span=dif.span),))
+                self.written.append((factor,))
                 self.notes.append(f"The mean of {self.name} may differ by {dif}, as its items do.")
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
-        groups = [(each.dif, Need.ALWAYS) for each in self.sections if each.dif]
+        groups = [(x, Need.ALWAYS) for dif in self.groups for x in variable_columns(dif, table)]
         return [*self.terms.required(table), *groups]
 
     def open(self, builder: Builder, priors: Sequence[PriorStatement]) -> tuple[Part, Terms] | None:
@@ -101,6 +110,11 @@ class TraitBinder:
         by_section = [read_items(each, builder.table) for each in self.sections]
         self.layouts = [lay_out(each, builder.table) for each in by_section]
         items = [item for each in by_section for item in each]
+        for dif in self.groups if Convention.STRICT_INPUT.in_force else ():
+            anchors = [x.y for x in items if not x.section.dif or grouped_by(x.section.dif) != dif]
+            refuse_unanchored_groups(self.name, dif, [x.y for x in items], anchors, builder.table)
+            if not any(isinstance(x, Group) and (dif,) == x.grouping for (x, *_) in self.written):
+                refuse_tied_means(self.name, dif, self.terms.plain, builder.table)
         free = [columns for columns, _ in self.layouts if columns[0].item.section.free_slope]
         fixed = [item for item in items if not item.section.free_slope]
         slopes, on_slopes = dict.fromkeys(fixed, 1.0), []

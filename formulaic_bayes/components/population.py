@@ -9,16 +9,21 @@ import numpy as np
 
 from formulaic_bayes.components.builder import Builder
 from formulaic_bayes.components.groups.covariance import Block, correlation_factor
+from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.levels import label
-from formulaic_bayes.graph.expressions import Expression, Ref, call
+from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Derived, Latent
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.graph.traits import PERSONS, POPULATION, Residual, Trait
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, written
 
 
 class Spread(NamedTuple):
-    """One trait. `sd` is None if it is to be estimated, and `unit` is then a plausible one."""
+    """One trait. `sd` is None if it is to be estimated, and `unit` is then a plausible one.
+
+    The sd is multiplied by a ratio for each later level of the `groups`.
+    """
 
     name: str
     sd: float | None
@@ -27,6 +32,7 @@ class Spread(NamedTuple):
     mean: Ref | None
     origin: Ref | None
     rough: np.ndarray
+    groups: Sequence[Term]
 
 
 def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
@@ -60,7 +66,7 @@ def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
         terms: list[Expression] = [each.mean] if each.mean else []
         terms += [call("traits.skewed", population, half, at)] if delta else []
         report = Report(f"{each.name}.score", (persons,), per_unit=True)
-        shown = [f"{each.name}.mean" if each.mean else 0, f"{each.sd:g}" if each.sd else sd]
+        shown = [f"{each.name}.mean" if each.mean else 0, _shown_sd(each)]
         shown += [delta] if delta else []
         law = "skew_normal" if delta else "normal"
         trait = builder.add(
@@ -92,4 +98,22 @@ def _add_shape(builder: Builder, spread: Spread) -> tuple[Expression, Ref | None
         delta = builder.parameter(
             Report(f"{name}.delta"), default("uniform", -1, 1), 0, bounds=(-1, 1)
         )
-    return sd or builder.constant(f"{name}.sd", spread.sd), delta
+    reference = sd or builder.constant(f"{name}.sd", spread.sd)
+    return _by_group(builder, spread, reference) if spread.groups else reference, delta
+
+
+def _by_group(builder: Builder, spread: Spread, reference: Expression) -> Ref:
+    """log sd is linear in the groups, with the reference's log sd in an intercept's place."""
+    design, name = Design.learn([INTERCEPT, *spread.groups], builder.table), f"{spread.name}.sd"
+    matrix = builder.rows(f"{name}.design", lambda table: design(table)[:, 1:])
+    names = tuple((f"{name}.{a}", f"{name}.{b}") for a, b in design.names(("coef",))[1:])
+    report = Report(f"{name}.coef", (Plate("term", tuple(x for _, x in names)),), own_names=names)
+    log_ratios = builder.parameter(report, default("normal", 0, 1), 0, 0.1)
+    ratio = call("jnp.exp", Operation("@", (matrix, log_ratios)))
+    return builder.add(Derived, f"{name}.by_row", Operation("*", (reference, ratio)))
+
+
+def _shown_sd(spread: Spread) -> str:
+    reference = f"{spread.sd:g}" if spread.sd else f"{spread.name}.sd"
+    groups = " + ".join(map(written, spread.groups))
+    return f"{reference} × exp({groups})" if groups else reference

@@ -28,7 +28,7 @@ class Residual(Structured):
 
 @dataclass(frozen=True, eq=False)
 class Trait(Predictor):
-    """Each row's score. About its `mean` it has this `sd`, and is skewed by any `delta`.
+    """Each row's score. About its `mean` it has this `sd`, perhaps by row, and any skew `delta`.
 
     `origin` is the mean at the predictors' means, where that is not 0. `rough` is a guess at the
     fitted persons' scores.

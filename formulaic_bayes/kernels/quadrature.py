@@ -43,6 +43,7 @@ class Integrated(dist.Distribution):
 
     A normal trait has the same nodes for all. A skewed one is ξ + ωz, where z has density
     2φ(z)Φ(αz); the nodes are for z, so that they crowd round its edge at 0 whatever the mean.
+    If `sd` is by row, a tile's persons share theirs, and its nodes are spread by that.
     """
 
     support = dist.constraints.real
@@ -58,15 +59,18 @@ class Integrated(dist.Distribution):
         delta: Array | None = None,
     ) -> None:
         self.banks, self.tiles, (z, widths) = banks, tiles, rule
+        if jnp.ndim(sd):
+            sd = sd[tiles.row[:, :1]]
+            origin = origin if mean is None else mean[tiles.row].mean(axis=1, keepdims=True)
         if delta is None:
-            self.nodes, self.widths = origin + sd * z[None], sd * widths
+            self.nodes, self.widths = origin + sd * z[None], sd * widths[None]
             away = z if mean is None else z - ((mean[tiles.row] - origin) / sd)[..., None]
             log_density = -0.5 * away**2
         else:
             omega = sd * traits.stretch(delta)
             location = 0 if mean is None else mean[tiles.row[:, :1]]
             self.nodes = location + omega * (z[None] - delta * traits.HALF_MEAN)
-            self.widths = omega * widths
+            self.widths = omega * widths[None]
             log_density = math.log(2) - 0.5 * z**2 + log_ndtr(delta / jnp.sqrt(1 - delta**2) * z)
         self.log_weights = log_density + jnp.log(widths / math.sqrt(2 * math.pi))
         super().__init__(batch_shape=tiles.seat.shape)
@@ -95,11 +99,12 @@ class Integrated(dist.Distribution):
         joint = self._log_joint
         shares = jnp.exp(joint - logsumexp(joint, axis=-1, keepdims=True))
         nodes = jnp.broadcast_to(self.nodes[:, None], shares.shape)
+        widths = jnp.broadcast_to(self.widths[:, None], shares.shape)
         mean = (shares * nodes).sum(axis=-1)
         variance = (shares * (nodes - mean[..., None]) ** 2).sum(axis=-1)
-        shrink = jnp.sqrt(variance / (variance + (shares * self.widths**2).sum(axis=-1) / 12))
+        shrink = jnp.sqrt(variance / (variance + (shares * widths**2).sum(axis=-1) / 12))
         mean, variance, shrink = map(self._by_row, (mean, variance, shrink))
-        count = len(self.widths)
+        count = shares.shape[-1]
         reached = jnp.cumsum(shares, axis=-1).reshape(-1, count)
         seat = self.tiles.seat
         # Bisection reads a few of each row's nodes, where counting would read them all.
@@ -108,5 +113,6 @@ class Integrated(dist.Distribution):
             further = jnp.minimum(at + (1 << bit), count - 1)
             at = jnp.where(reached[seat, further - 1] < uniform, further, at)
         past = (reached[seat, at] - uniform) / shares.reshape(-1, count)[seat, at]
-        drawn = nodes.reshape(-1, count)[seat, at] + (0.5 - past) * self.widths[at]
+        node, width = (each.reshape(-1, count)[seat, at] for each in (nodes, widths))
+        drawn = node + (0.5 - past) * width
         return jnp.stack([mean + shrink * (drawn - mean), mean, variance])

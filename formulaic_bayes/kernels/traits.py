@@ -22,30 +22,31 @@ HALF_MEAN = math.sqrt(2 / math.pi)
 
 
 class Population(Independent):
-    """As effects, this is the part in v. `rows` has an element for each person."""
+    """As effects, this is the part in v. `rows` has an element for each person, as may an sd."""
 
     def __init__(
         self, sds: Sequence[Any], deltas: Sequence[Any], factor: Array | None, rows: Array
     ) -> None:
         self.is_skewed = any(each is not None for each in deltas)
-        sd, delta = jnp.stack(sds), jnp.stack([0.0 if x is None else x for x in deltas])
-        self.lean = sd * stretch(delta) * delta
+        sd = jnp.stack(jnp.broadcast_arrays(*sds), axis=-1)
+        delta = jnp.stack([0.0 if x is None else x for x in deltas])
+        self.lean = small.batched(sd * stretch(delta) * delta, 1)
         scale = covariance.scaled(sd * stretch(delta) * jnp.sqrt(1 - delta**2), factor)
-        super().__init__(scale, rows)
+        super().__init__(scale, jnp.arange(len(rows)))
 
     @property
     def covariance(self) -> Array:
-        """Of the whole traits."""
+        """Of the whole traits, with a last axis for persons, or of length 1 if they are alike."""
         of_lean = (1 - HALF_MEAN**2) * self.lean[:, None] * self.lean
-        return covariance.squared(self.scale)[0] + of_lean
+        return small.product(self.scale, small.transpose(self.scale)) + of_lean
 
     def whole_log_prob(self, traits: Array) -> Array:
         """The density of whole traits, traits by rows, with u integrated out."""
-        lean = small.solve(self.scale, self.lean[:, None])
+        lean = small.solve(self.scale, self.lean)
         x = small.solve(self.scale, traits) + HALF_MEAN * lean
-        precision = 1 + (lean**2).sum()
+        precision = 1 + (lean**2).sum(axis=0)
         along = (lean * x).sum(axis=0) / jnp.sqrt(precision)
-        constant = jnp.log(small.diagonal(self.scale)).sum() + len(x) / 2 * math.log(2 * math.pi)
+        constant = jnp.log(math.sqrt(2 * math.pi) * small.diagonal(self.scale)).sum(axis=0)
         normal = -0.5 * ((x**2).sum(axis=0) - along**2 + jnp.log(precision)) - constant
         return normal + math.log(2) + log_ndtr(along) if self.is_skewed else normal
 
@@ -72,5 +73,6 @@ def column(effects: Array, at: int) -> Array:
 
 
 def correlation(population: Population) -> Array:
-    sd = jnp.sqrt(jnp.diag(population.covariance))
-    return population.covariance / sd / sd[:, None]
+    first = population.covariance[..., 0]
+    sd = jnp.sqrt(jnp.diag(first))
+    return first / sd / sd[:, None]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from formulaic_bayes.data.memberships import rounded_up
-from formulaic_bayes.graph.expressions import Arrays, Data, leaves
-from formulaic_bayes.graph.nodes import Graph, Node
+from formulaic_bayes.graph.expressions import Arrays, Expression, Ref, leaves
+from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.graph.traits import Bank, Trait, items_of
 
 # Nanoseconds a node, roughly: for a seat, for one of its features, and for a feature of a tile.
@@ -40,14 +40,18 @@ def answers(graph: Graph, bank: Bank, arrays: Arrays) -> np.ndarray:
 
 
 def tile(graph: Graph, trait: Trait, arrays: Arrays) -> Tiles:
-    """Persons with the same answers and the same mean share a seat."""
+    """Persons with the same answers, mean and sd share a seat."""
     banks = graph.of_kind(Bank)
     given = [answers(graph, bank, arrays) for bank in banks]
     rows = given[0].shape[1]
-    predictors = _by_row_data(graph, graph[trait.mean.name]) if trait.mean else set()
-    cell = _distinct([arrays[name].reshape(rows, -1) for name in sorted(predictors)], rows)[1]
+
+    def cells(*expressions: Expression) -> np.ndarray:
+        names = sorted(_by_row_data(graph, expressions))
+        return _distinct([arrays[name].reshape(rows, -1) for name in names], rows)[1]
+
+    cell = cells(trait.mean, trait.sd)
     first, person = _distinct([cell[:, None], *(each.T for each in given)], rows)
-    group = cell[first] if trait.delta else np.zeros(len(first), dtype=int)
+    group = (cell if trait.delta else cells(trait.sd))[first]
     order = np.argsort(group, kind="stable")
     sizes, width = np.bincount(group), sum(bank.points.value.size for bank in banks)
     heights = {
@@ -59,11 +63,13 @@ def tile(graph: Graph, trait: Trait, arrays: Arrays) -> Tiles:
     seat = np.empty(len(first), dtype=np.int32)
     seat[order] = starts[group[order]] + np.arange(len(first))
     seats = rounded_up(int(counts.sum()), _BITS) * height
-    features, row = np.zeros((seats, width)), np.zeros(seats, dtype=np.int32)
+    features, row = np.zeros((seats, width)), np.full(seats, -1, dtype=np.int32)
     features[seat] = np.hstack(
         [_features(b, y[:, first]) for b, y in zip(banks, given, strict=True)]
     )
     row[seat] = first
+    # An empty seat takes the row before it, so that it draws its tile's nodes nowhere else.
+    row = row[np.maximum.accumulate(np.arange(seats) * (row >= 0))]
     return Tiles(features.reshape(-1, height, width), row.reshape(-1, height), seat[person])
 
 
@@ -79,9 +85,9 @@ def _features(bank: Bank, y: np.ndarray) -> np.ndarray:
     return found.reshape(-1, y.shape[1]).T
 
 
-def _by_row_data(graph: Graph, node: Node) -> set[str]:
-    own = {x.name for x in leaves(node.definition) if isinstance(x, Data) and x.by_row}
-    return own.union(*(_by_row_data(graph, parent) for parent in graph.parents(node)))
+def _by_row_data(graph: Graph, expression: Expression) -> set[str]:
+    read = graph.beneath(graph[x.name] for x in leaves(expression) if isinstance(x, Ref))
+    return {name for name, each in read.data.items() if each.by_row}
 
 
 def _distinct(blocks: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:

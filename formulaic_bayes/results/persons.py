@@ -140,4 +140,4 @@ def log_likelihoods(
     has_answers = ~np.isnan(values).all(axis=0)
     for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
         block = np.concatenate(list(integrals.log_likelihoods(graph, arrays, draws, seed)))
-        yield rows, (block + shift[rows]) * has_answers[rows]
+        yield rows, np.where(has_answers[rows], block + shift[rows], 0.0)

@@ -72,11 +72,13 @@ class TraitResults:
         """For each trait, the share of its variance among the fitted persons that scores capture.
 
         That is var(means) / (var(means) + the mean posterior variance), the empirical reliability.
+        Only persons who answered one of the trait's items count.
         """
-        scores, traits = self.scores(), traits_of(cast("Fit", self), None)
+        fit = cast("Fit", self)
+        scores, traits = self.scores(), traits_of(fit, None)
         found = {}
         for trait in traits:
-            own = scores[trait.owner] if len(traits) > 1 else scores
+            own = (scores[trait.owner] if len(traits) > 1 else scores).iloc[respondents(fit, trait)]
             found[trait.owner] = 1 / (1 + (own["sd"] ** 2).mean() / own["mean"].var(ddof=0))
         return pd.Series(found, name="reliability").rename_axis("trait")
 
@@ -194,6 +196,11 @@ def columns_of(fit: Fit) -> list[tuple[Trait, Column]]:
     graph, columns = fit.model.graph, measurement_of(fit).columns
     traits = {each.name: each for each in graph.of_kind(Trait)}
     return [(traits[x.trait.name], each) for x in graph.of_kind(Bank) for each in columns[x.name]]
+
+
+def respondents(fit: Fit, trait: Trait) -> np.ndarray:
+    """The rows that answered any of the trait's items."""
+    return np.unique(np.concatenate([x.rows for owner, x in columns_of(fit) if owner is trait]))
 
 
 def span_of(fit: Fit, trait: Trait) -> np.ndarray:

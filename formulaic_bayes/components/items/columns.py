@@ -8,13 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from formulaic_bayes.components.items.dif import read_groups
 from formulaic_bayes.components.items.statement import Listed, Section
 from formulaic_bayes.data.answers import Amounts, read_amounts, read_categories
+from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, categories
+from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import DataError, listing
-from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.syntax.nodes import Call, Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,21 @@ class Column:
         counts = np.bincount(self.scored.astype(int), minlength=len(self.item.levels)) + 0.5
         return counts / counts.sum()
 
+    @property
+    def informs(self) -> np.ndarray:
+        """For each of its locations, whether the answers bound it from both sides."""
+        section = self.item.section
+        if section.kind.form == "continuous":
+            y = self.item.y[self.rows]
+            return np.array([not ((y == section.floor).all() or (y == section.ceiling).all())])
+        is_used = np.bincount(self.scored.astype(int), minlength=len(self.item.levels)) > 0
+        if section.kind.form == "rating":
+            return np.full(len(is_used) - 1, is_used[1:].any() and is_used[:-1].any())
+        if section.kind.form == "graded":
+            steps = np.arange(len(is_used) - 1)
+            return (self.scored.min() <= steps) & (steps < self.scored.max())
+        return is_used[:-1] & is_used[1:]
+
 
 @dataclass(frozen=True)
 class ColumnOf:
@@ -97,6 +114,12 @@ def read_items(section: Section, table: Table) -> list[ReadItem]:
     readers: Sequence[Codes | Amounts]
     kind, nodes = section.kind, [each.node for each in section.listed]
     if kind.form == "continuous":
+        for node in nodes:
+            match node:
+                case Call(name, (Name() as column,)) if name != "I":
+                    refuse_missing_codes(
+                        column, table, "continuous", f"write `{name}(I({column}))`"
+                    )
         readers = [read_amounts(node, section.floor, section.ceiling, table) for node in nodes]
     else:
         names = [node for node in nodes if isinstance(node, Name)]
@@ -116,11 +139,8 @@ def lay_out(items: list[ReadItem], table: Table) -> tuple[list[Column], list[Col
     """A section's columns, and for each item the recipe for each row's column."""
     groups, codes, labels = None, np.zeros(len(table), dtype=int), list[str | None]([None])
     if dif := items[0].section.dif:
-        groups = Factor(dif, categories(dif, table).labels)
+        groups = read_groups(dif, table)
         codes, labels = groups(table), list(groups.levels)
-        if not 1 < len(labels) <= len(table) / 5:
-            cause = f"`dif=` compares a few groups, but `{dif}` has {len(labels):,}."
-            raise DataError(cause, dif.span, "Name a column with two or more, each of some size.")
     columns: list[Column] = []
     recipes = []
     for item in items:

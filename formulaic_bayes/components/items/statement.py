@@ -14,7 +14,7 @@ from formulaic_bayes.data.options import level_named
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
-from formulaic_bayes.syntax.arguments import Arguments, items, number
+from formulaic_bayes.syntax.arguments import Arguments, column, items, number
 from formulaic_bayes.syntax.nodes import (
     Call,
     ColumnRange,
@@ -45,7 +45,7 @@ class Section:
     kind: Kind
     listed: tuple[Listed, ...]
     free_slope: bool
-    dif: Name | None
+    dif: Node | None
     levels: tuple[str, ...] | None
     floor: float | None
     ceiling: float | None
@@ -84,7 +84,7 @@ def _section(node: Node, table: Table) -> Section:
         kind,
         tuple(listed),
         kind.free_slope and "slope" not in arguments,
-        arguments.column("dif"),
+        _groups(arguments["dif"]) if "dif" in arguments else None,
         _levels(arguments["levels"]) if "levels" in arguments else None,
         floor,
         ceiling,
@@ -132,6 +132,11 @@ def _from_long(
         raise DataError(f"`{item}` has no level `{name}`.", span, suggest(name, known, "items"))
     found = [Listed(Name(x, span=span), x, flip != answer.reversed) for x, flip, span in chosen]
     return (answer.node, item, person), found
+
+
+def _groups(node: Node) -> Node:
+    """A column, or a call that makes groups of columns, such as `C(site)` or `I(age > 50)`."""
+    return node if isinstance(node, Call) else column(node)
 
 
 def _levels(node: Node) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ import numpy as np
 from formulaic_bayes.components.builder import Builder
 from formulaic_bayes.components.items.columns import Column, ReadItem
 from formulaic_bayes.components.items.direction import Rough
-from formulaic_bayes.errors import PriorError, UsageError
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Labels, Plate, Report
 from formulaic_bayes.graph.nodes import Derived
@@ -117,13 +118,16 @@ class Unknowns:
         priors = [default("normal", x, CUT_WIDTH * y) for x, y in zip(mid, size, strict=True)]
         if isinstance(slope, Data):
             return self.with_shifts(self.parameter(name, names, priors, near, size, per_trait=1.0))
+        # A continuous item's difficulty is where its mean is 0, which may be far from any answer.
+        is_far = mid.any() and Convention.DIF_FREES_VARIANCES.in_force
         by_cut = call("items.at", slope, self.owner)
+        zero = Operation("/", (self.constant("mid", mid), by_cut)) if is_far else None
         if priors_on(names, self.scale.priors):
             ratio = slopes[self.owner.value]
             widths = np.hypot(mid, CUT_WIDTH * size) / np.abs(ratio)
             priors = [default("normal", 0, each) for each in widths]
             locations = self._locations(priors, near / ratio, 0.2 * size / abs(ratio))
-            return Operation("*", (by_cut, self.with_shifts(locations)))
+            return Operation("*", (by_cut, self.with_shifts(locations, zero)))
         labels = location_names(self.columns, "cut")
         if self._is_graded:
             cuts, *beneath = self._increasing_cuts(labels, slope, priors[0], near)
@@ -131,7 +135,8 @@ class Unknowns:
             cuts = self.parameter("cut", labels, priors, near, size, by_cut, reported=False)
             beneath = [cuts]
         invert = partial(self._solve_for_cuts, slope, beneath)
-        self.with_shifts(self.derived(name, names, Operation("/", (cuts, by_cut)), invert=invert))
+        locations = self.derived(name, names, Operation("/", (cuts, by_cut)), invert=invert)
+        self.with_shifts(locations, zero)
         return cuts
 
     @property
@@ -208,19 +213,35 @@ class Unknowns:
             raise UsageError("These thresholds do not suit a graded item.", remedy=remedy)
         return {beneath[0].name: cuts[self.is_first], beneath[1].name: gaps}
 
-    def with_shifts(self, locations: Expression) -> Expression:
-        """Report how much higher on the trait an item lies for each group than for its first."""
+    def with_shifts(self, locations: Expression, zero: Expression = None) -> Expression:
+        """Report how much higher on the trait an item lies for each group than for its first.
+
+        That is the mean difference in the locations, less any `zero`, that both groups inform.
+        """
         first: dict[str, int] = {}
         names, weights = [], []
         for at, column in enumerate(self.columns):
-            if (reference := first.setdefault(column.item.name, at)) != at:
-                own = (self.owner.value == at).astype(float)
+            reference = first.setdefault(column.item.name, at)
+            if reference != at and (used := self._informed(column, self.columns[reference])).any():
                 names.append(column.label("dif"))
-                weights.append((own - (self.owner.value == reference)) / own.sum())
+                weights.append(np.zeros(len(self.owner.value)))
+                weights[-1][self.owner.value == at] = used / used.sum()
+                weights[-1][self.owner.value == reference] -= used / used.sum()
         if names:
-            shifts = Operation("@", (self.constant("contrasts", weights), locations))
+            measured = Operation("-", (locations, zero)) if zero else locations
+            shifts = Operation("@", (self.constant("contrasts", weights), measured))
             self.derived("dif", names, shifts)
         return locations
+
+    def _informed(self, column: Column, reference: Column) -> np.ndarray:
+        counts = column.informs & reference.informs | (not Convention.DIF_FREES_VARIANCES.in_force)
+        if not counts.all():
+            outcome = "is not reported"
+            if counts.any():
+                outcome = f"leaves out {listing(compress(between(column.item), ~counts))}"
+            cause = "as one of its two groups gave too few kinds of answer"
+            self.builder.notes.append(f"{column.label('dif')[1]} {outcome}, {cause}.")
+        return counts
 
     def by_step(self, flat: Expression) -> Expression:
         """Steps by columns, where a short item repeats its last."""

@@ -95,7 +95,8 @@ def information(fit: Fit, trait: Trait) -> Figure:
 
 
 def person_item(fit: Fit, trait: Trait) -> Figure:
-    scores, items = fit.scores(trait=trait.owner), fit.item_table()
+    scores = fit.scores(trait=trait.owner).iloc[traits.respondents(fit, trait)]
+    items = fit.item_table()
     items = items[items["trait"] == trait.owner]
     places = items.filter(regex=r"^threshold\[")
     if "difficulty" in items:
