@@ -76,7 +76,7 @@ def _predict(own: ArgumentParser) -> None:
     own.add_argument("data", nargs="?", help="a table of new rows; default the fitted ones")
     _tables(own)
     own.add_argument("--kind", default="mean", help="mean (default), response, or a parameter")
-    own.add_argument("--groups", default="keep", choices=["keep", "zero", "new"])
+    own.add_argument("--groups", default="keep", choices=["keep", "population", "zero", "new"])
     own.add_argument("--response", help="which one, if the model has several")
     own.add_argument("--seed", type=int, help="default the fit's")
     own.add_argument(

@@ -136,8 +136,9 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         """Predictions by chain, draw and row, for new data or else the fitted rows.
 
         `kind` is "mean", "response" (a simulated outcome) or a parameter's name. `groups` is
-        "keep" (fitted levels keep their effects, and new ones are drawn), "zero" or "new". The mean
-        of an ordinal or categorical response is each category's probability, along a further axis.
+        "keep" (fitted levels keep their effects, and new ones are drawn), "population"
+        (exchangeable effects are integrated out), "zero" or "new". The mean of an ordinal or
+        categorical response is each category's probability, along a further axis.
         """
         query = self._query(response, kind, groups, seed)
         return query.whole(query.rows_of(data, tables), self.posterior, "row")
@@ -175,7 +176,7 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         values: Sequence[Any] | None = None,
         at: Mapping[str, Any] | None = None,
         by: str | Sequence[str] | None = None,
-        groups: str = "keep",
+        groups: str = "population",
         members: Any = None,
         data: Any = None,
         prob: float = 0.95,
@@ -187,6 +188,7 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         That is each level against the reference, the higher of two values against the lower, the
         slope of a continuous column, or the later `values` against the first. `at` fixes other
         columns, `by` averages within strata, and `members` says what the rows would attend.
+        Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
         """
         queries = [self._query(response, each, groups, seed) for each in _listed(kind)]
         return effects.effect(
