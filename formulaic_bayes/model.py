@@ -108,6 +108,7 @@ class Model(ModelDisplay):
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
 
+        from formulaic_bayes.backend.guarding import guarded
         from formulaic_bayes.backend.mirroring import upright
         from formulaic_bayes.backend.sampler import sample
         from formulaic_bayes.results.fit import Fit
@@ -126,7 +127,7 @@ class Model(ModelDisplay):
             sampled = approximate(planned, emit(planned), settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, shows_progress)
-        fitted = Fit(self, replace(sampled, values=upright(self.graph, sampled.values)))
+        fitted = Fit(guarded(self), replace(sampled, values=upright(self.graph, sampled.values)))
         if not fitted.verdict.healthy:
             warn(str(fitted.verdict), FitWarning)
         elif not quiet:

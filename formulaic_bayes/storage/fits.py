@@ -12,6 +12,7 @@ import numpy as np
 
 from formulaic_bayes import conventions
 from formulaic_bayes.backend.draws import Attempt, Draws, Settings, Weighing
+from formulaic_bayes.backend.guarding import guarded
 from formulaic_bayes.errors import DataWarning, Error, FileError, UsageError, listing
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.fit import Fit
@@ -150,7 +151,7 @@ def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> F
         weighing and Weighing(**{key: float(each) for key, each in weighing.items()}),
         manifest["versions"],
     )
-    return Fit(model, sampled, tuple(manifest["conditions"]))
+    return Fit(guarded(model), sampled, tuple(manifest["conditions"]))
 
 
 def _remedy(manifest: Mapping[str, Any], data: Any) -> str:
