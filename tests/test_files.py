@@ -117,6 +117,7 @@ def test_only_declared_categories_keep_their_order(tmp_path, kind):
         model = fb.Model("y ~ bernoulli() + e", data)
     assert "`yes` counts as success" in str(model)
     assert "e[high]" in labels(model)
+    assert "`yes` counts as success" in str(fb.Model("y ~ bernoulli()", table.drop_nulls()))
 
 
 def test_a_reference_level_chosen_in_pandas_survives_parquet(tmp_path):

@@ -30,9 +30,8 @@ def from_arrow(table: Any) -> pd.DataFrame:
     declared = {each["field_name"] for each in described if each["pandas_type"] == "categorical"}
     for place, (name, column) in enumerate(frame.items()):
         if column.dtype == "category" and not column.cat.ordered and str(name) not in declared:
-            frame.isetitem(
-                place, column.cat.categories.array.take(column.cat.codes, allow_fill=True)
-            )
+            places = column.cat.codes.to_numpy(int)
+            frame.isetitem(place, column.cat.categories.array.take(places, allow_fill=True))
     return frame
 
 
