@@ -56,6 +56,16 @@ class Response:
     rows: OwnRows | None = None
     used: np.ndarray | None = field(default=None, compare=False)
 
+    def observes(self, table: Table) -> np.ndarray:
+        """Which of a table's rows have a likelihood for this response."""
+        return self.rows.counting(table) if self.rows else ~np.isnan(self.outcome(table))
+
+    def log_jacobian(self, table: Table) -> np.ndarray:
+        found, rows = np.zeros(len(table)), np.flatnonzero(self.observes(table))
+        if len(rows):
+            found[rows] = self.outcome.log_jacobian(table.take(rows))
+        return found
+
 
 class ResponseBinder:
     """Binds in two steps, because responses may share group effects between them."""

@@ -133,11 +133,9 @@ def log_likelihoods(
     apart = apart_from_traits(model)
     responses = [each for each in model.bound.responses if each not in apart]
     graph = model.graph.beneath(model.graph[each.node] for each in responses)
-    values = np.array([each.outcome(table) for each in responses])
-    shifts = np.array([each.outcome.log_jacobian(table) for each in responses])
-    shift = np.where(np.isnan(values), 0, shifts).sum(axis=0)
+    shift = np.sum([each.log_jacobian(table) for each in responses], axis=0)
     # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
-    has_answers = ~np.isnan(values).all(axis=0)
+    has_answers = np.any([each.observes(table) for each in responses], axis=0)
     for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
         block = np.concatenate(list(integrals.log_likelihoods(graph, arrays, draws, seed)))
         yield rows, np.where(has_answers[rows], block + shift[rows], 0.0)

@@ -181,7 +181,7 @@ class Query:
         elif self.by_category():
             remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
-        shift = self.response.outcome.log_jacobian(table) if self.kind == "log_likelihood" else None
+        shift = self.response.log_jacobian(table) if self.kind == "log_likelihood" else None
         for chunk, arrays, scores in persons.scored(self, table, data, draws):
             for within, block in by_blocks(
                 model.graph,
