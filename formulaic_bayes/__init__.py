@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         register_family,
     )
     from formulaic_bayes.components.rules.library import rule_text
+    from formulaic_bayes.data.opening import read_table
     from formulaic_bayes.graph.priors import Prior
     from formulaic_bayes.model import Model, fit
     from formulaic_bayes.results.comparison import average, compare
@@ -67,6 +68,7 @@ _HOMES = {
     "load": "storage.fits",
     "plot_comparison": "results.showing",
     "questionnaire": "studies.questionnaires",
+    "read_table": "data.opening",
     "rolling_groups": "studies.therapy",
     "rule_text": "components.rules.library",
     "study": "studies.simulation",
@@ -105,6 +107,7 @@ __all__ = [
     "load",
     "plot_comparison",
     "questionnaire",
+    "read_table",
     "register_family",
     "rolling_groups",
     "rule_text",

@@ -38,6 +38,7 @@ class Model(ModelDisplay):
 
     `data` is a table or the path of one. `tables` holds the further tables that `mm(table=)` and
     `levels=` name, and `functions` the functions of your own that the formula may call.
+    `sheet` and `encoding` say how to read a file, as in `read_table`.
     `plan=False` keeps the sampler in the model's own coordinates.
     """
 
@@ -48,13 +49,18 @@ class Model(ModelDisplay):
         *,
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
         plan: bool = True,
         **unknown: Never,
     ) -> None:
         refuse_options(unknown)
         self.formula, self.plan, self.conventions = formula, plan, conventions.in_force()
         self.program = parse(formula)
-        self.bound = bind(self.program, Table.read(data, tables, functions))
+        table = Table.read(
+            data, tables, functions, sheet=sheet, encoding=encoding, program=self.program
+        )
+        self.bound = bind(self.program, table)
         self.graph = self.bound.graph
         self.planned = planner.plan(self.graph) if plan else self.graph
 

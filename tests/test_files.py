@@ -70,6 +70,7 @@ def test_sheets_that_could_both_be_the_data(tmp_path):
     with pytest.raises(fb.DataError, match=r'several tables: raw, clean.\n.*sheet="raw"'):
         fb.Model("y ~ x", path)
     assert len(read_table(path, sheet="clean")) == 3
+    assert len(fb.Model("y ~ x", path, sheet="clean").bound.table) == 3
     with pytest.raises(fb.UsageError, match="Only workbooks"):
         read_table(FRAME, sheet="clean")
 
@@ -84,7 +85,8 @@ def test_other_encodings_matter_only_where_they_are_used(tmp_path, encoding):
             fb.Model("y ~ (1 | town)", data)
     with pytest.raises(fb.DataError, match=r"no column `âge`(.|\n)*encoding="):
         fb.Model("y ~ âge", path)
-    assert_frame_equal(read_table(path, encoding=encoding), table)
+    assert_frame_equal(fb.read_table(path, encoding=encoding), table)
+    assert "âge" in labels(fb.Model("y ~ âge", path, encoding=encoding))
 
 
 def test_an_unreadable_column_beside_a_long_table_of_answers(tmp_path):

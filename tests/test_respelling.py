@@ -97,7 +97,9 @@ RESCALED = np.array([[0.25, 0.75, 0], [0, 0.5, 0.5], [0, 0, 1]])
     ("arguments", "expected"),
     [
         ("weights=cbind(w1, w2)", RESCALED),
+        ("weights=cbind(w1, w2), scale=FALSE", GIVEN),
         ("weights=[w1, w2]", GIVEN),
+        ("weights=[w1, w2], scale=true", RESCALED),
     ],
 )
 def test_weights_are_rescaled_in_brmss_spelling(arguments, expected):

@@ -69,6 +69,11 @@ def test_codes_are_the_numbers_of_an_unlabelled_table(written, formula):
     assert same_data(fb.Model(formula, path), fb.Model(formula, bare))
 
 
+def test_labelled_deaths_are_not_left_censored_by_arithmetic(written):
+    with pytest.raises(fb.DataError, match="censored on the left"):
+        fb.Model("exp(y) | cens(1 - v) ~ weibull()", written([1, 2], {1: "Lost", 2: "Died"}))
+
+
 def test_labels_that_are_other_numbers_are_those_numbers(written):
     path, bare = written([1, 2], {1: "10", 2: "25"}), {"y": NOISE, "v": np.resize([10, 25], ROWS)}
     assert same_data(fb.Model("y ~ I(v)", path), fb.Model("y ~ I(v)", bare))

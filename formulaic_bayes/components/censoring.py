@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Expression, columns_of, has_numbers, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values
@@ -60,7 +60,7 @@ def refuse_misread_events(addition: Node, outcome: Node, discrete: bool, table: 
         return
     (name,) = names
     column = table.column(name)
-    if not is_numeric(column) and not all(map(str.isdigit, Coded.of(column, name.span).labels)):
+    if not has_numbers(column) and not all(map(str.isdigit, Coded.of(column, name.span).labels)):
         return
     values, codes = numbers(name, table), Expression(node)(table, gaps=True)
     present = set(values[~np.isnan(values)])

@@ -128,13 +128,15 @@ def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> F
         found = arrays[stored["variable"]] if stored["variable"] else np.zeros(0)
         return found.astype(stored["dtype"], copy=False).reshape(stored["shape"])
 
-    table = tables.restore(manifest["tables"], frames.Reader(arrays), functions, data)
+    fitted_under = [conventions.Convention(name) for name in manifest["conventions"]]
+    with conventions.only(fitted_under):
+        table = tables.restore(manifest["tables"], frames.Reader(arrays), functions, data)
     saved = manifest["values"]
     try:
         # The table's faults were reported when it was fitted.
         with (
             warnings.catch_warnings(action="ignore", category=DataWarning),
-            conventions.only(map(conventions.Convention, manifest["conventions"])),
+            conventions.only(fitted_under),
         ):
             model = Model(manifest["formula"], table, plan=manifest["plan"])
         model, values = pairing.pair(model, saved, list(map(array, saved)), manifest["witness"])
