@@ -23,6 +23,8 @@ class Convention(StrEnum):
     """`scale`, `center`, `poly` and knots count rows by `weights()`; a weight of 0 is no row."""
     ROBUST_THRESHOLDS = auto()
     """The default prior on thresholds holds at a typical row, and not at the predictors' means."""
+    POSITIVE_ROOTS = auto()
+    """Under the sqrt link, a negative predictor gives a mean next to zero, and not its square."""
     ROWS_BY_RESPONSE = auto()
     """Each response uses the rows that have its own columns."""
     MEMBERSHIPS_AS_IN_BRMS = auto()

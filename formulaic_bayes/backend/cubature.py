@@ -77,7 +77,9 @@ def sufficient(trial: Trial, axes: int, must_spread: bool) -> Rule:
     def errors(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             excess = np.maximum(np.abs(coarse - fine) - _ROUNDING * sizes, 0)
-            relative = excess / (np.abs(fine) + np.median(np.abs(np.nan_to_num(fine)), axis=0) + 1e-300)
+            relative = excess / (
+                np.abs(fine) + np.median(np.abs(np.nan_to_num(fine)), axis=0) + 1e-300
+            )
         return np.nan_to_num(relative[counted], nan=np.inf)
 
     def order_along(axis: int) -> int:

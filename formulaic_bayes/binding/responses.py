@@ -18,7 +18,7 @@ from formulaic_bayes.components.additions import read_additions
 from formulaic_bayes.components.builder import Builder, Need, Part, standing_in
 from formulaic_bayes.components.families.base import Family
 from formulaic_bayes.components.families.categories import Categories
-from formulaic_bayes.components.links import LINKS
+from formulaic_bayes.components.links import LINKS, Link
 from formulaic_bayes.components.stand_ins import stand_in
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
@@ -221,9 +221,14 @@ class ResponseBinder:
         if self.categories:
             return self.categories.arguments(builder, predictors)
         return {
-            name: call("responses.Linked", self.links[name].name, predictors[self.prefix + name])
-            for name in self.terms
+            name: _linked(self.links[name], predictors[self.prefix + name]) for name in self.terms
         }
+
+
+def _linked(link: Link, predictor: Expression) -> Expression:
+    if link.name == "sqrt" and Convention.POSITIVE_ROOTS.in_force:
+        predictor = call("responses.positive_root", predictor)
+    return call("responses.Linked", link.name, predictor)
 
 
 def mask_missing_rows(builder: Builder, response: Response) -> None:

@@ -10,12 +10,22 @@ from formulaic_bayes.components.families.base import FAMILIES, Family
 from formulaic_bayes.components.families.tails import Tails
 from formulaic_bayes.components.links import Linked
 
-__all__ = ["Linked", "Masked", "Response", "family"]
+__all__ = ["Linked", "Masked", "Response", "family", "positive_root"]
+_LEAST_ROOT = 1e-3
 
 
 def family(name: str, *settings: object) -> Family:
     """A registered family. Its links arrive with its parameters."""
     return FAMILIES[name](*settings)  # type: ignore[arg-type]
+
+
+def positive_root(eta: Array) -> Array:
+    """η, which just above zero bends smoothly so as never to reach it.
+
+    Were a negative root squared, the posterior would have a mode for each place of its sign change.
+    """
+    bent = _LEAST_ROOT**2 / (2 * _LEAST_ROOT - jnp.minimum(eta, _LEAST_ROOT))
+    return jnp.where(eta > _LEAST_ROOT, eta, bent)
 
 
 class Response(dist.Distribution):

@@ -55,9 +55,8 @@ class Fit(LearningResults, TraitResults, FitDisplay):
     def verdict(self) -> Verdict:
         """Whether the chains, a default prior, a cap or an approximation raise doubts."""
         posterior = Posterior(self.model.graph, self.sampled.values)
-        verdict = Verdict.of(posterior, self.sampled, self._summary)
         missed = doubts_about_smooths(self.model, posterior)
-        return replace(verdict, problems=(*verdict.problems, *missed))
+        return Verdict.of(posterior, self.sampled, self._summary, missed)
 
     def summary(
         self,

@@ -14,7 +14,7 @@ from scipy import special
 
 from formulaic_bayes.errors import listing
 from formulaic_bayes.graph.nodes import Graph, Parameter
-from formulaic_bayes.graph.priors import INF, Prior
+from formulaic_bayes.graph.priors import INF
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.results.convergence import normal_scores
 
@@ -109,16 +109,13 @@ def _labels(node: Parameter, places: list[int]) -> list[str]:
 
 
 def _separation(node: Parameter, places: list[int]) -> str:
-    labels, (_, location, scale) = _labels(node, places), _located(node.priors[places[0]])
+    labels, (*_, location, scale) = _labels(node, places), node.priors[places[0]].arguments
+    normal = f"normal({location:.2g}, {scale:.2g})"
     return (
         f"The data do not limit the size of {listing(labels, 4)}, which the default prior alone "
-        "does. That is separation: some rows' outcomes are predicted perfectly. Merge rare levels, or "
-        f"say what is plausible, as in `prior {labels[0]} ~ normal({location:.2g}, {scale:.2g})`."
+        "does. That is separation: some rows' outcomes are predicted perfectly. Merge rare levels, "
+        f"or say what is plausible, as in `prior {labels[0]} ~ {normal}`."
     )
-
-
-def _located(prior: Prior) -> tuple[float, ...]:
-    return (INF, *prior.arguments)[-3:]
 
 
 def _conflict(node: Parameter, medians: dict[int, float]) -> str:

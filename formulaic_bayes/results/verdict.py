@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,9 +36,11 @@ class Verdict:
     pareto_k: float | None = None
 
     @classmethod
-    def of(cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame) -> Verdict:
+    def of(
+        cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame, doubts: Iterable[str] = ()
+    ) -> Verdict:
         """Faults of the model come first, since they are often why the chains mixed badly."""
-        causes = tuple(_faults_of_the_model(posterior))
+        causes = (*doubts, *_faults_of_the_model(posterior))
         if sampled.weighing:
             verdict = cls._of_approximation(sampled.weighing)
         else:
