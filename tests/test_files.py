@@ -202,3 +202,10 @@ def test_random_tables_hold_no_sums():
     for rows in np.repeat([5, 10, 30], 40):
         counts, signs = random.poisson(0.7, (rows, 4)), random.integers(-3, 4, (rows, 4))
         assert len(read_table(pd.DataFrame(np.c_[counts, signs]))) == rows
+
+
+def test_a_row_of_units_is_named_as_the_cause(tmp_path):
+    rows = "".join(f"{np.sin(age)},{age}\n" for age in range(20, 40))
+    (tmp_path / "data.csv").write_text(f"y,age\n,years\n{rows}")
+    with pytest.warns(fb.DataWarning), pytest.raises(fb.DataError, match="such as units"):
+        fb.Model("y ~ age", tmp_path / "data.csv")

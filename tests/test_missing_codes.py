@@ -76,10 +76,20 @@ def test_categories_with_missing_codes_are_refused_until_they_are_emptied(formul
         column(range(1, 10), []),
         column([-2, -1, 1, 2], []),
         column([-1, 0, 1, 2], []),
+        column([3, 4, 5, 6, 8], []),
+        column([9, 12, 13, 14], []),
         column([0, 25, 50, 75, 99], []),
         [*np.resize([0, 1, 2, 3], ROWS - 7), 4, 4, 4, 5, 5, 6, 9],
     ],
-    ids=["one to nine", "no middle", "from minus one", "wide steps", "thin tail"],
+    ids=[
+        "one to nine",
+        "no middle",
+        "from minus one",
+        "cylinders",
+        "schooling",
+        "wide steps",
+        "thin tail",
+    ],
 )
 def test_scales_that_only_resemble_codes(formula, values):
     assert len(fb.Model(formula, {"v": values, "y": AMOUNTS}).bound.table) == ROWS

@@ -126,7 +126,9 @@ def _apart(
         first = next((at for at, value in enumerate(values[::side]) if not is_code(value)), 0)
         outwards, seen = values[::side][first:], rows[::side][first:]
         for start in range(len(outwards) - 1, 1, -1):
-            if not is_code(outwards[start]):
+            code = outwards[start]
+            # Codes of one digit go with scales that count from 0 or 1.
+            if not is_code(code) or code * side < 0 or (0 < code < 10 and outwards[0] > 1):
                 break
             if _rows_expected(outwards, seen, start, scale) >= _SURPRISING[scale]:
                 found += list(outwards[start:])

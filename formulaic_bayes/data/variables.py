@@ -174,4 +174,6 @@ def _refuse_accidental_factor(name: Name, table: Table) -> None:
         odd = next((each for each in coded.labels if not NUMBER.fullmatch(each)), coded.labels[0])
         cause = f"`{name}` holds numbers written as text, such as `{odd}`."
         remedy = f"Write plain numbers with a decimal point. {as_categories}"
+        if table.lines is not None and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?", odd):
+            remedy = f"Delete any words in rows that were left out, such as units. {as_categories}"
         raise DataError(cause, name.span, remedy)
