@@ -40,8 +40,8 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 # The mark of a byte that is not text. It does no harm until its column is used.
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 ENCODING_REMEDY = (
-    'Give its encoding, as in `encoding="cp1252"` or `--encoding cp1252` for a CSV from Windows '
-    'in a Western language, or `utf-16` for Excel\'s "Unicode Text"; or save it as "CSV UTF-8".'
+    'Give its encoding, as in `fb.read_table(path, encoding="cp1252")` or `--encoding cp1252` for '
+    'a Western CSV from Windows, or utf-16 for "Unicode Text"; or save it as "CSV UTF-8".'
 )
 
 

@@ -52,7 +52,7 @@ class Request:
         left = narrowed(shown, lambda name: not any(has[name] < has[other] for other in shown))
         left = narrowed(left, lambda name: found[name].shape[1] > 1 and not is_codebook(name))
         if len(left) > 1:
-            remedy = f'Choose one, as in `sheet="{left[0]}"` or `--sheet "{left[0]}"`.'
+            remedy = f'Choose with `fb.read_table(path, sheet="{left[0]}")` or `--sheet`.'
             raise DataError(f"`{path}` holds several tables: {listing(left)}.", remedy=remedy)
         return found[left[0]] if left else pd.DataFrame()
 
