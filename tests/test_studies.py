@@ -279,3 +279,22 @@ def test_an_effect_does_not_borrow_the_true_value_of_a_coefficient():
     )
     assert study.table["truth"].isna().all()
     assert study.summary()["power"].item() == 1
+
+
+@pytest.mark.slow
+def test_the_true_effect_of_a_cluster_trial_is_the_populations():
+    design = pd.DataFrame({"clinic": np.repeat(range(12), 10), "treat": np.repeat([0, 1], 60)})
+    study = fb.study(
+        fb.Blueprint("y ~ bernoulli() + treat + (1 | treat:clinic)", design),
+        "y ~ bernoulli() + treat",
+        truth={"Intercept": -1, "*.sd": 1.5},
+        grid={"treat": [0, 2]},
+        measure=lambda fit, _: fit.effect("treat"),
+        replications=2,
+        **QUICK,
+    )
+    treated, control = (stats.norm(mean, 1.5).expect(special.expit) for mean in (1, -1))
+    assert study.table["truth"].tolist() == pytest.approx(
+        [0, 0, *[treated - control] * 2], rel=1e-3
+    )
+    assert "differ between replications" not in str(study)

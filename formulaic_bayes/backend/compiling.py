@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import pickle
@@ -158,6 +159,9 @@ def _built(lowered: Any, facts: Any) -> tuple[Any, Any]:
 
 def _kept(key: str, program: Any, facts: Any) -> tuple[Any, Any]:
     cache.write(key, pickle.dumps((serialize_executable.serialize(program), facts)))
+    # glibc would keep what each compiling thread has freed. The first fits do not wait for this.
+    if len(_requests) >= _MOST_WANTED_ONCE and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
     return program, facts
 
 
