@@ -1,5 +1,7 @@
 """ArviZ's own functions on `fit.idata`, and the summary's further columns."""
 
+import pickle
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -39,9 +41,22 @@ def test_arviz_scores_compares_and_checks(therapy):
     plt.close("all")
 
 
-def test_arviz_scores_a_learners_first_choices():
+def test_a_learners_first_choices_keep_their_one_likelihood():
     fit = fb.load(saved_fits.FOLDER / "pooled_bandit.nc")
-    assert az.loo(fit.idata, reff=1).elpd == pytest.approx(fit.loo().elpd)
+    values = fit.idata["log_likelihood"]["choice"]
+    np.testing.assert_array_equal(values, fit.log_likelihood())
+    varies = (values.max(["chain", "draw"]) > values.min(["chain", "draw"])).values
+    constant = values[0, 0, ~varies].sum().item()
+    assert constant < 0
+    rest = az.loo(fit.idata.isel(unit=varies), reff=1)
+    assert rest.elpd + constant == pytest.approx(fit.loo().elpd, abs=0.05)
+
+
+def test_it_pickles_and_stays_unread(table):
+    fit = invented("y ~ x + (1 | g)", table, draws=100)
+    copy = pickle.loads(pickle.dumps(fit.idata))
+    assert not copy["log_likelihood"]["y"].variable._in_memory
+    xr.testing.assert_identical(copy, fit.idata)
 
 
 def test_any_index_and_response_name_can_be_exported(table, tmp_path):

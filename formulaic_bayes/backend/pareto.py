@@ -8,10 +8,12 @@ _SHORTEST_TAIL = 5
 _LEAST_RATIO = 1e-300
 # The shape's estimate is drawn towards a half, as if by so many further ratios.
 _PRIOR_RATIOS = 10
+_FACTORS = 8
 
 
-def tail_length(count: int) -> int:
-    return int(min(count / 5, 3 * np.sqrt(count)))
+def tail_length(count: int, efficiency: float = 1.0) -> int:
+    """Longer for draws that are each worth only a share of an independent one."""
+    return int(min(count / 5, 3 * np.sqrt(count / efficiency)))
 
 
 def smoothed_tail(largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +46,15 @@ def _zhang_and_stephens(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     quartile = np.where(quartile > excesses[:, :1], quartile, np.nan)
     offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
     grid = 1 / excesses[:, -1:] + offsets / (3 * quartile)
+    folded = np.pad(excesses, ((0, 0), (0, -length % _FACTORS)))
+    folded = folded.reshape(len(folded), _FACTORS, -1).swapaxes(0, 1).copy()
+    scratch = np.empty_like(folded)
 
     def shape_at(theta: np.ndarray) -> np.ndarray:
-        return np.log1p(-theta[:, None] * excesses).mean(axis=1)
+        """The mean of log(1 − θx). Multiplying a few terms first spares most of the logarithms."""
+        terms = np.multiply(folded, -theta[:, None], out=scratch)
+        terms += 1
+        return np.log(terms.prod(axis=0)).sum(axis=1) / length
 
     shapes = np.column_stack([shape_at(theta) for theta in grid.T])
     profile = length * (np.log(-grid / shapes) - shapes - 1)

@@ -46,8 +46,13 @@ def compare(
     scores = {name: measures[criterion](criteria.Units(fit, by)) for name, fit in named.items()}
     if doubts := [f"{name}: {score}" for name, score in scores.items() if not score.reliable]:
         warn("\n".join(doubts), FitWarning)
-    pointwise = np.array([score.pointwise["elpd"] for score in scores.values()])
-    behind = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    # A unit that a fit is certain of scores 0 there, like one that observes nothing.
+    aligned = pd.concat(dict(enumerate(x.scores for x in scores.values())), axis=1)
+    counts = aligned.xs("count", axis=1, level=1).max(axis=1).to_numpy()
+    pointwise = np.array(
+        [x.scores["elpd"].reindex(aligned.index, fill_value=0) for x in scores.values()]
+    )
+    behind = pointwise - pointwise[(pointwise @ counts).argmax()]
     index = pd.Index(list(scores))
     index = index.set_names(fits.names) if isinstance(fits, Variants) else index
     table = pd.DataFrame(
@@ -57,9 +62,9 @@ def compare(
         },
         index=index,
     ).assign(
-        elpd_diff=behind.sum(axis=1),
-        diff_se=behind.std(axis=1) * np.sqrt(behind.shape[1]),
-        weight=_stacking(pointwise),
+        elpd_diff=behind @ counts,
+        diff_se=criteria.error_of_sum(behind, counts),
+        weight=_stacking(pointwise, counts),
         reliable=[score.reliable for score in scores.values()],
     )
     if any(approximate := [fit.approximate for fit in named.values()]):
@@ -213,13 +218,13 @@ def _events(outcome: Outcome, table: Table) -> np.ndarray:
     return np.unique(np.array(family.levels)[outcome.values(table)], return_inverse=True)[1]
 
 
-def _stacking(pointwise: np.ndarray) -> np.ndarray:
-    """The weights w that maximise Σᵢ log Σₖ wₖ exp(elpd[k, i])."""
+def _stacking(pointwise: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weights w that maximise Σᵢ counts[i] log Σₖ wₖ exp(elpd[k, i])."""
     densities = np.exp(pointwise - pointwise.max(axis=0))
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
         weights = softmax(free)
         mixture = weights @ densities
-        return -np.log(mixture).sum(), -weights * (densities / mixture - 1).sum(axis=1)
+        return -np.log(mixture) @ counts, -weights * ((densities / mixture - 1) @ counts)
 
     return softmax(minimize(loss, np.zeros(len(pointwise)), jac=True).x)

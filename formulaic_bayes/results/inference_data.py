@@ -13,13 +13,11 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from formulaic_bayes import limits
-from formulaic_bayes.results.criteria import Units
-from formulaic_bayes.results.posterior import Posterior, by_draw, safe_name
+from formulaic_bayes.results.posterior import by_draw, safe_name
+from formulaic_bayes.results.units import Units
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
-
-_RIPPLE = 1e-10
 
 
 class _Deferred(BackendArray):
@@ -63,7 +61,7 @@ def inference_data(fit: Fit) -> xr.DataTree:
     }
     scored = names[0] if len(names) == 1 else "joint"
     groups = {
-        "posterior": _posterior(fit.posterior),
+        "posterior": _posterior(fit),
         "sample_stats": xr.Dataset({k: by_draw(v) for k, v in fit.sampled.statistics.items()}),
         "observed_data": xr.Dataset(observed, by_unit),
         "posterior_predictive": deferred(replicated),
@@ -74,8 +72,9 @@ def inference_data(fit: Fit) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def _posterior(posterior: Posterior) -> xr.Dataset:
+def _posterior(fit: Fit) -> xr.Dataset:
     """A variable for each population-level label, and an array for each per-unit quantity."""
+    posterior = fit.posterior
     entries = posterior.graph.population_labels.entries
     variables: dict[str, Any] = {
         safe_name(entry.label): by_draw(values)
@@ -87,12 +86,17 @@ def _posterior(posterior: Posterior) -> xr.Dataset:
             name, shape = safe_name(node.name), (*posterior.shape, *node.report.shape)
             axes = {f"{name}.{x.name}": np.asarray(x.levels) for x in node.report.plates}
             # Scores that were integrated out are drawn only if they are read.
-            values = _Deferred(shape, partial(posterior.values.__getitem__, node.name))
+            values = _Deferred(shape, partial(_draws_of, fit, node.name))
             variables[name] = xr.Variable(
                 ("chain", "draw", *axes), indexing.LazilyIndexedArray(values)
             )
             coordinates |= axes
     return xr.Dataset(variables, coordinates)
+
+
+def _draws_of(fit: Fit, node: str) -> np.ndarray:
+    """Deferred arrays hold nothing but the fit, which pickles."""
+    return fit.posterior.values[node]
 
 
 def _variable(response: str) -> str:
@@ -112,8 +116,6 @@ def _log_likelihood(fit: Fit) -> np.ndarray:
     limits.enforce(count * len(units.index), limits.RESULT_CELLS, "draws times rows", remedy)
     values, start = np.empty((count, len(units.index))), 0
     for block in units.blocks():
-        # ArviZ refuses a unit that no unknown affects, such as a learner's first choice.
-        ripple = np.outer(np.linspace(-_RIPPLE, _RIPPLE, count), np.ptp(block, axis=0) == 0)
-        values[:, start : start + block.shape[1]] = block + ripple
+        values[:, start : start + block.shape[1]] = block
         start += block.shape[1]
     return values

@@ -1,0 +1,202 @@
+"""The group effects that only one unit's rows inform, which must leave when the unit does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.components.builder import Need
+from formulaic_bayes.data.memberships import rounded_up
+from formulaic_bayes.graph.expressions import Arrays
+from formulaic_bayes.graph.nodes import Latent, Predictor, Varying
+from formulaic_bayes.plan.evidence import membership
+
+if TYPE_CHECKING:
+    from formulaic_bayes.backend.marginals import Integrand
+    from formulaic_bayes.results.fit import Fit
+
+# Past so many effects for one unit, its finest block keeps the fit's draws.
+_MOST_EFFECTS = 500
+_MOST_UNITS = 4096
+# Where all the draws would take more evaluations of a row than this, they are thinned.
+_WORK, _FEWEST_DRAWS = 1e9, 1000
+# A person's traits take about so many evaluations to integrate.
+_PERSON = 100
+
+
+@dataclass(frozen=True)
+class OwnEffects:
+    """`of_row` gives each row's unit, or −1 if the row observes nothing.
+
+    A row's likelihood enters its unit's to the power `shares`.
+    """
+
+    fit: Fit
+    of_row: np.ndarray
+    shares: np.ndarray
+
+    @cached_property
+    def owners(self) -> dict[Latent, np.ndarray]:
+        """By block, the one unit that informs each level, or −1."""
+        model = self.fit.model
+        blocks = (each for each in model.graph.of_kind(Latent) if not each.is_personal)
+        found = {block: self._owners_in(block) for block in blocks}
+        while (is_crowded := self._sizes(found) > _MOST_EFFECTS).any():
+            sizes = np.array([self._sizes({block: each}) for block, each in found.items()])
+            for at, owners in enumerate(found.values()):
+                is_finest = is_crowded & (sizes.argmax(axis=0) == at)
+                owners[np.isin(owners, np.flatnonzero(is_finest))] = -1
+        return {block: owners for block, owners in found.items() if (owners >= 0).any()}
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many effects each unit has to itself."""
+        return self._sizes(self.owners)
+
+    def log_likelihoods(
+        self, units: np.ndarray, draws: Arrays, seen: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of those `units` that own effects, and draws by them, with the effects integrated.
+
+        `seen` says that the draws were fitted to these units' rows. The draws may be thinned.
+        """
+        units = units[self.sizes[units] > 0]
+        count, rng = len(next(iter(draws.values()))), np.random.default_rng(self.fit.seed)
+        sizes = self.sizes[self.sizes > 0]
+        work = (self.sizes[self.of_row] > 0) @ (20 + 6 * self.sizes[self.of_row])
+        work *= _PERSON if self.fit.model.bound.measurement else 1
+        work += (200 + sizes**3 / 5).sum()
+        step = int(np.clip(count * work / _WORK, 1, max(count // _FEWEST_DRAWS, 1)))
+        draws = {name: each[::step] for name, each in draws.items()}
+        for together in self._batches(units):
+            integrand, shift, is_bounded = self._integrand(together, draws)
+            found = integrand.log_integrals(draws, seen, rng)
+            if is_bounded.any():
+                # Given the steps that follow them too, these effects' density lacks its constant.
+                constant = integrand.without_likelihood().log_integrals(draws, not seen, rng)
+                found[:, is_bounded] -= constant[:, is_bounded]
+            yield together, found[:, : len(together)] + shift
+
+    def _sizes(self, owners: dict[Latent, np.ndarray]) -> np.ndarray:
+        sizes = np.zeros(len(self.of_row), dtype=int)
+        for block, units in owners.items():
+            np.add.at(sizes, units[units >= 0], self.fit.posterior.values[block.name].shape[-1])
+        return sizes
+
+    def _owners_in(self, block: Latent) -> np.ndarray:
+        model, levels = self.fit.model, len(block.fitted.value)
+        lowest, highest = np.full(levels, len(self.of_row)), np.full(levels, -1)
+        terms = (term for node in model.graph.of_kind(Predictor) for term in node.terms)
+        for term in terms:
+            if isinstance(term, Varying) and term.effects.name == block.name:
+                rows, first, last = self._reach
+                members, reached = membership(term, levels)[rows].nonzero()
+                np.minimum.at(lowest, reached, first[members])
+                np.maximum.at(highest, reached, last[members])
+        owners = np.where(lowest == highest, highest, -1)
+        if not block.memory:
+            return owners
+        # A step that nobody attended goes with those on both sides of it.
+        steps = pd.Series(owners).where(highest >= 0).groupby(np.cumsum(_positions(block) == 0))
+        before, after = steps.ffill(), steps.bfill()
+        is_within = before.fillna(after) == after.fillna(before)
+        return before.fillna(after).where(is_within, -1).to_numpy(int, copy=True)
+
+    @cached_property
+    def _reach(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows of the predictors, and the lowest and highest unit whose likelihood each affects.
+
+        A learner's parameters on one trial affect the rest of the run.
+        """
+        rows = np.flatnonzero(self.of_row >= 0)
+        if not (learning := self.fit.model.bound.learning):
+            return rows, self.of_row[rows], self.of_row[rows]
+        by_run = pd.Series(self.of_row).where(self.of_row >= 0).groupby(self._runs)
+        first, last = (by_run.transform(end).dropna() for end in ("min", "max"))
+        cells = learning.trials.cells.index(self.fit.model.bound.table)
+        return cells[first.index], first.to_numpy(int), last.to_numpy(int)
+
+    @cached_property
+    def _runs(self) -> np.ndarray:
+        bound = self.fit.model.bound
+        assert bound.learning
+        return bound.learning.trials.sequencing(bound.table).run
+
+    def _batches(self, units: np.ndarray) -> Iterator[np.ndarray]:
+        """Sets of units of like size, of which no two have effects in one step's density."""
+        kinds = np.ceil(np.log2(np.maximum(self.sizes, 8)) / 2)
+        neighbours: dict[int, set[int]] = {}
+        for block, owners in self.owners.items():
+            own, *earlier = lagged = _lagged(block, np.where(np.isin(owners, units), owners, -1))
+            for step in lagged.T[np.any([(x >= 0) & (x != own) for x in earlier], axis=0)].tolist():
+                for unit in step:
+                    neighbours.setdefault(unit, set()).update(step)
+        colours: dict[int, int] = {}
+        for unit in sorted(neighbours.keys() - {-1}):
+            taken = {colours.get(other) for other in neighbours[unit]}
+            colours[unit] = min(set(range(len(taken) + 1)) - taken)
+        keys = [kinds[units], np.array([colours.get(unit, 0) for unit in units.tolist()])]
+        for _, alike in pd.Series(units).groupby(keys):
+            yield from np.array_split(alike.to_numpy(), -(-len(alike) // _MOST_UNITS))
+
+    def _integrand(
+        self, units: np.ndarray, draws: Arrays
+    ) -> tuple[Integrand, np.ndarray, np.ndarray]:
+        """With each unit's log Jacobian, and whether a step that is not its own follows its own."""
+        from formulaic_bayes.backend.marginals import Integrand, Layout, Rows
+
+        place = np.full(len(self.of_row) + 1, -1)
+        place[units] = np.arange(len(units))
+        height, width = rounded_up(len(units), 3), rounded_up(int(self.sizes[units].max()), 3)
+        used, is_bounded = np.zeros(height, dtype=int), np.zeros(height, dtype=bool)
+        slots, priors = {}, {}
+        for block, owners in self.owners.items():
+            own, terms = place[owners], draws[block.name].shape[-1]
+            first = own * width + used[own] + terms * pd.Series(own).groupby(own).cumcount().values
+            slots[block.name] = np.where(own[:, None] >= 0, first[:, None] + np.arange(terms), -1)
+            np.add.at(used, own[own >= 0], terms)
+            priors[block.name] = charged = _lagged(block, own).max(axis=0)
+            is_bounded[charged[charged != own]] = True
+        of_row = place[self.of_row]
+        rows, arrays = self._covering(np.flatnonzero(of_row >= 0))
+        is_own = (of_row[rows] >= 0) & ~pd.Series(rows).duplicated().to_numpy()
+        filled = np.arange(width) < used[:, None]
+        layout = Layout(filled, slots, priors, of_row[rows], is_own * self.shares[rows])
+        fitted = self.fit.posterior.pooled()
+        some = layout.gathered({x: fitted[x][:: -(-len(fitted[x]) // 256)] for x in slots})
+        model = Rows.of(self.fit.model.graph, arrays, draws)
+        integrand = Integrand(model, layout, some.mean(axis=0), some.std(axis=0))
+        shifts = (self.shares * self._log_jacobians)[of_row >= 0]
+        return integrand, np.bincount(of_row[of_row >= 0], shifts, len(units)), is_bounded
+
+    @cached_property
+    def _log_jacobians(self) -> np.ndarray:
+        table = self.fit.model.bound.table
+        outcomes = [each.outcome for each in self.fit.model.bound.responses]
+        return np.sum([np.where(np.isnan(x(table)), 0, x.log_jacobian(table)) for x in outcomes], 0)
+
+    def _covering(self, rows: np.ndarray) -> tuple[np.ndarray, Arrays]:
+        """Rows that include these, some of them twice or with the rest of their runs; their data."""
+        bound = self.fit.model.bound
+        if bound.learning:
+            rows = np.flatnonzero(np.isin(self._runs, self._runs[rows]))
+            return rows, bound.encode(bound.table.take(rows), set(Need))
+        rows, data = np.resize(rows, rounded_up(len(rows), 3)), bound.graph.data
+        return rows, {name: x.value[rows] if x.by_row else x.value for name, x in data.items()}
+
+
+def _positions(block: Latent) -> np.ndarray:
+    """Each step's place in its series."""
+    return block.by_level[-1].value
+
+
+def _lagged(block: Latent, owners: np.ndarray) -> np.ndarray:
+    """Lags by levels: the owners of the effects that each level's density reads."""
+    lags = range(1, block.memory + 1)
+    earlier = (np.where(_positions(block) >= lag, np.roll(owners, lag), -1) for lag in lags)
+    return np.array([owners, *earlier])
