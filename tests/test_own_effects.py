@@ -23,6 +23,10 @@ def integrated(fit, by):
     return found
 
 
+def by_draw(fit, labels):
+    return zip(*(flat(fit, label) for label in labels), strict=True)
+
+
 def assert_unbiased(found, exact, noise=0.3):
     """Each draw's integral is noisy, and right on average."""
     np.testing.assert_allclose(np.exp(found - exact).mean(axis=0), 1, atol=noise / 2.5)
@@ -56,7 +60,7 @@ def test_nested_effects_leave_with_their_group_and_crossed_ones_stay():
     fit = invented(formula, data, DRAWS)
     exact = np.empty((DRAWS, 3))
     labels = ("Intercept", "sigma", "school.sd", "school.cor", "room.sd", "rater.effect")
-    for at, (a, sigma, sd, cor, room, rater) in enumerate(zip(*(flat(fit, x) for x in labels))):
+    for at, (a, sigma, sd, cor, room, rater) in enumerate(by_draw(fit, labels)):
         for unit, rows in data.loc[data.index.repeat(data.w)].groupby("school"):
             z = np.c_[np.ones(len(rows)), rows.x] * sd
             cov = z @ np.where(np.eye(2), 1, cor) @ z.T + sigma**2 * np.eye(len(rows))
@@ -97,7 +101,7 @@ def test_steps_of_a_process_are_integrated_given_their_neighbours(by):
     own = [np.arange(5), np.arange(5, 10)] if by else place[:, None]
     exact = np.empty((DRAWS, len(own)))
     labels = ("sigma", "t.sd", "t.ar", "t.effect")
-    for at, (sigma, sd, ar, effects) in enumerate(zip(*(flat(fit, x) for x in labels))):
+    for at, (sigma, sd, ar, effects) in enumerate(by_draw(fit, labels)):
         precision = np.linalg.inv(sd**2 * ar**apart * (apart < 5))
         for unit, levels in enumerate(own):
             cov = np.linalg.inv(precision[np.ix_(levels, levels)])
@@ -108,6 +112,24 @@ def test_steps_of_a_process_are_integrated_given_their_neighbours(by):
             )
             exact[at, unit] = law.logpdf(data.y[np.isin(place, levels)])
     assert_unbiased(integrated(fit, by), exact)
+
+
+def test_each_response_brings_only_its_own_rows():
+    rng, g = np.random.default_rng(0), np.repeat([0, 1, 2], 8)
+    data = pd.DataFrame({"g": g, "a": rng.normal(size=24), "b": rng.lognormal(size=24)})
+    data.loc[[5, 9, 10], "a"] = data.loc[[1, 2, *range(16, 24)], "b"] = np.nan
+    with pytest.warns(fb.DataWarning):
+        fit = invented("a ~ 0 + (1 | g); log(b) ~ 0 + (1 | g)", data, DRAWS)
+    summary = fit.summary().index
+    exact = np.zeros((DRAWS, 3)) - np.log(data.b).groupby(g).sum().to_numpy()
+    for at, y in enumerate((data.a, np.log(data.b))):
+        labels = [summary[summary.str.contains(name)][at] for name in ("sigma", r"\.sd")]
+        for unit, rows in y.dropna().groupby(data.g):
+            exact[:, unit] += [
+                stats.multivariate_normal(cov=sd**2 + sigma**2 * np.eye(len(rows))).logpdf(rows)
+                for sigma, sd in by_draw(fit, labels)
+            ]
+    assert_unbiased(integrated(fit, "g"), exact)
 
 
 def test_a_pooled_learner():

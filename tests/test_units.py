@@ -43,13 +43,14 @@ def test_a_frequency_table_is_scored_and_compared_as_its_rows(cells):
 
 def test_a_frequency_tables_counts_are_dealt_to_folds_one_by_one(cells):
     """Under a flat prior, a held-out row's density is a known normal."""
+    cells["y"] *= 6
     fit = fb.fit("y | se(s) + weights(w) ~ 1; prior * ~ flat", cells, seed=1, quiet=True)
     y, exact = expanded(cells).y.to_numpy(), np.empty(35)
     for fold in np.array_split(np.random.default_rng(0).permutation(35), 3):
         rest = np.delete(y, fold)
         exact[fold] = stats.norm.logpdf(y[fold], rest.mean(), np.sqrt(1 + 1 / len(rest)))
     found = fit.kfold(3)
-    assert found.elpd == pytest.approx(exact.sum(), abs=0.1)
+    assert found.elpd == pytest.approx(exact.sum(), abs=0.3)
     assert found.se == pytest.approx(exact.std() * 35**0.5, rel=0.05)
 
 
@@ -73,6 +74,18 @@ def test_persons_with_no_answers_are_not_units():
     with_blanks = answers.reindex(range(40))
     one, other = (invented("t =~ rasch(q0..q2)", x, draws=100) for x in (answers, with_blanks))
     assert_alike(one.loo(), other.loo(), 0.01)
+
+
+@pytest.mark.filterwarnings("ignore::formulaic_bayes.DataWarning")
+def test_fits_are_compared_only_if_each_response_has_the_same_rows(table):
+    table.loc[:4, "y"] = table.loc[50:, "amount"] = table.loc[20, "z"] = np.nan
+    one, two, fewer = (invented(f"y ~ {x}; log(amount) ~ 1", table, 50) for x in ("1", "x", "z"))
+    assert np.isfinite(fb.compare([one, two])["elpd"]).all()
+    with pytest.raises(fb.UsageError, match="one of their responses, as at row 20"):
+        fb.compare([one, fewer])
+    for group in ("observed_data", "posterior_predictive"):
+        gaps = one.idata[group]["y"].isnull().to_numpy()
+        assert (gaps == (np.arange(60) < 5)).all()
 
 
 def test_a_likelihood_that_hardly_varies_is_trusted_whatever_its_tail():

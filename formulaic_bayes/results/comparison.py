@@ -21,6 +21,7 @@ from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.results import criteria
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fit import Fit
+from formulaic_bayes.results.likelihoods import by_response
 from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.variations import Variants
 
@@ -183,7 +184,18 @@ def _comparable(fits: Fits) -> dict[Hashable, Fit]:
                 f"({len(reference.table):,} and {len(bound.table):,}).",
                 remedy="Drop the rows that either lacks a value for, and fit both again.",
             )
-        if not np.array_equal(_scored(bound), _scored(reference), equal_nan=True):
+        ours, theirs = _scored(bound), _scored(reference)
+        if (
+            ours.shape == theirs.shape
+            and (differ := ((ours[0] > 0) != (theirs[0] > 0)).any(axis=0)).any()
+        ):
+            raise UsageError(
+                f"Fits {first} and {name} use different rows for one of their responses, as at "
+                f"{bound.table.place(int(differ.argmax()))}.",
+                remedy="Blank that response wherever either fit lacks one of its predictors, and "
+                "fit both again.",
+            )
+        if not np.array_equal(ours, theirs, equal_nan=True):
             raise UsageError(
                 f"Fits {first} and {name} do not score the same outcomes in the same way.",
                 remedy="They need the same responses, and a probability, such as a hurdle's for "
@@ -192,22 +204,25 @@ def _comparable(fits: Fits) -> dict[Hashable, Fit]:
     return named
 
 
-def _scored(bound: Bound) -> list[np.ndarray]:
-    """For each response, which rows have a probability, and the value that each row scores."""
-    found, table = [], bound.table
-    outcomes = (response.outcome for response in bound.responses)
-    for outcome in sorted(outcomes, key=lambda x: sorted(map(str, columns_of(x.node, table)))):
-        y, columns = _events(outcome, table), set(columns_of(outcome.node, table))
-        is_mass = outcome.family.point_masses(y)
-        # The likelihood of log(y), say, is reported for y.
-        transforms_a_column = len(columns) == 1 and not is_mass.all()
-        found += [
-            is_mass,
-            outcome.is_bound(table),
-            outcome.weights(table),
-            np.where(is_mass, y, numbers(columns.pop(), table)) if transforms_a_column else y,
-        ]
-    return found
+def _scored(bound: Bound) -> np.ndarray:
+    """For each response, each row's weight, its value, and whether that has a probability."""
+    columns = [sorted(map(str, columns_of(x.outcome.node, bound.table))) for x in bound.responses]
+    facts = (
+        Outcome.weights,
+        Outcome.is_bound,
+        _values,
+        lambda outcome, table: outcome.family.point_masses(_events(outcome, table)),
+    )
+    order = sorted(range(len(columns)), key=columns.__getitem__)
+    return np.array([by_response(bound, read)[order] for read in facts])
+
+
+def _values(outcome: Outcome, table: Table) -> np.ndarray:
+    """The likelihood of log(y), say, is reported for y."""
+    y, columns = _events(outcome, table), set(columns_of(outcome.node, table))
+    is_mass = outcome.family.point_masses(y)
+    transforms_a_column = len(columns) == 1 and not is_mass.all()
+    return np.where(is_mass, y, numbers(columns.pop(), table)) if transforms_a_column else y
 
 
 def _events(outcome: Outcome, table: Table) -> np.ndarray:

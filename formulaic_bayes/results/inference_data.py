@@ -13,7 +13,9 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from formulaic_bayes import limits
+from formulaic_bayes.results.likelihoods import by_response
 from formulaic_bayes.results.posterior import by_draw, safe_name
+from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.units import Units
 
 if TYPE_CHECKING:
@@ -54,10 +56,13 @@ def inference_data(fit: Fit) -> xr.DataTree:
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **by_unit})
 
     responses = dict(zip(names, bound.responses, strict=True))
-    observed = {name: ("unit", each.outcome(bound.table)) for name, each in responses.items()}
+    outcomes = by_response(bound, lambda outcome, table: outcome(table))
+    observed = {
+        name: ("unit", np.where(each.observes(bound.table), values, np.nan))
+        for (name, each), values in zip(responses.items(), outcomes, strict=True)
+    }
     replicated: dict[str, Callable[[], Any]] = {
-        name: partial(fit.predict, kind="response", response=each.name)
-        for name, each in responses.items()
+        name: partial(_replicated, fit, at) for at, name in enumerate(names)
     }
     scored = names[0] if len(names) == 1 else "joint"
     groups = {
@@ -92,6 +97,16 @@ def _posterior(fit: Fit) -> xr.Dataset:
             )
             coordinates |= axes
     return xr.Dataset(variables, coordinates)
+
+
+def _replicated(fit: Fit, at: int) -> np.ndarray:
+    """A row that lacks one of several responses has no replicate of it."""
+    bound, response = fit.model.bound, fit.model.bound.responses[at]
+    query = Query(fit.model, response, "response", seed=fit.seed)
+    drawn = query.whole(bound.table, fit.posterior, "unit").to_numpy()
+    if response.used is not None:
+        drawn[..., ~response.used] = np.nan
+    return drawn
 
 
 def _draws_of(fit: Fit, node: str) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.deferred import xr
@@ -19,6 +21,15 @@ if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
 
 type Blocks = Iterator[tuple[slice, np.ndarray]]
+
+
+def by_response(bound: Bound, read: Callable[[Outcome, Table], np.ndarray]) -> np.ndarray:
+    """Responses by fitted rows: what `read` finds in each one's own rows, and 0 in the rest."""
+    found = np.zeros((len(bound.responses), len(bound.table)))
+    for values, response in zip(found, bound.responses, strict=True):
+        rows = np.flatnonzero(response.observes(bound.table))
+        values[rows] = read(response.outcome, bound.table.take(rows))
+    return found
 
 
 def whole(fit: Fit, data: Any, response: str | None, tables: Any) -> xr.DataArray:

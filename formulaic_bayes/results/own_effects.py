@@ -94,7 +94,7 @@ class OwnEffects:
         terms = (term for node in model.graph.of_kind(Predictor) for term in node.terms)
         for term in terms:
             if isinstance(term, Varying) and term.effects.name == block.name:
-                rows, first, last = self._reach
+                rows, first, last = self._reach(term)
                 members, reached = membership(term, levels)[rows].nonzero()
                 np.minimum.at(lowest, reached, first[members])
                 np.maximum.at(highest, reached, last[members])
@@ -107,18 +107,22 @@ class OwnEffects:
         is_within = before.fillna(after) == after.fillna(before)
         return before.fillna(after).where(is_within, -1).to_numpy(int, copy=True)
 
-    @cached_property
-    def _reach(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows of the predictors, and the lowest and highest unit whose likelihood each affects.
+    def _reach(self, term: Varying) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows of the term, and the lowest and highest unit whose likelihood each affects.
 
         A learner's parameters on one trial affect the rest of the run.
         """
-        rows = np.flatnonzero(self.of_row >= 0)
-        if not (learning := self.fit.model.bound.learning):
+        bound = self.fit.model.bound
+        if not (learning := bound.learning):
+            encoder = next(
+                x for x in bound.encoders if term.index.name in map(str, x.data.values())
+            )
+            used = [x.observes(bound.table) for x in bound.responses if x.name in encoder.responses]
+            rows = np.flatnonzero((self.of_row >= 0) & np.any(used or [True], axis=0))
             return rows, self.of_row[rows], self.of_row[rows]
         by_run = pd.Series(self.of_row).where(self.of_row >= 0).groupby(self._runs)
         first, last = (by_run.transform(end).dropna() for end in ("min", "max"))
-        cells = learning.trials.cells.index(self.fit.model.bound.table)
+        cells = learning.trials.cells.index(bound.table)
         return cells[first.index], first.to_numpy(int), last.to_numpy(int)
 
     @cached_property
@@ -176,12 +180,11 @@ class OwnEffects:
 
     @cached_property
     def _log_jacobians(self) -> np.ndarray:
-        table = self.fit.model.bound.table
-        outcomes = [each.outcome for each in self.fit.model.bound.responses]
-        return np.sum([np.where(np.isnan(x(table)), 0, x.log_jacobian(table)) for x in outcomes], 0)
+        bound = self.fit.model.bound
+        return np.sum([each.log_jacobian(bound.table) for each in bound.responses], axis=0)
 
     def _covering(self, rows: np.ndarray) -> tuple[np.ndarray, Arrays]:
-        """Rows that include these, some of them twice or with the rest of their runs; their data."""
+        """These rows, some twice or with the rest of their runs, and the data for those."""
         bound = self.fit.model.bound
         if bound.learning:
             rows = np.flatnonzero(np.isin(self._runs, self._runs[rows]))

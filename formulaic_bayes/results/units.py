@@ -11,9 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.graph.traits import Trait
-from formulaic_bayes.results.likelihoods import unit_likelihoods
+from formulaic_bayes.results.likelihoods import by_response, unit_likelihoods
 from formulaic_bayes.results.own_effects import OwnEffects
 from formulaic_bayes.results.predictions import in_strips
 
@@ -91,12 +92,8 @@ class Units:
 
 def _counts(bound: Bound) -> np.ndarray:
     """A row whose responses differ in weight is not so many copies of any one row, and is one."""
-    outcomes = [each.outcome for each in bound.responses]
-    if not any(each.additions for each in outcomes):
+    if not any(each.outcome.additions for each in bound.responses):
         return np.ones(len(bound.table))
-    weights = np.array([each.weights(bound.table) for each in outcomes])
-    weights = np.where(
-        (weights > 0) & ~np.isnan([x(bound.table) for x in outcomes]), weights, np.nan
-    )
-    lowest, highest = np.fmin.reduce(weights), np.fmax.reduce(weights)
+    weights = by_response(bound, Outcome.weights)
+    lowest, highest = weights.min(axis=0, where=weights > 0, initial=np.inf), weights.max(axis=0)
     return np.where(lowest == highest, highest, 1.0)
