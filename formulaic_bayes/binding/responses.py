@@ -227,7 +227,7 @@ class ResponseBinder:
 
 def _linked(link: Link, predictor: Expression) -> Expression:
     if link.name == "sqrt" and Convention.POSITIVE_ROOTS.in_force:
-        predictor = call("responses.positive_root", predictor)
+        return call("responses.Linked", "log", call("responses.log_of_square", predictor))
     return call("responses.Linked", link.name, predictor)
 
 

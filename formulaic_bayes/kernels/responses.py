@@ -10,7 +10,7 @@ from formulaic_bayes.components.families.base import FAMILIES, Family
 from formulaic_bayes.components.families.tails import Tails
 from formulaic_bayes.components.links import Linked
 
-__all__ = ["Linked", "Masked", "Response", "family", "positive_root"]
+__all__ = ["Linked", "Masked", "Response", "family", "log_of_square"]
 _LEAST_ROOT = 1e-3
 
 
@@ -19,13 +19,13 @@ def family(name: str, *settings: object) -> Family:
     return FAMILIES[name](*settings)  # type: ignore[arg-type]
 
 
-def positive_root(eta: Array) -> Array:
-    """η, which just above zero bends smoothly so as never to reach it.
+def log_of_square(root: Array) -> Array:
+    """log η², which from just above zero goes on down along its tangent.
 
     Were a negative root squared, the posterior would have a mode for each place of its sign change.
     """
-    bent = _LEAST_ROOT**2 / (2 * _LEAST_ROOT - jnp.minimum(eta, _LEAST_ROOT))
-    return jnp.where(eta > _LEAST_ROOT, eta, bent)
+    above = jnp.maximum(root, _LEAST_ROOT)
+    return 2 * (jnp.log(above) + (root - above) / _LEAST_ROOT)
 
 
 class Response(dist.Distribution):
