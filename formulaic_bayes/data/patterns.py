@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _MOST_CELLS = 4096
-FEW_CELLS = 60
+_FEW_CELLS = 60
 _FEWEST_BINS = 4
 _FINENESS = 4
 
@@ -26,8 +26,8 @@ class Cells:
     """Rows gathered by their inputs, so a frequency table and its expansion have the same cells.
 
     Each distinct value has its own, unless there are thousands. `x` is cells by inputs.
-    Where they `are_few`, the noise must be judged from the rows. Otherwise it is judged from the
-    cells, so that noise which a cell's rows share, as a subject's do, does not pass for a curve.
+    Noise is judged from the cells, so that what a cell's rows share, as a subject's do, does not
+    pass for a curve. But where they `are_few`, and their rows differ, it is judged from the rows.
     """
 
     of_row: np.ndarray
@@ -35,10 +35,13 @@ class Cells:
     are_few: bool = False
 
     @classmethod
-    def of(cls, x: np.ndarray) -> Cells:
+    def of(cls, x: np.ndarray, residuals: np.ndarray | None = None) -> Cells:
         distinct, of_row = _distinct(x)
+        if residuals is not None and len(distinct) <= _FEW_CELLS:
+            ranges = [np.ptp(residuals[of_row == at]) for at in range(len(distinct))]
+            return cls(of_row, distinct, bool(np.median(ranges) > 1e-8 * np.ptp(residuals)))
         if len(distinct) <= _MOST_CELLS:
-            return cls(of_row, distinct, len(distinct) <= FEW_CELLS)
+            return cls(of_row, distinct)
         side = round(_MOST_CELLS ** (1 / x.shape[1]))
         cell = np.unique(_bins(_ranks(distinct), side), return_inverse=True)[1]
         means = [np.bincount(cell, each) / np.bincount(cell) for each in distinct.T]
@@ -47,12 +50,15 @@ class Cells:
     def sums(self, by_row: np.ndarray) -> np.ndarray:
         return np.bincount(self.of_row, by_row, len(self.x))
 
-    def pattern(self, sums: np.ndarray, squares: np.ndarray) -> Pattern:
-        """The clearest cycle or run of like signs, given each cell's residuals' sum and squares.
+    def pattern(self, residuals: np.ndarray, counts: np.ndarray) -> Pattern:
+        """The clearest cycle or run of like signs, in residuals that are already times `counts`.
 
         Both tests divide by the squares, so neither unequal variances nor outliers mislead them.
         """
-        variances = squares if self.are_few else sums**2
+        sums = self.sums(residuals)
+        # Weights that are not whole stand for no repeated rows.
+        repeats = 1 if (counts % 1).any() else counts
+        variances = self.sums(residuals**2 / repeats) if self.are_few else sums**2
         if not variances.any() or len(sums) < _FEWEST_BINS:
             return Pattern(1.0)
         sums, variances = sums / np.sqrt(variances.sum()), variances / variances.sum()

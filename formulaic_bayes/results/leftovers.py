@@ -65,9 +65,8 @@ def _scores(model: Model, posterior: Posterior, predictor: str) -> np.ndarray:
     own = next((x.name for x in graph.of_kind(Trait) if x.with_mean[1] == predictor), None)
     likelihoods = tuple(node.name for node in graph.of_kind(Likelihood))
     asked: Asked = Question(predictor, VALUE) if own else _Score(predictor, likelihoods)
-    means = np.zeros(rows)
-    for block, _, answers in by_batches(
-        graph, model.forward, model.forward.data, draws, asked, "keep", 0, traits
-    ):
+    means, emitted = np.zeros(rows), model.forward
+    data = emitted.data_for(graph, {})
+    for block, _, answers in by_batches(graph, emitted, data, draws, asked, "keep", 0, traits):
         means[block] += answers.sum(axis=0) / count
     return traits[own].mean(axis=0) - means if own else means
