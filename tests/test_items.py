@@ -207,8 +207,8 @@ def test_thresholds_keep_their_categories_labels():
     ]
     with pytest.warns(fb.DataWarning, match="nobody chose 3 in `a`"):
         assert len(thresholds(formula, table.assign(a=table["a"].replace(3, 2)), "a")) == 3
-    with pytest.warns(fb.DataWarning, match="codes 1, 2, 3, 9"):
-        assert thresholds(formula, table.replace(4, 9), "a")[-1] == "3|9"
+    with pytest.warns(fb.DataWarning, match="codes 1, 2, 3, 5"):
+        assert thresholds(formula, table.replace(4, 5), "a")[-1] == "3|5"
     text = table.apply(lambda column: words[column - 1])
     expected = ["never|rarely", "rarely|often", "often|always"]
     assert thresholds(f"t =~ pcm(a..c, levels=[{', '.join(words)}])", text, "a") == expected
