@@ -253,7 +253,8 @@ class Fit(LearningResults, TraitResults, FitDisplay):
 
     def kfold(self, folds: int = 10, *, by: str | None = None, seed: int = 0) -> Criterion:
         """Cross-validation by refitting without each fold of rows, or of the levels of `by`."""
-        return criteria.kfold(criteria.Units(self, by), folds, chosen_seed(seed))
+        found = criteria.kfold(criteria.Units(self, by), folds, chosen_seed(seed))
+        return criteria.warn_unless_reliable(found)
 
     def sensitivity(
         self, priors: Mapping[str, str] | Iterable[str], labels: str | Iterable[str] | None = None
