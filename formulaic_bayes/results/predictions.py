@@ -106,7 +106,7 @@ class Query:
         if self.groups == "population":
             table = regrouping.with_groupings(self.model, table)
         return bound.usable(
-            replace(table, tables={**bound.table.tables, **table.tables}), self.needs
+            replace(table, tables={**bound.table.tables, **table.tables}), self.needs, self.response
         )
 
     @cached_property
