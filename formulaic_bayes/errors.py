@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
+from difflib import get_close_matches
 from pathlib import Path
 
 _CONTEXT_WIDTH = 60
@@ -127,7 +127,7 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
     if meant := same or [each for each in names if _is_slip(name, each)]:
         return f"Did you mean {' or '.join(f'`{each}`' for each in meant[:3])}?"
     if len(names) > _LISTED:
-        names.sort(key=lambda x: -SequenceMatcher(None, x.casefold(), name.casefold()).ratio())
+        names = list(dict.fromkeys([*get_close_matches(name, names, cutoff=0.7), *names]))
     return f"The {plural} are: {listing(names)}." if names else ""
 
 

@@ -27,7 +27,7 @@ from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.showing import ModelDisplay
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
-from formulaic_bayes.syntax.revising import revise
+from formulaic_bayes.syntax.revising import built, revise
 
 if TYPE_CHECKING:
     from formulaic_bayes.results.fit import Fit
@@ -160,7 +160,7 @@ class Model(ModelDisplay):
             "functions": table.functions,
             "plan": self.plan,
         }
-        return Model(formula, data, **kept | building)
+        return built(formula, self.program, lambda revised: Model(revised, data, **kept | building))
 
     def with_graph(self, graph: Graph) -> Model:
         """This formula and table, with a graph that differs only in its priors."""

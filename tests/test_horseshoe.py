@@ -113,3 +113,12 @@ def test_arguments_mean_what_they_do_in_brms(arguments, overall, slab):
     graph = fb.Model(f"y ~ x1..x3; prior coef ~ horseshoe({arguments})", sparse(40, 3, [1])).graph
     assert graph["horseshoe.global"].priors[0].arguments == pytest.approx(overall)
     assert graph["horseshoe.slab_variance"].priors[0].arguments == pytest.approx(slab)
+
+
+def test_a_frequency_table_has_the_horseshoe_of_its_expanded_rows():
+    data = sparse(12, 3, [1]).assign(w=np.arange(12) % 4)
+    right = "x1..x3; prior coef ~ horseshoe(par_ratio=0.1)"
+    brief = fb.Model(f"y | weights(w) ~ {right}", data)
+    whole = fb.Model(f"y ~ {right}", data.loc[data.index.repeat(data.w)])
+    np.testing.assert_allclose(brief.forward.data["coef.units"], whole.forward.data["coef.units"])
+    assert brief.graph["horseshoe.global"].priors == whole.graph["horseshoe.global"].priors

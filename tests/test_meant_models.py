@@ -216,3 +216,33 @@ def test_the_advice_on_zeros_holds_their_share_constant(family, table):
 )
 def test_advice_on_a_family_keeps_its_link_or_says_that_it_cannot(family, remedy, table):
     assert remedy in refusal(f"count ~ {family} + x", table).remedy
+
+
+@pytest.mark.parametrize("change", [". ~ . - x - z", ". ~ 1"])
+def test_an_update_drops_earlier_removals_that_it_makes_needless(change, table):
+    model = fb.Model(f"{HURDLE} + x + z; any ~ . - x + won - z", table)
+    assert labels(model.update(change)) == labels(fb.Model(f"{HURDLE}; any ~ won", table))
+
+
+@pytest.mark.parametrize(
+    ("term", "law"),
+    [
+        ("(1 | g)", "normal"),
+        ("(x | g)", "normal, correlated within a level"),
+        ("(x || g)", "normal, uncorrelated within a level"),
+    ],
+)
+def test_the_printed_model_says_whether_effects_are_correlated(term, law, table):
+    assert f"] ~ {law}\n" in str(fb.Model(f"y ~ {term}", table))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "won ~ bernoulli() + pool(g, dist=beta)",
+        "t =~ threepl(won) + nominal(a) + graded(count) + gpcm(g) + continuous(y)",
+    ],
+)
+def test_a_model_and_a_fit_print_in_any_code_page(formula, table):
+    fit = invented(formula, table)
+    assert f"{fit.model}{fit}".isascii()

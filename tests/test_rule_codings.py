@@ -71,3 +71,12 @@ def test_go_is_not_whichever_option_sorts_first(trials):
 def test_a_coding_that_could_mean_several_things_is_refused(rule, change, message, trials):
     with pytest.raises(fb.DataError, match=message):
         fb.Model(f"choice ~ {rule}", trials.assign(**change))
+
+
+def test_a_schedule_is_held_to_the_rules_coding():
+    design = fb.blank_trials({"all": 1}, trials=20)
+    schedule = fb.drifting_schedule(20, options=2, seed=1)
+    with pytest.raises(fb.DataError, match=r"`reward=2 \* reward - 1`"):
+        fb.Model("choice ~ fictitious(reward, options=2)", design).simulate(schedule=schedule)
+    model = fb.Model("choice ~ fictitious(reward=2 * reward - 1, options=2)", design)
+    assert set(model.simulate(schedule=schedule, seed=1).reward) == {0, 1}

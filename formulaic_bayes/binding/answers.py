@@ -86,7 +86,7 @@ def add_items(builder: Builder, bank: Ref, trait: Ref, recipes: list[ColumnOf]) 
 def _equation(recipes: list[ColumnOf], trait: Ref) -> str:
     section = recipes[0].item.section
     names = listing(f"{'-' * each.reversed}{each.node}" for each in section.listed)
-    slope, owner = "slope × " * section.free_slope, trait.name.removesuffix(".score")
+    slope, owner = "slope * " * section.free_slope, trait.name.removesuffix(".score")
     remarks = [f", for each {section.dif}"] if section.dif else []
     for name, end in (("floor", section.floor), ("ceiling", section.ceiling)):
         remarks += [f", with a {name} at {end:g}"] if end is not None else []

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from formulaic_bayes.data import weighted
 from formulaic_bayes.errors import PriorError, Span
 from formulaic_bayes.graph.expressions import Data, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
@@ -21,7 +22,7 @@ from formulaic_bayes.graph.priors import INF, Prior, default
 def add_horseshoes(graph: Graph, spans: dict[str, Span]) -> Graph:
     """`spans` has the place of a horseshoe statement for each node that one reaches."""
     designs = {
-        term.coefficients.name: (term.matrix.value, predictor.unit)
+        term.coefficients.name: (term, predictor.unit)
         for predictor in graph.of_kind(Predictor)
         for term in predictor.terms
         if isinstance(term, Fixed)
@@ -39,20 +40,21 @@ def add_horseshoes(graph: Graph, spans: dict[str, Span]) -> Graph:
         if rivals:
             cause = "The coefficients of one part share one horseshoe, but these arguments differ."
             raise PriorError(cause, span, "Give each statement the same arguments.")
-        matrix, unit = designs[node.name]
-        columns = matrix[:, at]
-        sizes = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), np.abs(columns[0]))
+        term, unit = designs[node.name]
+        columns, counts = term.matrix.value[term.counts > 0][:, at], term.counts[term.counts > 0]
+        rows, sds = weighted.sample_size(counts), np.sqrt(weighted.variance(columns, counts))
+        sizes = np.where(np.ptp(columns, axis=0) > 0, sds, np.abs(columns[0]))
         units = Data(f"{node.name}.units", unit / np.where(sizes > 0, sizes, 1))
         terms = Plate("term", tuple(entry.label for entry in entries))
-        added = _scales(f"{prefix}horseshoe", prior, terms, len(matrix))
+        added = _scales(f"{prefix}horseshoe", prior, terms, rows)
         scales = call("shrinkage.horseshoe", *(Ref(each.name) for each in added[:3]), units)
         spread, near = node.spread.copy(), node.near.copy()
-        spread[at], near[at] = units.value / math.sqrt(len(matrix)), 0
+        spread[at], near[at] = units.value / math.sqrt(rows), 0
         graph = graph.with_nodes([replace(node, scales=scales, spread=spread, near=near), *added])
     return graph
 
 
-def _scales(name: str, prior: Prior, terms: Plate, rows: int) -> list[Node]:
+def _scales(name: str, prior: Prior, terms: Plate, rows: float) -> list[Node]:
     """τ, λ, c², and then c as it is reported."""
     given = prior.by_name
     overall = given.get("scale_global") or given["par_ratio"] / math.sqrt(rows)

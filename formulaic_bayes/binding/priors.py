@@ -137,9 +137,8 @@ def _match(statement: PriorStatement, settable: Labels, graph: Graph) -> tuple[i
     hint = suggest(target, settable.names(), "labels")
     if settable.matching(f"*.{target}"):
         hint = f"Did you mean `*.{target}`?"
-    if target in dialects.PRIOR_CLASSES:
-        hint = f"Did you mean `{dialects.PRIOR_CLASSES[target]}`?"
-    remedy = f"{hint} {can_set}" if hint.endswith("?") else can_set
+    hint = dialects.PRIOR_CLASSES.get(target, hint)
+    remedy = f"{hint} {can_set}" if "?" in hint else can_set
     raise PriorError(f"No parameter matches `{target}`.", statement.target.span, remedy)
 
 

@@ -314,10 +314,12 @@ ADDITIONS: dict[str, type[Addition]] = {
 """In the order in which they apply."""
 
 _OTHER_SPELLINGS = {
-    "rate": "Add `offset(log(exposure))` to the terms.",
-    "thres": "Declare the categories, as in `cumulative(levels=[1, 2, 3, 4, 5])`.",
+    "rate": "Add `offset(log(exposure))` to the terms and, under `negbinomial`, the statement "
+    "`shape ~ offset(log(exposure))`.",
+    "thres": "Declare the categories, as in `cumulative(levels=[1, 2, 3, 4, 5])`. Thresholds can "
+    "differ by group only under `adjacent` and `sequential`: `threshold ~ group`.",
     "cat": "Declare the categories, as in `cumulative(levels=[1, 2, 3, 4, 5])`.",
-    "subset": "Pass only those rows.",
+    "subset": "Empty this response in the other rows, which then serve only the other responses.",
 }
 
 

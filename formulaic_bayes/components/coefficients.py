@@ -60,7 +60,7 @@ def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> 
             },
         )
         shown = " + ".join(written(term) if term else "Intercept" for term in terms)
-        part.add(Fixed(matrix, coefficients, scales.root), shown)
+        part.add(Fixed(matrix, coefficients, scales.root, builder.table.transform_counts), shown)
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def add_slopes(
         },
     )
     root = np.linalg.qr(np.sqrt(counts)[:, None] * matrix.value, mode="r")
-    part.add(Fixed(matrix, slopes, root), " + ".join(map(written, terms)))
+    part.add(Fixed(matrix, slopes, root, counts), " + ".join(map(written, terms)))
     return centred, slopes
 
 

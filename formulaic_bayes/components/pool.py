@@ -98,7 +98,7 @@ class Pool(Special):
         _, centres, spreads, shifts = zip(*populations, strict=True)
         if pool.is_beta:
             law = call("pooling.LogitBeta", centres, spreads, shifts, process)
-            written = "beta(mean × spread, (1 − mean) × spread), as departures from logit(mean)"
+            written = "beta(mean * spread, (1 - mean) * spread), as departures from logit(mean)"
         else:
             sds = call("jnp.stack", spreads, axis=-1)
             scale = call("covariance.scaled", sds, correlation_factor(block, eta=2)[0])

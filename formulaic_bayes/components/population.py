@@ -116,4 +116,4 @@ def _by_group(builder: Builder, spread: Spread, reference: Expression) -> Ref:
 def _shown_sd(spread: Spread) -> str:
     reference = f"{spread.sd:g}" if spread.sd else f"{spread.name}.sd"
     groups = " + ".join(map(written, spread.groups))
-    return f"{reference} × exp({groups})" if groups else reference
+    return f"{reference} * exp({groups})" if groups else reference

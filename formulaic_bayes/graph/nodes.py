@@ -123,11 +123,15 @@ class Latent(Node):
 
 @dataclass(frozen=True, eq=False)
 class Fixed(Structured):
-    """A design matrix times coefficients. `root` is R in the matrix's QR decomposition."""
+    """A design matrix times coefficients. `root` is R in the matrix's QR decomposition.
+
+    Each row counts as often as `counts` says.
+    """
 
     matrix: Data
     coefficients: Ref
     root: np.ndarray
+    counts: np.ndarray
 
     @property
     def expression(self) -> Expression:

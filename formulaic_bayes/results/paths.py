@@ -33,7 +33,7 @@ def rounds(model: Model) -> Iterator[list[Response]]:
     try:
         order.prepare()
     except CycleError as circle:
-        chain = " → ".join(f"`{name}`" for name in circle.args[1])
+        chain = " -> ".join(f"`{name}`" for name in circle.args[1])
         cause = f"Responses predict one another in a circle ({chain}), so none can be drawn first."
         raise UsageError(cause, remedy="Remove one of those terms, or write `a ~~ b`.") from None
     while ready := order.get_ready():

@@ -11,6 +11,7 @@ import pandas as pd
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.components.builder import Need
+from formulaic_bayes.components.rules.codings import refuse_recoding
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
@@ -62,6 +63,7 @@ class World:
             )
             for at in range(len(choices))
         )
+        refuse_recoding(family, tables)
         return cls(bound, learning, tables, (options.node.name, *drawn))
 
     @property

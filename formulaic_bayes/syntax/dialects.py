@@ -141,15 +141,16 @@ DISTRIBUTIONS = {
 """Remedies for the priors of brms and Stan."""
 
 PRIOR_CLASSES = {
-    "b": "coef",
-    "sds": "s(*).sd",
-    "sdgp": "gp(*).sd",
-    "lscale": "*.lengthscale",
-    "simo": "*.simplex",
-    "rescor": "residual.cor",
-    "L": "*.cor",
+    "b": "Did you mean `coef`? Unlike brms's `b`, it reaches every part, such as `sigma` or `any`.",
+    "sd": "Did you mean `*.sd`? Unlike brms's `sd`, it reaches every part's group effects.",
+    "sds": "Did you mean `s(*).sd`? Its basis is not brms's, so neither is its scale.",
+    "sdgp": "Did you mean `gp(*).sd`?",
+    "lscale": "Did you mean `*.lengthscale`? It is in the input's units, which brms rescales.",
+    "simo": "Did you mean `*.simplex`?",
+    "rescor": "Did you mean `residual.cor`?",
+    "L": "Did you mean `*.cor`?",
 }
-"""Our names for brms's classes of parameters."""
+"""Remedies for brms's classes of parameters."""
 
 _QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*"""
 _WRAPPERS = "bf|brmsformula|mvbf|mvbrmsformula|lf|nlf|Formula|prior|set_prior|prior_string"

@@ -59,7 +59,10 @@ def revise(
 
 def built[Built](formula: str, earlier: Program, build: Callable[[str], Built]) -> Built:
     """Build a revised formula, less any earlier removal that now has nothing to remove."""
-    inherited = [x in earlier.statements for x in parse(formula).of_kind(Relation)]
+    relations = parse(formula).of_kind(Relation)
+    inherited = [
+        x in earlier.statements and x not in relations[:n] for n, x in enumerate(relations)
+    ]
     while True:
         try:
             return build(formula)

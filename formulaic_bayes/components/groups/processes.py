@@ -52,7 +52,9 @@ def distribution(
         )
         df = _degrees_of_freedom(block, options)
         shape = "student_t" if options.student else "normal"
-        return call("effects.Independent", scale, process, df=df), f"independent {shape}"
+        if block.size > 1:
+            shape += f", {'correlated' if block.correlated else 'uncorrelated'} within a level"
+        return call("effects.Independent", scale, process, df=df), shape
     df = _degrees_of_freedom(block, options)
     return call(
         "effects.Markov", steps, df=df

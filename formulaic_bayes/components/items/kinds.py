@@ -19,8 +19,8 @@ class Kind(NamedTuple):
         return self.location == "difficulty" and self.form != "continuous"
 
 
-_BINARY = "logit P(1) = {slope}({trait} − difficulty)"
-_ADJACENT = "log P(k)/P(k − 1) = {slope}({trait} − threshold[k])"
+_BINARY = "logit P(1) = {slope}({trait} - difficulty)"
+_ADJACENT = "log P(k)/P(k - 1) = {slope}({trait} - threshold[k])"
 KINDS = {
     kind.name: kind
     for kind in (
@@ -31,7 +31,7 @@ KINDS = {
             "guessing",
             True,
             "difficulty",
-            "P(1) = guess + (1 − guess) × logistic({slope}({trait} − difficulty))",
+            "P(1) = guess + (1 - guess) * logistic({slope}({trait} - difficulty))",
         ),
         Kind("pcm", "adjacent", False, "threshold", _ADJACENT),
         Kind("gpcm", "adjacent", True, "threshold", _ADJACENT),
@@ -47,21 +47,21 @@ KINDS = {
             "graded",
             True,
             "threshold",
-            "logit P(y ≥ k) = {slope}({trait} − threshold[k])",
+            "logit P(y >= k) = {slope}({trait} - threshold[k])",
         ),
         Kind(
             "nominal",
             "nominal",
             True,
             "intercept",
-            "log P(k)/P(first) = slope[k] × {trait} + intercept[k]",
+            "log P(k)/P(first) = slope[k] * {trait} + intercept[k]",
         ),
         Kind(
             "continuous",
             "continuous",
             True,
             "difficulty",
-            "y ~ normal({slope}({trait} − difficulty), sigma)",
+            "y ~ normal({slope}({trait} - difficulty), sigma)",
         ),
     )
 }
