@@ -154,6 +154,15 @@ def test_a_basis_grows_for_a_fine_cycle_and_for_nothing_else(formula, term, usua
         assert size(fb.Model(formula.format(term), outcomes(curve, seed))) == usual
 
 
+def test_a_traits_curve_grows_too():
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(size=(2, 300))
+    answers = rng.binomial(1, expit(2 * np.sin(75 * x) + rng.normal(size=300)), (5, 300))
+    data = {"x": x, "z": z} | {f"q{at}": each for at, each in enumerate(answers)}
+    model = fb.Model("t =~ twopl(q0..q4); t ~ s(x) + s(z)", data)
+    assert size(model, 0) > size(model, 1) == 20
+
+
 @pytest.mark.slow
 def test_a_surface_grows_too():
     x, z, e = np.random.default_rng(0).uniform(size=(3, 400))

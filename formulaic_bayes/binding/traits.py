@@ -29,6 +29,7 @@ from formulaic_bayes.components.items.unknowns import (
     slope_names,
 )
 from formulaic_bayes.components.links import LINKS, Typical
+from formulaic_bayes.components.stand_ins import StandIn
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
@@ -142,6 +143,8 @@ class TraitBinder:
         part = Part(
             f"{self.name}.mean", f"{self.name}.", LINKS["identity"], Typical(0, unit), _RESERVED
         )
+        scores, counts = unit * rough.score / (rough.score.std() or 1), builder.table.counts
+        part.stand_in = lambda: StandIn(scores, counts * (scores != 0))
         origin = self._add_coefficients(builder, part) if self.terms.plain else None
         self.scale = Scale(self.name, unit, origin, rough, markers, priors)
         builder.notes += self.notes
