@@ -135,3 +135,9 @@ def test_labels_that_only_resemble_no_answer(written):
 def test_havens_missing_values_need_no_labels():
     table = read_table(Path(__file__).with_name("files") / "declared.rds")
     assert table.isna().to_numpy().tolist() == [[False] * 3, [True] * 3, [False] * 3]
+
+
+def test_a_smooth_takes_the_codes(written):
+    path = written(range(7), dict(enumerate("abcdefg")))
+    bare = {"y": NOISE, "v": np.resize(range(7), ROWS)}
+    assert same_data(fb.Model("y ~ s(v)", path), fb.Model("y ~ s(v)", bare))

@@ -20,7 +20,7 @@ from formulaic_bayes.components.special import SPECIAL_CALLS, Special
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import Expression as Arithmetic
-from formulaic_bayes.data.arithmetic import is_numeric
+from formulaic_bayes.data.arithmetic import has_numbers
 from formulaic_bayes.data.curves import BOXES, Bends, Waves
 from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.data.table import Table
@@ -90,7 +90,7 @@ class Smooth(Special):
         shown = [*map(str, self.inputs), *([f"by={self.by}"] if self.by else [])]
         self.name = f"{node.name}({', '.join(shown)})"
         for each in self.inputs:
-            if isinstance(each, Name) and not is_numeric(table.column(each)):
+            if isinstance(each, Name) and not has_numbers(table.column(each)):
                 remedy = f"For categories, write `{each}`, `(1 | {each})` or `mo({each})`."
                 raise DataError(f"`{node}` needs `{each}` to hold numbers.", each.span, remedy)
 
