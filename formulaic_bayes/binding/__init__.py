@@ -59,7 +59,8 @@ def bind(program: Program, table: Table) -> Bound:
     covarying = [each for each in program.of_kind(Relation) if each.operator == "~~"]
     correlate_residuals(builder, responses, covarying)
     for response in responses:
-        mask_missing_rows(builder, response)
+        # A new person who lacks a response still has a likelihood and a score.
+        mask_missing_rows(builder, response, always=measurer is not None)
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from formulaic_bayes.components.families.base import FAMILIES
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.nodes import Graph, Latent
 from formulaic_bayes.syntax.nodes import Name
 
 
@@ -69,21 +69,38 @@ class Bound:
     def _own_rows(self) -> list[OwnRows]:
         return [each.rows for each in self.responses if each.rows]
 
-    def fitted_rows(self, response: Response) -> Table:
-        if response.used is None or response.used.all():
-            return self.table
-        return self.table.take(np.flatnonzero(response.used))
+    def narrowed(self, response: Response) -> Bound:
+        """Just this response's rows, columns and groupings, to read from and not to `encode`."""
+        if response.used is None or len(self.responses) == 1:
+            return self
+        blocks = self.graph.beneath([self.graph[response.node]]).of_kind(Latent)
+        grids = (x for x in self.grids if any(x.layout.name == y.grouping for y in blocks))
+        own = np.flatnonzero(response.used)
+        return replace(
+            self,
+            table=self.table if response.used.all() else self.table.take(own),
+            rows=self.rows[own],
+            responses=(response,),
+            grids=self.grids if self.measurement else tuple(grids),
+        )
 
-    def usable(
-        self, table: Table, needs: Collection[Need], response: Response | None = None
-    ) -> Table:
-        """The table's rows that have every value needed by all responses, and by this one."""
+    def rows_placed_by(self, grid: Grid) -> Table:
+        """The fitted rows of the responses that have this grouping."""
+        encoders = (each for each in self.encoders if each.recipe is grid)
+        owners = {name for each in encoders for name in each.responses}
+        used = [
+            each.used for each in self.responses if each.name in owners and each.used is not None
+        ]
+        return self.table.take(np.flatnonzero(np.any(used, axis=0))) if used else self.table
+
+    def usable(self, table: Table, needs: Collection[Need]) -> Table:
+        """The table's rows that have every value needed; of several responses, they need none."""
         if self.learning:
             self.learning.trials.sequencing.refuse_broken_runs(table, (n for n, _ in self.required))
         if self.measurement:
             table = self.measurement.by_person(table, [name for name, _ in self.required])
-        own = response.rows.required if response and response.rows else ()
-        names = (name for name, need in (*self.shared, *own) if need in needs)
+        required = self.required if len(self.responses) == 1 else self.shared
+        names = (name for name, need in required if need in needs)
         return table.take(complete_rows(table, names)[0])
 
     def encode(

@@ -189,7 +189,7 @@ class RuleBinder:
         }
         for name, part in parts.items():
             if self.statement.terms[name] == [INTERCEPT]:
-                found[name] = natural_parameter(builder, part, Report(name))
+                found[name] = natural_parameter(builder, part, Report(name), alone=True)
         modelled = [(part, self.terms[name]) for name, part in parts.items() if name not in found]
         by_cell = replace(builder, table=cells(builder.table), encoders=[])
         values: dict[str, Expression] = dict(found)
@@ -204,8 +204,10 @@ class RuleBinder:
     def _part(self, name: str, magnitude: float, builder: Builder) -> Part:
         lower, upper = self.family.declared.bounds[name]
         is_beta = any(isinstance(x, Pool) and x.is_beta for _, x in self.terms[name].special)
+        widen = "Widen its `param` in the rule, whose text `fb.rule_text` gives if it is built in."
+        caps = {end: widen for end in (lower, upper) if abs(end) not in (0, 1, math.inf)}
         if is_beta and (lower, upper) == (0, math.inf) and is_temperature(self.family.rule, name):
-            upper = magnitude
+            upper, caps = magnitude, {magnitude: "Leave out `dist=beta`, which needs that cap."}
             why = "" if upper == 1 else ", the size of a typical outcome"
             builder.notes.append(f"`dist=beta` caps {name} at {upper:.3g}{why}.")
         link, stretch = scale_between(lower, upper)
@@ -214,7 +216,9 @@ class RuleBinder:
             "log": Typical(math.log(magnitude), 1.0),
             "identity": Typical(0.0, magnitude),
         }
-        return Part(name, f"{name}.", link, typical[link.name], ("coef",), stretch=stretch)
+        return Part(
+            name, f"{name}.", link, typical[link.name], ("coef",), stretch=stretch, caps=caps
+        )
 
 
 def _in_cells[Result](recipe: Callable[[Table], Result], cells: Cells, table: Table) -> Result:

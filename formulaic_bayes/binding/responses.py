@@ -6,8 +6,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formulaic_bayes.binding.categories import CategoryBinder
 from formulaic_bayes.binding.outcome import Outcome
@@ -59,6 +61,22 @@ class Response:
     def observes(self, table: Table) -> np.ndarray:
         """Which of a table's rows have a likelihood for this response."""
         return self.rows.counting(table) if self.rows else ~np.isnan(self.outcome(table))
+
+    def as_columns(self, drawn: np.ndarray, table: Table) -> dict[str, Any]:
+        """Values simulated for the fitted rows. Those that are not its own stay as they were."""
+        if self.used is None or self.used.all():
+            return self.outcome.as_column(drawn, table)
+        merged = {}
+        for name, values in self.outcome.as_column(drawn, standing_in(table, self.used)).items():
+            new = pd.Series(values, table.frame.index)
+            cells = pd.Series(np.where(self.used, new, table.column_named(name)), new.index)
+            is_coded = isinstance(new.dtype, pd.CategoricalDtype)
+            merged[name] = (
+                cells.where(cells.isin(new.cat.categories)).astype(new.dtype)
+                if is_coded
+                else cells.infer_objects()
+            )
+        return merged
 
     def log_jacobian(self, table: Table) -> np.ndarray:
         found, rows = np.zeros(len(table)), np.flatnonzero(self.observes(table))
@@ -231,9 +249,9 @@ def _linked(link: Link, predictor: Expression) -> Expression:
     return call("responses.Linked", link.name, predictor)
 
 
-def mask_missing_rows(builder: Builder, response: Response) -> None:
+def mask_missing_rows(builder: Builder, response: Response, always: bool) -> None:
     """A row that lacks this response stands in for another, so it must add nothing."""
-    if (rows := response.rows) is None or builder.used[response.name].all():
+    if (rows := response.rows) is None or (builder.used[response.name].all() and not always):
         return
     at = next(at for at, node in enumerate(builder.nodes) if node.name == response.node)
     node = builder.nodes[at]

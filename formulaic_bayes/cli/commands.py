@@ -75,6 +75,7 @@ def predict(options: Namespace) -> bool:
     import pandas as pd
 
     from formulaic_bayes.data.table import Table
+    from formulaic_bayes.results.predictions import response_named
 
     asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
     bound, is_new = fitted.model.bound, options.data is not None
@@ -87,7 +88,9 @@ def predict(options: Namespace) -> bool:
         table = _side_by_side(fitted.predict_summary(source, **asked))
     else:
         table = _side_by_side(fitted.predict_summary(tables=beside, **asked))
-        table = table.set_axis(numbers[bound.rows])
+        table = table.set_axis(
+            numbers[bound.narrowed(response_named(fitted.model, options.response)).rows]
+        )
     _write(pd.concat([*kept, table.reindex(numbers)], axis="columns"), fitted, options)
     return fitted.verdict.healthy
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from formulaic_bayes import limits
 from formulaic_bayes.components.builder import Builder, Need, Part
-from formulaic_bayes.components.coefficients import PRIOR_WIDTH
+from formulaic_bayes.components.coefficients import coefficient_prior
 from formulaic_bayes.components.special import SPECIAL_CALLS, Special
+from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import is_numeric
 from formulaic_bayes.data.levels import NUMBER, in_order, is_ordered
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
@@ -55,11 +56,12 @@ class Monotonic(Special):
             cause = f"`{term.x}` has one level in the rows used, so it has no effect."
             raise DataError(cause, term.x.span, "Remove it from the formula.")
         builder.notes.append(f"{term.node}: the levels in order are {listing(levels)}.")
+        sd = float(np.sqrt(weighted.variance(index.value, builder.table.transform_counts)))
         for _, part in uses:
-            name, spread = f"{part.prefix}{term.node}", part.typical.unit / np.std(index.value)
+            name, spread = f"{part.prefix}{term.node}", part.typical.unit / sd
             step = builder.parameter(
                 Report(f"{part.prefix}coef", (Plate("term", (name,)),), own_names=((name, name),)),
-                default("normal", 0, PRIOR_WIDTH * spread),
+                coefficient_prior(spread),
                 near=0,
                 spread=spread / np.sqrt(len(index.value)),
                 name=name,

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from formulaic_bayes.components.builder import Builder, Need, Part
-from formulaic_bayes.components.coefficients import PRIOR_WIDTH
+from formulaic_bayes.components.coefficients import coefficient_prior
 from formulaic_bayes.components.items.unknowns import Scale
 from formulaic_bayes.components.scales import ColumnScales
 from formulaic_bayes.data.design import Design
@@ -18,7 +18,6 @@ from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.priors import default
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import Group, Term, written
 
@@ -54,7 +53,10 @@ class TraitTerms:
             matrix = builder.rows(
                 f"{part.prefix}{trait.name}.design", partial(_at_one, design, trait)
             )
-            own = ColumnScales.of(matrix.value, False).own * scales[trait.name].unit
+            own = (
+                ColumnScales.of(matrix.value, False, builder.table.counts).steps(part.link)
+                * scales[trait.name].unit
+            )
             names = [(part.prefix + a, part.prefix + b) for a, b in design.names(part.reserved)]
             plate, spread = (
                 Plate("term", tuple(label for _, label in names)),
@@ -62,7 +64,7 @@ class TraitTerms:
             )
             slopes = builder.parameter(
                 Report(f"{part.prefix}coef", (plate,), own_names=tuple(names)),
-                [default("normal", 0, PRIOR_WIDTH * each) for each in spread],
+                list(map(coefficient_prior, spread)),
                 0,
                 0.1 * spread,
                 name=f"{part.prefix}{trait.name}.on",

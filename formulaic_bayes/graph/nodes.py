@@ -116,6 +116,10 @@ class Latent(Node):
         return self.coordinates or self.distribution
 
     @property
+    def grouping(self) -> str:
+        return self.report.quantity.removesuffix(".effect") if self.report else ""
+
+    @property
     def is_personal(self) -> bool:
         """Whether each row of any table is a new level. Such effects are not kept."""
         return self.fitted.by_row

@@ -55,5 +55,5 @@ def _described(node: Parameter, at: int) -> str:
         remarks.append("on one side of 0")
     is_shifted = isinstance(node, Thresholds) and prior.default and node.shift != 0
     if is_shifted or (at == 0 and node.centre is not None):
-        remarks.append("at the predictors' means")
+        remarks.append("at a typical row")
     return ", ".join([str(prior), *remarks])

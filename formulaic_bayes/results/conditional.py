@@ -59,7 +59,7 @@ class Curve:
 
 
 def held_still(query: Query, held: Mapping[str, Any]) -> list[str]:
-    bound = query.model.bound
+    bound = query.bound
     settings = [f"{name} = {brief(value)}" for name, value in held.items()]
     settings += ["group effects at zero"] * bool(bound.grids)
     return settings + ["traits at their means"] * bool(bound.measurement)
@@ -75,8 +75,8 @@ class Conditions:
     def __init__(
         self, fit: Fit, response: str | None, kind: str, at: Mapping[str, Any] | None
     ) -> None:
-        query, bound = Query.of(fit.model, response, kind, "zero", fit.seed), fit.model.bound
-        self.query, self.posterior = query, fit.posterior
+        query = Query.of(fit.model, response, kind, "zero", fit.seed)
+        self.query, self.posterior, bound = query, fit.posterior, query.bound
         if bound.learning:
             cause = "A rule's predictions depend on earlier trials, so no predictor can be varied."
             raise UsageError(cause, remedy="Use `contrast`, `plot_subjects` or `plot_choices`.")
@@ -128,7 +128,7 @@ class Conditions:
             return []
         grids = [self._grid(effect) for effect in effects]
         settings = pd.concat([each for _, each, _ in grids], ignore_index=True)
-        rows = self.query.model.bound.table.take(np.zeros(len(settings), dtype=int))
+        rows = self.query.bound.table.take(np.zeros(len(settings), dtype=int))
         rows = rows.with_columns({name: column.to_numpy() for name, column in settings.items()})
         described = self.query.described(rows, self.posterior, prob)
         categories, curves, start = list(self.query.by_category()), [], 0
@@ -184,7 +184,7 @@ class Conditions:
         return tuple(sorted(pair, key=lambda name: self.predictors[name].is_discrete))
 
     def _read(self, name: Name) -> Predictor:
-        bound = self.query.model.bound
+        bound = self.query.bound
         column = bound.table.column(name)
         nodes = (node for each in self._relations for node in each.right.walk())
         calls = [node for node in nodes if isinstance(node, Call) and name in node.arguments]

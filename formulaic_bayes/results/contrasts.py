@@ -45,7 +45,7 @@ class Subjects:
 
     @classmethod
     def of(cls, fit: Fit, parameter: str, by: str | None) -> Subjects:
-        pools, table = pooled_parameters(fit), fit.model.bound.table
+        pools = pooled_parameters(fit)
         choose("parameter", parameter, list(pools))
         pooled, values = pools[parameter], fit.posterior.values[pools[parameter].node]
         codes = np.zeros(values.shape[-1], dtype=np.int32)
@@ -53,6 +53,7 @@ class Subjects:
             by = pooled.grid.options.by.name
         if by is None:
             return cls(pooled, values, by, Coded(codes, ("all",)))
+        table = fit.model.bound.rows_placed_by(pooled.grid)
         column = table.column_named(by)
         by_row, subject = Coded.of(column), pooled.grid(table)["index"]
         codes[subject] = by_row.codes

@@ -60,7 +60,7 @@ def effect(
 ) -> Estimates:
     # A change passes through the traits, so those come from their population.
     queries = [replace(_expected(each), reads_answers=False) for each in queries]
-    model, bound = queries[0].model, queries[0].model.bound
+    model, bound = queries[0].model, queries[0].bound
     queries = [each for query in queries for each in query.by_category().values() or [query]]
     if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
         raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')
@@ -68,9 +68,11 @@ def effect(
     for each in (column, *at):
         if not isinstance(each, str) or each not in predictors:
             remedy = suggest(str(each), predictors, "predictors")
-            raise UsageError(f"`{each}` is not a predictor in this model.", remedy=remedy)
+            raise UsageError(
+                f"`{each}` is not a predictor of `{queries[0].response.name}`.", remedy=remedy
+            )
     name = predictors[column]
-    moving, named = regrouping.groupings_set(model, name, [predictors[each] for each in at])
+    moving, named = regrouping.groupings_set(model, bound, name, [predictors[each] for each in at])
     queries = [replace(each, kept=named) for each in queries]
     table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
     nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
@@ -135,7 +137,7 @@ def _averaged_over(
     for block in graph.beneath([graph[query.response.node]]).of_kind(Latent):
         is_averaged = query.population and block in query.population.blocks
         how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[groups]
-        name = "persons" if block.is_personal else regrouping.grouping_of(block)
+        name = "persons" if block.is_personal else block.grouping
         treated.setdefault(how, {})[name] = None
     facts += [how.format(listing(treated[how])) for how in sorted(treated)]
     return f"Averaged over {', '.join(facts)}."
@@ -151,7 +153,7 @@ def _change(name: Name, uses: list[Node], query: Query, table: Table, values: An
             raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
         low, *rest = values
         return _Change(low, {f"{label(high)} - {label(low)}": high for high in rest})
-    fitted = query.model.bound.table
+    fitted = query.bound.table
     column = fitted.column(name)
     as_factor = next(
         (node for node in uses if is_factor_call(node) and name in node.children), None
@@ -236,7 +238,7 @@ class _Rows:
         value: Any,
     ) -> _Side:
         """With the `settings`, and one more column at this value."""
-        settings, bound = {**settings, column: value}, query.model.bound
+        settings, bound = {**settings, column: value}, query.bound
         origin, members = attendance.apply(self.table, settings, value, query.seed)
         table = replace(self.table.take(origin), members=members)
         if Need.GROUPS in query.needs or bound.learning:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
+from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
 from formulaic_bayes.components.families.categories import CHANCE, Categories
@@ -66,6 +67,13 @@ class Query:
         choose("groups", groups, GROUPS)
         return cls(model, chosen, kind, groups, seed)
 
+    @cached_property
+    def bound(self) -> Bound:
+        """What this question is about. With traits, a person's responses have one likelihood."""
+        whole = self.model.bound
+        is_joint = whole.measurement and self.kind == "log_likelihood"
+        return whole if is_joint else whole.narrowed(self.response)
+
     @property
     def _category_kinds(self) -> Mapping[str, float | None]:
         family = self.response.outcome.family
@@ -94,7 +102,7 @@ class Query:
 
     def rows_of(self, data: Any, tables: Mapping[str, Any] | None = None) -> Table:
         """The usable rows of new data, or else the fitted rows."""
-        bound = self.model.bound
+        bound = self.bound
         if data is None and not tables:
             return bound.table
         table = Table.read(
@@ -104,9 +112,9 @@ class Query:
             "the new table",
         )
         if self.groups == "population":
-            table = regrouping.with_groupings(self.model, table)
+            table = regrouping.with_groupings(self.model, bound, table)
         return bound.usable(
-            replace(table, tables={**bound.table.tables, **table.tables}), self.needs, self.response
+            replace(table, tables={**bound.table.tables, **table.tables}), self.needs
         )
 
     @cached_property
@@ -119,7 +127,7 @@ class Query:
         blocks = [
             block
             for block in graph.of_kind(Latent)
-            if (is_asked and not block.memory and regrouping.grouping_of(block) not in self.kept)
+            if (is_asked and not block.memory and block.grouping not in self.kept)
             or (of_persons and block.is_personal)
         ]
         if not blocks or self.kind == "response":
@@ -132,8 +140,14 @@ class Query:
     def encoded(self, table: Table) -> Arrays:
         model = self.model
         if self.groups == "population":
-            table = regrouping.in_new_groups(model.bound, table, self.kept, self.kind == "response")
-        data = {**model.forward.data, **model.bound.encode(table, self.needs)}
+            table = regrouping.in_new_groups(self.bound, table, self.kept, self.kind == "response")
+        # Other responses bear on this one only through residuals or traits.
+        rows, is_alone = (
+            self.response.rows,
+            self.kind != "log_likelihood" and not model.bound.measurement,
+        )
+        present = {rows.response: rows(table, self.needs)} if rows and is_alone else None
+        data = {**model.forward.data, **model.bound.encode(table, self.needs, present)}
         return self.population.prepared(data) if self.population else data
 
     def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:

@@ -16,21 +16,15 @@ from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.sequences import combinations
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
-from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
 
 
-def grouping_of(block: Latent) -> str:
-    assert block.report
-    return block.report.quantity.removesuffix(".effect")
-
-
-def _group_names(model: Model) -> set[Name]:
+def _group_names(model: Model, bound: Bound) -> set[Name]:
     """The columns that do nothing but say which group a row is in."""
-    bound, relations = model.bound, model.program.of_kind(Relation)
+    relations = model.program.of_kind(Relation)
     names = {name for grid in bound.grids for name in grid.layout.required(bound.table)}
     used = {name for each in relations for name in _outside_groupings(each.right)}
     used |= {name for each in relations for name in each.left.walk()}
@@ -50,15 +44,15 @@ def _outside_groupings(node: Node) -> Iterator[Node]:
 
 
 def groupings_set(
-    model: Model, changed: Name, fixed: Collection[Name]
+    model: Model, bound: Bound, changed: Name, fixed: Collection[Name]
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The groupings that a question puts rows into, and those of them that it is about.
 
     It must set all of a grouping's columns. A changed column that has another role, such as the
     arm of a trial, takes no row out of its group.
     """
-    names, table = _group_names(model), model.bound.table
-    columns = {x.layout.name: set(x.layout.required(table)) for x in model.bound.grids}
+    names, table = _group_names(model, bound), bound.table
+    columns = {x.layout.name: set(x.layout.required(table)) for x in bound.grids}
     chosen = {*fixed, *({changed} & names)}
     moving = {grouping: each for grouping, each in columns.items() if each and each <= chosen}
     for name in (chosen & names).difference(*moving.values()):
@@ -69,12 +63,11 @@ def groupings_set(
     return frozenset(moving), frozenset(x for x, each in moving.items() if each & names)
 
 
-def with_groupings(model: Model, table: Table) -> Table:
+def with_groupings(model: Model, bound: Bound, table: Table) -> Table:
     """The table, with a stand-in for each absent grouping column that a population ignores."""
-    bound = model.bound
     grids = (grid for grid in bound.grids if _needs_own_levels(bound, grid))
     needed = {name for grid in grids for name in grid.layout.required(bound.table)}
-    absent = [name for name in _group_names(model) - needed if name.name not in table]
+    absent = [name for name in _group_names(model, bound) - needed if name.name not in table]
     return table.with_columns({x.name: bound.table.column(x).iloc[0] for x in absent})
 
 

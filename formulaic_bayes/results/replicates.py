@@ -55,7 +55,8 @@ class Replicates:
         ranked: bool = False,
     ) -> Replicates:
         """A replicate for each draw. A long table is stood in for by a random part of it."""
-        table, query = model.bound.table, Query(model, response, "response", seed=seed)
+        query = Query(model, response, "response", seed=seed)
+        table = query.rows_of(None)
         y = response.outcome(table)
         if np.isnan(y).all():
             cause = f"`{response.name}` has no observed values to check against."

@@ -58,7 +58,7 @@ class Attendance:
 
     @classmethod
     def of(cls, query: Query, changed: list[Name], members: Any) -> Attendance:
-        bound = query.model.bound
+        bound = query.bound
         counts = query.response.outcome.weights(bound.table)
         shared = [grid for grid in bound.grids if grid.layout.weighted and query.groups != "zero"]
         pairs = [(x, _values_without_members(x, changed, bound.table, counts)) for x in shared]

@@ -78,7 +78,7 @@ def _drawn(
             if world:
                 table = world.after(drawn)
             else:
-                table = table.with_columns(response.outcome.as_column(drawn, table))
+                table = table.with_columns(response.as_columns(drawn, table))
     if bound.measurement and bound.measurement.long:
         table = bound.measurement.long.narrowed(table, bound.whole_table)
     table.frame.attrs = {"parameters": truth}

@@ -83,7 +83,9 @@ def calibrate(
 def _refuse_weights(model: Model) -> None:
     """The ranks would not be uniform, however right the posterior."""
     for response in model.bound.responses:
-        if not np.isin(response.outcome.weights(model.bound.table), (0, 1)).all():
+        if not np.isin(
+            response.outcome.weights(model.bound.narrowed(response).table), (0, 1)
+        ).all():
             cause = f"`{response.name}` has weights, but each row is simulated only once."
             remedy = "Remove `weights()`, and repeat each row as often as it counts."
             raise UsageError(cause, response.outcome.node.span, remedy)

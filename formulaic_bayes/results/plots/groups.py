@@ -25,7 +25,7 @@ def attendance(model: Model, grouping: str | None) -> Figure:
     grid = _grid(
         [each for each in model.bound.grids if each.layout.weighted], grouping, "an `mm` term"
     )
-    table = model.bound.table
+    table = model.bound.rows_placed_by(grid)
     members = grid.layout(table)
     steps, rows = members.levels.in_terms_of(grid.labels).codes, members.rows
     if keys := grid.layout.required(table):
