@@ -21,8 +21,8 @@ class Convention(StrEnum):
     """Single precision, respelt levels and unordered categories are read as their author meant."""
     WEIGHTED_TRANSFORMS = auto()
     """`scale`, `center`, `poly` and knots count rows by `weights()`; a weight of 0 is no row."""
-    ROBUST_THRESHOLDS = auto()
-    """The default prior on thresholds holds at a typical row, and not at the predictors' means."""
+    ROBUST_PRIORS = auto()
+    """Thresholds' priors hold at a typical row, and the unit under `se()` is generous."""
     POSITIVE_ROOTS = auto()
     """Under the sqrt link, a negative predictor gives a mean next to zero, and not its square."""
     ROWS_BY_RESPONSE = auto()

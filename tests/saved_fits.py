@@ -116,6 +116,14 @@ def input_now_read_otherwise():
     return fb.Model(formula, table), {}
 
 
+def units_beneath_priors():
+    """A horseshoe and thresholds build their priors from what the response's values suggest."""
+    formula = """y | se(time) ~ x + dose; prior y.coef ~ horseshoe
+    rating | weights(w) ~ cumulative() + x + offset(z)
+    dose ~ poisson(sqrt) + z + (1 | gr(w, stationary=false))"""
+    return fb.Model(formula, _everyday()), {}
+
+
 KINDS = [
     regression,
     hurdle_var,
@@ -129,6 +137,7 @@ KINDS = [
     responses_with_gaps,
     items_with_dif,
     default_smooths,
+    units_beneath_priors,
     input_now_read_otherwise,
 ]
 

@@ -60,7 +60,7 @@ def test_results_are_for_a_responses_own_rows(gappy):
 
 def test_simulated_responses_keep_their_gaps(gappy):
     model = fb.Model("y ~ x + a + (1 | g); count ~ poisson() + b; won ~ bernoulli() + y", gappy)
-    simulated = model.simulate({"*.coef": 0.1, "*.Intercept": 0}, seed=1)
+    simulated = model.simulate({"*.Intercept": 0, "count.b": 0.1}, seed=1)
     for response in model.bound.responses:
         assert simulated[response.name].notna().tolist() == response.used.tolist()
 

@@ -133,7 +133,7 @@ class ResponseBinder:
         self.outcome = Outcome.learn(node, family, table, self.additions)
         self.observed = builder.rows(f"{self.statement.name}.observed", self.outcome, Need.OUTCOME)
         self.given = {k: v for each in self.additions for k, v in each.bind(builder).items()}
-        y, self.counts = self._representative(table.transform_counts), table.counts
+        y, self.counts = self._representative(table.transform_counts), table.transform_counts
         if not self.supplied and (objection := family.objection(y)):
             raise DataError(f"`{node}` {objection[0]}.", node.span, objection[1])
         self.widening = math.prod(each.hidden_spread(table) for each in self.additions)
@@ -169,6 +169,8 @@ class ResponseBinder:
         elif "sigma" in self.given and not unitless:
             error = np.sqrt(weighted.mean(self.given["sigma"].value ** 2, self.counts))
             spread = _WIDENING_FOR_STUDIES * max(error, np.std(y))
+            if not Convention.ROBUST_PRIORS.in_force:
+                spread = np.hypot(error, np.std(y))
             typical = link.typical(y.mean() + np.array([-spread, spread]))
         else:
             typical = family.typical(name, y)

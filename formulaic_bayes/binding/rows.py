@@ -76,7 +76,7 @@ def choose_rows(
             facts.append(f"{counted(weightless, 'row')} of weight 0{whose and f' for `{whose}`'}")
         if weightless == len(complete):
             cause = f"The weights of `{each.response}` are always zero."
-            raise DataError(cause, remedy="Check the column.")
+            raise DataError(cause, each.columns()[0].span, "Check the column.")
     kept = np.any([np.full(len(rows), keep_empty or not used), *used.values()], axis=0)
     account = "; ".join(filter(None, [f"{counted(int(kept.sum()), 'row')} used", *facts]))
     return rows[kept], {name: own[kept] for name, own in used.items()}, f"{account}."

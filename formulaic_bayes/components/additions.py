@@ -244,7 +244,7 @@ class Censoring(Addition):
     def hidden_spread(self, table: Table) -> float:
         """A normal variable, censored but for a share p, keeps about p of its sd, or more."""
         is_seen = np.isin(censoring_codes(self.code, table), (EXACT, INTERVAL))
-        return 1 / max(float(np.average(is_seen, weights=table.counts)), 0.1)
+        return 1 / max(float(np.average(is_seen, weights=table.transform_counts)), 0.1)
 
     def companions(self, outcome: Node, table: Table) -> set[str]:
         return {name.name for name in columns_of(self.code, table)}

@@ -20,7 +20,7 @@ def add_offset(builder: Builder, part: Part, node: Node) -> None:
     """The offset takes its share of the outcome's level, so default priors move to match."""
     assert isinstance(node, Call)
     values = builder.rows("offset", Expression(Arguments(node, ["x"])["x"]))
-    (location, unit), counts = part.typical, builder.table.counts
+    (location, unit), counts = part.typical, builder.table.transform_counts
     if part.link.unit is None:
         unit = max(unit, float(np.sqrt(weighted.variance(values.value, counts))))
     part.typical = Typical(location - float(weighted.mean(values.value, counts)), unit)

@@ -91,5 +91,5 @@ def _centred_slopes(builder: Builder, part: Part) -> Expression:
     if not any(part.covariates):
         return 0.0
     one_group = np.zeros(len(builder.table), dtype=int)
-    columns, slopes = add_slopes(builder, part, one_group, Convention.ROBUST_THRESHOLDS.in_force)
+    columns, slopes = add_slopes(builder, part, one_group, Convention.ROBUST_PRIORS.in_force)
     return Operation("@", (builder.constant(f"{part.prefix}design.centre", columns.centre), slopes))

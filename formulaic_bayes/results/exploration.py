@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 2**19
 
 def units_apart(posterior: Posterior) -> dict[str, float]:
     """The R-hat of each unit's value, such as a subject's, that the chains disagree about."""
-    found = {}
+    found: dict[str, float] = {}
     graph, (chains, draws) = posterior.graph, posterior.shape
     for node in graph.reported:
         # Scores that were integrated out have no chains.
