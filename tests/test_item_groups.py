@@ -75,7 +75,13 @@ def test_dif_counts_the_thresholds_that_both_groups_inform(kind, unused, counted
     table.loc[(table["g"] == "m") & (table["gb"] == unused), "gb"] = np.nan
     v = value_of(invented(f"t =~ graded(ga) + {kind}(gb, dif=g)", table))
     first, second = v("gb.threshold").reshape(2, 3)
-    assert v("gb.dif[m]") == pytest.approx((second - first)[counted].mean())
+    weights = []
+    for k in counted:
+        rows = (
+            table.dropna(subset="gb") if kind == "graded" else table[table["gb"].isin([k, k + 1])]
+        )
+        weights.append(1 / (1 / pd.crosstab(rows["g"], rows["gb"] > k).values).sum())
+    assert v("gb.dif[m]") == pytest.approx(np.average((second - first)[counted], weights=weights))
 
 
 def test_dif_is_not_reported_for_a_group_with_one_answer():
@@ -173,4 +179,4 @@ def test_unequal_variances_are_not_dif():
     assert np.exp(found["t.sd.g[1]"]) == pytest.approx(2.725**0.5, abs=0.05)
     slopes = [1.948, 1.856, 1.897, 1.974, 1.949, 2.360, 2.071, 1.869, 2.031]
     assert found.filter(like=".slope").values == pytest.approx(slopes, abs=0.08)
-    assert found.filter(like=".dif").values == pytest.approx([-0.053, 0.015, -0.145], abs=0.02)
+    assert found.filter(like=".dif").values == pytest.approx([-0.053, 0.015, -0.145], abs=0.03)

@@ -75,19 +75,21 @@ class Column:
         return counts / counts.sum()
 
     @property
-    def informs(self) -> np.ndarray:
-        """For each of its locations, whether the answers bound it from both sides."""
+    def either_side(self) -> np.ndarray:
+        """Two rows: how many answers bound each of its locations from below, and from above."""
         section = self.item.section
         if section.kind.form == "continuous":
             y = self.item.y[self.rows]
-            return np.array([not ((y == section.floor).all() or (y == section.ceiling).all())])
-        is_used = np.bincount(self.scored.astype(int), minlength=len(self.item.levels)) > 0
-        if section.kind.form == "rating":
-            return np.full(len(is_used) - 1, is_used[1:].any() and is_used[:-1].any())
+            return np.array([[np.sum(y != section.ceiling)], [np.sum(y != section.floor)]])
+        counts = np.bincount(self.scored.astype(int), minlength=len(self.item.levels))
         if section.kind.form == "graded":
-            steps = np.arange(len(is_used) - 1)
-            return (self.scored.min() <= steps) & (steps < self.scored.max())
-        return is_used[:-1] & is_used[1:]
+            below = np.cumsum(counts)[:-1]
+            return np.array([below, counts.sum() - below])
+        sides = np.array([counts[:-1], counts[1:]])
+        # A rating scale's thresholds move together.
+        return (
+            0 * sides + sides.sum(axis=1, keepdims=True) if section.kind.form == "rating" else sides
+        )
 
 
 @dataclass(frozen=True)

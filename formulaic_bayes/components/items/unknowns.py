@@ -216,32 +216,35 @@ class Unknowns:
     def with_shifts(self, locations: Expression, zero: Expression = None) -> Expression:
         """Report how much higher on the trait an item lies for each group than for its first.
 
-        That is the mean difference in the locations, less any `zero`, that both groups inform.
+        That is the difference in the locations, less any `zero`, averaged by their precisions.
         """
         first: dict[str, int] = {}
         names, weights = [], []
         for at, column in enumerate(self.columns):
             reference = first.setdefault(column.item.name, at)
-            if reference != at and (used := self._informed(column, self.columns[reference])).any():
+            if reference != at and (own := self._precisions(column, self.columns[reference])).any():
                 names.append(column.label("dif"))
                 weights.append(np.zeros(len(self.owner.value)))
-                weights[-1][self.owner.value == at] = used / used.sum()
-                weights[-1][self.owner.value == reference] -= used / used.sum()
+                weights[-1][self.owner.value == at] = own / own.sum()
+                weights[-1][self.owner.value == reference] -= own / own.sum()
         if names:
             measured = Operation("-", (locations, zero)) if zero else locations
             shifts = Operation("@", (self.constant("contrasts", weights), measured))
             self.derived("dif", names, shifts)
         return locations
 
-    def _informed(self, column: Column, reference: Column) -> np.ndarray:
-        counts = column.informs & reference.informs | (not Convention.DIF_FREES_VARIANCES.in_force)
-        if not counts.all():
+    def _precisions(self, column: Column, reference: Column) -> np.ndarray:
+        """Of each location's difference, as for a log odds ratio: 1/(1/a + 1/b + 1/c + 1/d)."""
+        counts = np.vstack([column.either_side, reference.either_side])
+        if not Convention.DIF_FREES_VARIANCES.in_force:
+            return np.ones(counts.shape[1])
+        if not (is_informed := counts.all(axis=0)).all():
             outcome = "is not reported"
-            if counts.any():
-                outcome = f"leaves out {listing(compress(between(column.item), ~counts))}"
+            if is_informed.any():
+                outcome = f"leaves out {listing(compress(between(column.item), ~is_informed))}"
             cause = "as one of its two groups gave too few kinds of answer"
             self.builder.notes.append(f"{column.label('dif')[1]} {outcome}, {cause}.")
-        return counts
+        return is_informed / (1 / np.maximum(counts, 1)).sum(axis=0)
 
     def by_step(self, flat: Expression) -> Expression:
         """Steps by columns, where a short item repeats its last."""
