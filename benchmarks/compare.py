@@ -1,5 +1,6 @@
 """This package and its peers in turn, each run a fresh process at default settings.
 
+The score is the lower of bulk and tail ESS, since antithetic draws inflate the first.
 The folder holds the tables that `cases.py` names, as CSV. A peer that is not given is left out.
 A `first` run has an empty cache. A run `again` reuses that cache, and so does one on a `like`
 table, which lacks the last 2% of the rows.

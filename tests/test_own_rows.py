@@ -62,7 +62,10 @@ def test_simulated_responses_keep_their_gaps(gappy):
     model = fb.Model("y ~ x + a + (1 | g); count ~ poisson() + b; won ~ bernoulli() + y", gappy)
     simulated = model.simulate({"*.Intercept": 0, "count.b": 0.1}, seed=1)
     for response in model.bound.responses:
-        assert simulated[response.name].notna().tolist() == response.used.tolist()
+        others = simulated.index[~response.used]
+        assert simulated[response.name][response.used].notna().all()
+        assert simulated[response.name][others].equals(gappy[response.name][others])
+    assert not np.isin(simulated["y"][model.bound.responses[0].used], gappy["y"]).any()
 
 
 @pytest.mark.parametrize("fitted_with_gaps", [True, False])

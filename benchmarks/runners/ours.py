@@ -1,4 +1,4 @@
-"""FORMULA plan|plain TABLE SEED: prints the lowest bulk ESS and the divergences."""
+"""FORMULA plan|plain TABLE SEED: prints the lowest ESS and the divergences."""
 
 import sys
 
@@ -11,5 +11,5 @@ if "{p}" in formula:
     print([fit.loo().elpd for fit in fits])
 else:
     fits = [fb.fit(formula, table, **options)]
-lowest = min(fit.summary()["ess_bulk"].min() for fit in fits)
+lowest = min(fit.verdict.ess for fit in fits)
 print(lowest, sum(fit.verdict.divergences for fit in fits))

@@ -1,4 +1,4 @@
-# FORMULAS FAMILY TABLE SEED: prints the lowest bulk ESS and the divergences.
+# FORMULAS FAMILY TABLE SEED: prints the lowest ESS and the divergences.
 # brms writes the program and cmdstanr runs it, which needs no rstan.
 given <- commandArgs(trailingOnly = TRUE)
 formula <- do.call(brms::bf, lapply(strsplit(given[1], "; ")[[1]], as.formula))
@@ -12,5 +12,5 @@ fit <- program$sample(
   refresh = 0, show_messages = FALSE
 )
 names <- grep("^(b|b_.*|sd_.*|cor_.*|sigma)$", fit$metadata()$stan_variables, value = TRUE)
-ess <- posterior::summarise_draws(fit$draws(names), "ess_bulk")$ess_bulk
+ess <- posterior::summarise_draws(fit$draws(names), "ess_bulk", "ess_tail")[-1]
 cat("\n", min(ess), sum(fit$diagnostic_summary(quiet = TRUE)$num_divergent), "\n")

@@ -1,4 +1,4 @@
-"""CMDSTAN PROGRAM [ORDER] TABLE SEED: prints the lowest bulk ESS, the divergences, and the seconds
+"""CMDSTAN PROGRAM [ORDER] TABLE SEED: prints the lowest ESS, the divergences, and the seconds
 of sampling and of compiling.
 """
 
@@ -69,5 +69,6 @@ with tempfile.TemporaryDirectory() as folder:
     sampled = time.perf_counter()
     tables = [pd.read_csv(output, comment="#") for output in outputs]
 names = [x for x in tables[0] if not x.endswith("__") and x.split(".")[0] not in PER_UNIT]
-ess = diagnose(np.stack([each[names].T for each in tables], axis=1), names)["ess_bulk"].min()
+found = diagnose(np.stack([each[names].T for each in tables], axis=1), names)
+ess = found[["ess_bulk", "ess_tail"]].min(axis=None)
 print(ess, sum(each["divergent__"].sum() for each in tables), sampled - compiled, compiled - began)
