@@ -275,8 +275,7 @@ def test_a_simulated_member_of_the_population_has_a_new_group(table):
     fit = invented("y ~ 0 + (1 | g)", table, draws=1000)
     drawn = population(fit, {"other": [0]}, "response")[:, 0]
     assert (
-        stats.kstest(drawn / np.hypot(flat(fit, "g.sd"), flat(fit, "sigma")), "norm").pvalue
-        > 0.001
+        stats.kstest(drawn / np.hypot(flat(fit, "g.sd"), flat(fit, "sigma")), "norm").pvalue > 0.001
     )
 
 
