@@ -95,6 +95,13 @@ def test_a_cycle_past_the_largest_basis_fails_the_verdict_until_it_has_columns(t
     assert_follows(fb.fit(f"y ~ {term} + sine + cosine", data, **SMALL), data)
 
 
+@pytest.mark.slow
+def test_a_gaussian_process_keeps_a_cycle_beside_a_far_larger_trend():
+    data = cycle(600, 43)
+    data[["y", "truth"]] += 30 * np.sin(data[["x"]].to_numpy() / 200)
+    assert_follows(fb.fit("y ~ gp(x)", data, **SMALL), data)
+
+
 def outcomes(curve, seed, rows=500):
     """One curve of x, seen through many families and beside many terms."""
     rng = np.random.default_rng(seed)

@@ -44,7 +44,8 @@ class Estimate(NamedTuple):
     """A curve under one basis. `evidence` is its log Bayes factor against no curve.
 
     `shares` are the posterior probabilities of the spectra tried, `freedom` is the curve's
-    effective number of parameters, and `values` are its heights at the cells.
+    effective number of parameters, and `values` are its heights at the cells. `precision` is
+    that of a typical row's noise.
     """
 
     evidence: float
@@ -52,6 +53,8 @@ class Estimate(NamedTuple):
     shares: np.ndarray
     freedom: float
     values: np.ndarray
+    weights: np.ndarray = np.zeros(0)
+    precision: float = 0.0
 
     @property
     def is_clear(self) -> bool:
@@ -189,8 +192,10 @@ class Curve:
             logs = -0.5 * (np.log1p(ratios * values).sum(axis=1) + size * np.log(left))
             logs += log_prior - np.log(sds / self.unit + self.unit / sds)
             best = logs.argmax()
-            heights = columns @ (scales * (vectors @ (gains[best] * products)))
-            found.append(Estimate(logs[best], sds[best], np.ones(1), gains[best] @ values, heights))
+            weights = scales * (vectors @ (gains[best] * products))
+            precision = np.mean(self.pilot.root[self.rows] ** 2) * size / (left[best] * total)
+            fit = gains[best] @ values, columns @ weights, weights, precision
+            found.append(Estimate(logs[best], sds[best], np.ones(1), *fit))
         evidence = np.array([each.evidence for each in found])
         shares = np.exp(evidence - evidence.max())
         return found[evidence.argmax()]._replace(shares=shares / shares.sum())

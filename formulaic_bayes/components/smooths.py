@@ -221,7 +221,11 @@ class Smooth(Special):
                 equation=f"{name} ~ {self.law.format(name=name)}",
             )
             likely = self._likely_scales(estimates, unit)
-            part.terms.append(Basis(matrix, weights, blocks, partial(self._doubt, name), likely))
+            # Only in the response's own units is a stand-in sure of its sign and size.
+            is_plain = part.response and part.link.name == "identity" and not part.unitless
+            fit = _likely_fit(estimates) if is_plain else None
+            doubt = partial(self._doubt, name)
+            part.terms.append(Basis(matrix, weights, blocks, doubt, likely, fit))
 
     def _likely_scales(self, estimates: list[Estimate | None], unit: float) -> np.ndarray | None:
         """For a large basis. A length scale must be well determined, as a busy curve's is."""
@@ -277,6 +281,13 @@ class Smooth(Special):
             remedy = "Give a factor, or one column of numbers that are not all zero."
             raise DataError(f"A curve cannot vary with `{self.by}`.", self.by.span, remedy)
         return float(np.sqrt(weighted.mean(multiplier[:, 0] ** 2, self.counts)))
+
+
+def _likely_fit(estimates: Sequence[Estimate | None]) -> tuple[np.ndarray, float] | None:
+    found = [each for each in estimates if each and each.precision]
+    if len(found) < len(estimates):
+        return None
+    return np.concatenate([x.weights for x in found]), min(x.precision for x in found)
 
 
 def _start_spread(starts: Sequence[Estimate | None]) -> float:

@@ -17,7 +17,7 @@ class Basis(Structured):
     `blocks` are the lengths of the runs of columns that the planner should treat jointly.
     `doubt` reads each row's score, the log likelihood's derivative by its predictor, and says
     what the term has missed, if anything. `likely_scales`, curves by weights, are given where a
-    rough fit can stand for the scales.
+    rough fit can stand for the scales. `likely_fit` is that fit's weights and a row's precision.
     """
 
     matrix: Data
@@ -25,6 +25,7 @@ class Basis(Structured):
     blocks: tuple[int, ...]
     doubt: Callable[[np.ndarray], str] | None = None
     likely_scales: np.ndarray | None = None
+    likely_fit: tuple[np.ndarray, float] | None = None
 
     @property
     def expression(self) -> Expression:

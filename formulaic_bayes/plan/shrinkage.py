@@ -7,7 +7,7 @@ group effects come later, so its approximation to the likelihood has those avera
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -89,6 +89,21 @@ class _WeightsNearReference(_WhitenedWeights):
     """For a basis too large to factorise at every gradient."""
 
     kernel = "shrinkage.near_reference"
+
+    def guessed(self, graph: Graph) -> Self:
+        """From the usual guess of no curve, a length scale drifts to where it misses a cycle."""
+        if self.basis.likely_fit is None:
+            return super().guessed(graph)
+        (weights, precision), (reach,), rows = (
+            self.basis.likely_fit,
+            self.reaches,
+            np.ones(self.rows),
+        )
+        predictor, name = graph[reach.predictor], reach.predictor
+        assert isinstance(predictor, Predictor)
+        values = {self.block.name: weights, reach.before or "": rows * predictor.location}
+        probe = Probe(values, {name: 0 * rows}, {(name, name): precision * rows}, {})
+        return replace(self, guess=self.refit(probe))
 
     @property
     def sizes(self) -> tuple[int, ...]:
