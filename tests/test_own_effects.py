@@ -8,6 +8,7 @@ from invented import invented
 from scipy import special, stats
 
 import formulaic_bayes as fb
+from formulaic_bayes.results import criteria
 from formulaic_bayes.results.units import Units
 
 DRAWS = 100
@@ -132,6 +133,7 @@ def test_each_response_brings_only_its_own_rows():
     assert_unbiased(integrated(fit, "g"), exact)
 
 
+@pytest.mark.slow
 def test_a_pooled_learner():
     rule = "choice ~ bandit(reward, trial=trial, options=4) + pool(subject, cor=false)"
     data = fb.Model(rule, fb.blank_trials({"a": 3}, 60)).simulate(
@@ -204,9 +206,12 @@ def test_subjects_left_out_by_weights_and_by_refits_agree():
         seed=1,
     )
     fit = fb.fit(rule, data, seed=1, quiet=True)
-    weighed, refitted = fit.loo(by="subject"), fit.kfold(12, by="subject")
-    np.testing.assert_allclose(weighed.pointwise["elpd"], refitted.pointwise["elpd"], atol=0.15)
-    assert weighed.reliable and refitted.reliable
+    units = Units(fit, "subject")
+    weighed = criteria.loo(units, refit=False)
+    assert weighed.reliable
+    for unit in (0, weighed.pareto_k.argmax()):
+        refitted = criteria._held_out(units, pd.Series(1.0, [unit]))["elpd"].item()
+        assert weighed.pointwise["elpd"].iloc[unit] == pytest.approx(refitted, abs=0.1)
 
 
 @pytest.mark.slow

@@ -113,8 +113,8 @@ def loo(units: Units, refit: bool) -> Criterion:
     The effects that a unit has to itself are integrated out first (Vehtari et al. 2016).
     """
     fit = units.fit
-    effective = np.nan_to_num(fit.summary()["ess_bulk"].mean(), nan=np.inf)
-    measure = partial(_smoothed_importance, effective=effective)
+    effective = fit.verdict.ess if fit.approximate else fit.summary()["ess_bulk"].mean()
+    measure = partial(_smoothed_importance, effective=np.nan_to_num(effective, nan=np.inf))
     table = units.table(measure)
     fitted, own = table["elpd"] + table["p"], units.own_effects
     alone = table[(table["count"] == 1) & (own.sizes[table.index] > 0)]
