@@ -46,19 +46,16 @@ def mirror(graph: Graph, trait: Trait) -> Signs | None:
     odd += [trait.delta.name] if trait.delta else []
     columns: dict[str, set[int]] = {}
     for term in _odd_terms(graph, trait):
-        match term:
-            case Residual(Ref(name), at):
-                columns[name] = {at}
-            case Varying(effects=Ref(name), first=first, width=width):
-                columns.setdefault(name, set()).update(range(first, first + width))
-            case (
-                Fixed(coefficients=Ref(name))
-                | Basis(weights=Ref(name))
-                | Operation("*", (Ref(name) | Operation("@", (_, Ref(name))), _))
-            ):
-                odd.append(name)
-            case _:
-                return None
+        if isinstance(term, Residual):
+            columns[term.effects.name] = {term.at}
+        elif isinstance(term, Varying):
+            span = range(term.first, term.first + term.width)
+            columns.setdefault(term.effects.name, set()).update(span)
+        elif isinstance(term, Fixed | Basis | Operation):
+            # The first node that such a term reads is the coefficient in which it is linear.
+            odd.append(next(leaf.name for leaf in leaves(term) if isinstance(leaf, Ref)))
+        else:
+            return None
     signs: Signs = dict.fromkeys([trait.name, *odd], -1.0)
     for block in (each for each in graph.of_kind(Latent) if each.name in columns):
         if (own := _of_block(graph, block, columns[block.name])) is None:
