@@ -130,6 +130,14 @@ def test_a_frequency_table_is_its_expanded_rows(formula, table):
         assert brief.graph.data[name].value == pytest.approx(expected, abs=1e-9), name
 
 
+def test_each_counted_row_is_simulated_for_itself():
+    table = {"y": [0, 1, 0, 1], "x": [0, 0, 1, 1], "w": [900, 100, 1500, 1500]}
+    model = fb.Model("y | weights(w) ~ bernoulli() + x", table)
+    simulated = model.simulate({"Intercept": 0, "x": np.log(3)}, seed=1)
+    assert simulated.groupby("x")["w"].sum().tolist() == [1000, 3000]
+    assert simulated.groupby("x")["y"].mean().tolist() == pytest.approx([0.5, 0.75], abs=0.04)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_weighted_quantiles_are_numpys_on_the_expanded_values(seed):
     rng = np.random.default_rng(seed)

@@ -43,6 +43,7 @@ def test_separation_gives_the_exact_posterior_and_is_named():
         ("whole ~ bernoulli() + x", "x"),
         ("together ~ bernoulli() + x + z", "x, z"),
         ("none_in_a ~ poisson() + arm", r"arm\[b\], arm\[c\]"),
+        ("none_in_a ~ poisson() + C(arm, ref=b)", r"size of arm\[a\], which"),
         ("time | cens(arm == 'c') ~ weibull() + arm", r"arm\[c\]"),
     ],
 )
@@ -52,7 +53,9 @@ def test_other_kinds_of_separation(formula, named):
     table = table.eval("whole = x > 0.2\ntogether = x + z > 0")
     table["none_in_a"] = rng.poisson(2, 60) * (table["arm"] != "a")
     table["time"] = rng.exponential(size=60)
-    assert re.search(named, fitted(formula, table).verdict.problems[0])
+    fit = fitted(formula, table)
+    assert re.search(named, fit.verdict.problems[0])
+    assert remedied(fit).verdict.healthy
 
 
 def test_a_conflict_with_a_default_prior_is_named():
@@ -76,7 +79,7 @@ def test_a_temperature_above_the_cap_of_beta_pooling_is_named():
     rule = "choice ~ bandit(reward, options=2) + pool(subject{})"
     model = fb.Model(rule.format(""), fb.blank_trials({"all": 20}, trials=200))
     truth = {"alpha.median": 0.4, "tau.median": 3, "*.spread": 0.2}
-    table = model.simulate(truth, schedule=fb.drifting_schedule(2, trials=200, seed=1), seed=1)
+    table = model.simulate(truth, schedule=fb.drifting_schedule(200, options=2, seed=1), seed=1)
     problems = fitted(rule.format(", dist=beta"), table).verdict.problems
     assert re.search("press tau against its cap of 1.*Leave out `dist=beta`", problems[0])
 

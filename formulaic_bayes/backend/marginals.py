@@ -111,7 +111,7 @@ class Rows:
             by_row = self.by_person.answer(run, jax.random.key(0), jnp.array(0))
         else:
             responses = (sites[node.name] for node in self.graph.of_kind(Likelihood))
-            by_row = sum(site["fn"].log_prob(site["value"]) for site in responses)
+            by_row = sum((x["fn"].log_prob(x["value"]) for x in responses), jnp.zeros(()))
         by_row = jnp.where(layout.shares > 0, layout.shares * by_row, 0)
         total = jax.ops.segment_sum(by_row, layout.rows, len(effects))
         for name, units in layout.priors.items():

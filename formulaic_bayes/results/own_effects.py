@@ -118,7 +118,7 @@ class OwnEffects:
                 x for x in bound.encoders if term.index.name in map(str, x.data.values())
             )
             used = [x.observes(bound.table) for x in bound.responses if x.name in encoder.responses]
-            rows = np.flatnonzero((self.of_row >= 0) & np.any(used or [True], axis=0))
+            rows = np.flatnonzero((self.of_row >= 0) & (np.any(used, axis=0) if used else True))
             return rows, self.of_row[rows], self.of_row[rows]
         by_run = pd.Series(self.of_row).where(self.of_row >= 0).groupby(self._runs)
         first, last = (by_run.transform(end).dropna() for end in ("min", "max"))

@@ -56,7 +56,10 @@ def predictors_in(model: Model, table: Table) -> dict[str, np.ndarray]:
     """The graph's data for the fitted rows, once some of their responses have been drawn anew."""
     try:
         present = {x.name: x.used for x in model.bound.responses if x.used is not None}
-        arrays = model.bound.encode(table, set(Need) - {Need.OUTCOME}, present)
+        is_alone = len(model.bound.responses) == 1
+        arrays = model.bound.encode(
+            table, set(Need) - {Need.OUTCOME}, None if is_alone else present
+        )
     except DataError as error:
         cause = f"A simulated response cannot serve as a predictor. {error.cause}"
         remedy = "Choose a family or values that keep it within what the term accepts."

@@ -26,6 +26,7 @@ _LOPSIDED = 2.5
 _PRESSED_SPREAD = 0.88
 _NEAR_A_CAP = 0.2
 _FEWEST_DRAWS = 400
+_MOST_OFFERED = 12
 
 
 class _Law(NamedTuple):
@@ -72,6 +73,7 @@ def _pulled(node: Parameter, values: np.ndarray) -> Iterator[str]:
     places = [at for at, prior in enumerate(node.priors) if prior.default and prior.name in _LAWS]
     if not places:
         return
+    reported = values[:, places].T
     if node.centre is not None:
         values = np.column_stack([values[:, 0] + values[:, 1:] @ node.centre, values[:, 1:]])
     values, priors = values[:, places].T, [node.priors[at] for at in places]
@@ -81,13 +83,17 @@ def _pulled(node: Parameter, values: np.ndarray) -> Iterator[str]:
     pulls = _pulls(normal_scores(values), log_priors)
     separated, conflicting = [], []
     for at in np.flatnonzero(np.abs(pulls) > _STRONG_PULL).tolist():
-        low, median, high = np.quantile(values[at], [0.005, 0.5, 0.995])
+        low, median, high = np.quantile(reported[at], [0.005, 0.5, 0.995])
         inner, outer = (median - low, high - median)[:: 1 if pulls[at] < 0 else -1]
-        below = _LAWS[priors[at].name].cdf(median, *priors[at].arguments)
+        below = _LAWS[priors[at].name].cdf(np.median(values[at]), *priors[at].arguments)
         if node.labels.is_of_coefficients and outer > _LOPSIDED * inner:
             separated.append(places[at])
         elif (1 - below if pulls[at] < 0 else below) < _FAR_TAIL:
             conflicting.append((places[at], float(median)))
+    if node.centre is not None and any(separated):
+        # The intercept only follows a separated slope.
+        separated = [at for at in separated if at]
+        conflicting = [each for each in conflicting if each[0]]
     if separated:
         yield _separation(node, separated)
     if conflicting:
@@ -109,12 +115,15 @@ def _labels(node: Parameter, places: list[int]) -> list[str]:
 
 
 def _separation(node: Parameter, places: list[int]) -> str:
-    labels, (*_, location, scale) = _labels(node, places), node.priors[places[0]].arguments
-    normal = f"normal({location:.2g}, {scale:.2g})"
+    labels = _labels(node, places)
+    offered = "; ".join(
+        "prior {} ~ normal({:.2g}, {:.2g})".format(label, *node.priors[at].arguments[-2:])
+        for label, at in zip(labels[:_MOST_OFFERED], places, strict=False)
+    )
     return (
         f"The data do not limit the size of {listing(labels, 4)}, which the default prior alone "
         "does. That is separation: some rows' outcomes are predicted perfectly. Merge rare levels, "
-        f"or say what is plausible, as in `prior {labels[0]} ~ {normal}`."
+        f"or say what is plausible, as in `{offered}`."
     )
 
 

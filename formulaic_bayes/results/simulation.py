@@ -11,6 +11,8 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.backend.draws import check_whole
+from formulaic_bayes.binding.bound import Bound
+from formulaic_bayes.components.additions import Weights
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
@@ -19,6 +21,7 @@ from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
+from formulaic_bayes.syntax.nodes import Name
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model
@@ -63,7 +66,7 @@ def _drawn(
         emitted = replace(emitted, data={**emitted.data, **world.data})
     elif schedule is not None:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
-    table = bound.table
+    table = _expanded(bound)
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
     for responses in rounds(model):
         if table is not bound.table:
@@ -89,6 +92,21 @@ def _drawn(
             if each.node in pooled
         }
     return table, used
+
+
+def _expanded(bound: Bound) -> Table:
+    """A frequency table as its expanded rows, since each of those has an outcome of its own."""
+    table, (first, *others) = bound.table, bound.responses
+    weighing = next((x for x in first.outcome.additions if isinstance(x, Weights)), None)
+    if others or not weighing or not isinstance(column := weighing.x.node, Name):
+        return table
+    counts = weighing.weights(table)
+    if weighing.scaled or (counts % 1).any() or counts.max() == 1:
+        return table
+    remedy = "Simulate from fewer rows, or without `weights()`."
+    limits.enforce(int(counts.sum()), limits.EXPANDED_ROWS, "rows to simulate", remedy)
+    table = table.take(np.repeat(np.arange(len(table)), counts.astype(int)))
+    return replace(table, frame=table.frame.reset_index(drop=True)).with_columns({column.name: 1})
 
 
 def _population_values(graph: Graph, used: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -57,7 +57,9 @@ def refuse_unanchored_groups(
 ) -> None:
     """`items` has the answers to each of the trait's items, and `anchors` to those held alike."""
     groups = categories(dif, table)
-    answering, anchored = (groups.codes[~np.isnan(x).all(axis=0)] for x in (items, anchors))
+    answering, anchored = (
+        groups.codes[~np.isnan(np.stack(x)).all(axis=0)] for x in (items, anchors)
+    )
     for at in np.setdiff1d(answering, anchored):
         raise DataError(
             f"Nobody whose `{dif}` is `{groups.labels[at]}` answered an anchor, so a difference in "
