@@ -80,3 +80,57 @@ def test_a_schedule_is_held_to_the_rules_coding():
         fb.Model("choice ~ fictitious(reward, options=2)", design).simulate(schedule=schedule)
     model = fb.Model("choice ~ fictitious(reward=2 * reward - 1, options=2)", design)
     assert set(model.simulate(schedule=schedule, seed=1).reward) == {0, 1}
+
+
+@pytest.fixture
+def lapses():
+    rng = np.random.default_rng(0)
+    choice, won = rng.integers(2, size=(2, 300))
+    return pd.DataFrame({"choice": choice + 1, "won": won, "missed": rng.random(300) < 0.05})
+
+
+@pytest.mark.parametrize("logged", [-1, 999])
+@pytest.mark.parametrize("rule", ["fictitious(won)", "bandit(won)", "bandit(scale(won))"])
+def test_what_was_logged_on_a_missed_trial_changes_nothing(rule, logged, lapses):
+    empty = lapses.assign(**lapses[["choice", "won"]].mask(lapses.missed, axis=0))
+    filled, formula = empty.fillna({"won": logged}), f"choice ~ {rule}"
+    assert str(fb.Model(formula, filled)) == str(fb.Model(formula, empty))
+    np.testing.assert_allclose(pointwise(rule, filled), pointwise(rule, empty))
+
+
+def test_an_old_fit_keeps_the_cap_that_every_trial_set(lapses):
+    table = lapses.assign(
+        choice=lapses.choice.mask(lapses.missed), won=lapses.won.mask(lapses.missed, 999), id=1
+    )
+    table.loc[150:, "id"] = 2
+    formula = "choice ~ bandit(won) + pool(id, dist=beta)"
+    assert "caps tau at 1." in str(fb.Model(formula, table))
+    with conventions.only([]):
+        size = np.sqrt(np.mean(table.won[table.won > 0] ** 2))
+        assert f"caps tau at {size:.3g}," in str(fb.Model(formula, table))
+
+
+@pytest.mark.parametrize("code", [-99, 999])
+def test_a_code_for_a_missing_outcome_is_no_reward(code, lapses):
+    table = lapses.assign(won=(2 * lapses.won - 1).mask(lapses.missed, code))
+    with pytest.raises(fb.DataError, match=rf"(?s)`won` has `{code}`.*`I\(won\)`"):
+        fb.Model("choice ~ bandit(won)", table)
+    assert code in fb.Model("choice ~ bandit(I(won))", table).graph.arrays["trials.given.reward"]
+
+
+@pytest.mark.parametrize("codes", [(1, 2, 3), (0, 1, 2), ("left", "right", "space")])
+def test_a_last_code_that_never_pays_is_no_option(codes, lapses):
+    table = lapses.assign(choice=np.choose((lapses.choice - 1).mask(lapses.missed, 2), codes))
+    with pytest.raises(fb.DataError, match=f"`choice` has `{codes[2]}`.*missed trial"):
+        fb.Model("choice ~ bandit(won)", table.assign(won=table.won.mask(table.missed, 0)))
+    # An option that is seldom chosen but pays, or that few tried, is an option.
+    tried = table[~table.missed | (table.missed.cumsum() <= 4)]
+    for each in (table, tried.assign(won=tried.won.mask(tried.missed, 0))):
+        assert len(fb.Model("choice ~ bandit(won)", each).bound.learning.trials.options.levels) == 3
+
+
+def test_a_fifth_deck_that_never_pays_is_no_deck(lapses):
+    deck = (lapses.index % 4 + 1).where(~lapses.missed, 5)
+    table = {"choice": deck, "gain": 50 * ~lapses.missed, "loss": -250 * lapses.won * (deck < 5)}
+    with pytest.raises(fb.DataError, match="`choice` has `5`"):
+        fb.Model("choice ~ orl(gain, loss)", table)

@@ -24,11 +24,13 @@ from formulaic_bayes.components.rules.declarations import OPTION, PROBABILITY
 from formulaic_bayes.components.rules.family import RuleFamily, scale_between
 from formulaic_bayes.components.rules.magnitudes import is_temperature, magnitudes
 from formulaic_bayes.components.rules.translation import levels_of
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import arithmetic
+from formulaic_bayes.data.missing_codes import check_amounts
 from formulaic_bayes.data.options import Codes, read_options
 from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import categories
+from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.errors import DataError, FormulaError, counted, suggest
 from formulaic_bayes.graph.expressions import Data, Expression, call
 from formulaic_bayes.graph.labels import Report
@@ -36,6 +38,9 @@ from formulaic_bayes.graph.nodes import Likelihood, Recurrence
 from formulaic_bayes.syntax.arguments import column, items
 from formulaic_bayes.syntax.nodes import Name, Node, operands
 from formulaic_bayes.syntax.terms import INTERCEPT
+
+# In a survey these may be codes for no answer, but a task wins and loses such amounts.
+_SMALL_PAYOFFS = range(-8, 9)
 
 
 @dataclass(frozen=True)
@@ -97,21 +102,25 @@ class RuleBinder:
             raise DataError(cause, family.translation.binary.span, "Use `softmax`.")
         if family.built_in == "go_nogo":
             options = codings.with_go_as_one(family, options)
+        scored = self._scored_trials(options, table)
+        for node in family.arguments.values():
+            check_amounts(node, scored, _SMALL_PAYOFFS)
         if family.built_in:
-            recoded = codings.recodings(family, [table])
+            recoded = codings.recodings(family, [scored])
             family.arguments |= recoded
             builder.notes += [f"{family}: {x} is taken as {node}." for x, node in recoded.items()]
-            codings.refuse_miscoded_outcomes(family, ~np.isnan(options(table)), table)
+            codings.refuse_miscoded_outcomes(family, ~np.isnan(options(scored)), scored)
         readers = {each: self._reader(each, options, table) for each in family.arguments}
+        # This first reading is the one that `scale` and `center` learn from.
+        sizes = {
+            x: _size(read(scored)) for x, read in readers.items() if not isinstance(read, Codes)
+        }
         check_option_codes(family, options, readers, table)
         warn_of_unused_order(self.sequencing, table)
         cells = Cells(self._predictor_columns(table))
         trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
         data = dict(builder.arrays("trials", trials, ("step", "run"), Need.ALWAYS))
         given = {each: data.pop(f"given.{each}") for each in readers}
-        sizes = {
-            x: _size(read(table)) for x, read in readers.items() if not isinstance(read, Codes)
-        }
         builder.notes += _describe(trials, data, name)
         learner = builder.add(
             Recurrence,
@@ -141,6 +150,14 @@ class RuleBinder:
             Response(name, likelihood.name, outcome, (*family.parts, *columns)),
             Learning(family, trials, columns, outcomes),
         )
+
+    def _scored_trials(self, options: Codes, table: Table) -> Table:
+        """Whatever was logged on a missed trial says nothing. A design with no choices is whole."""
+        scored = ~np.isnan(options(table))
+        for name in self.family.translation.shown:
+            scored &= raw_values(self.family.arguments[name], table).notna().to_numpy()
+        is_narrowed = Convention.STRICT_INPUT.in_force and scored.any()
+        return table.take(np.flatnonzero(scored)) if is_narrowed else table
 
     def _predictor_columns(self, table: Table) -> tuple[Name, ...]:
         specials = [special for terms in self.terms.values() for _, special in terms.special]

@@ -12,7 +12,7 @@ import pandas as pd
 from formulaic_bayes.components.rules.family import RuleFamily
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import Expression, is_numeric
-from formulaic_bayes.data.levels import NUMBER
+from formulaic_bayes.data.levels import NUMBER, numbers_of
 from formulaic_bayes.data.missing_codes import refuse_missing_codes, suspicion
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing
@@ -24,10 +24,13 @@ from formulaic_bayes.syntax.nodes import Applied, Name, Number
 _SUBJECT_COLUMNS = ("subject", "subjID", "participant")
 _MISSED = re.compile(
     r"(?i)miss(ed|ing)?|none|null|nan|n/?[ar]|omi(ssion|t|tted)|(too)?[ _-]?(slow|late)|invalid"
+    r"|too[ _-]?(fast|early|soon)|premature|abort(ed)?"
     r"|time(d)?[ _-]?out|no[ _-]?(resp(onse)?|choice|answer|key|press)|\W{2,}|[-?]"
 )
 # An option chosen this much less than any other is more likely a lapse.
 _RARE = 0.1
+# A code that never pays is doubted if it has under this share of the trials, and this chance.
+_MOST_MISSED, _UNLIKELY = 0.25, 0.001
 
 
 def check_option_codes(
@@ -70,18 +73,29 @@ def _refuse_missed_trials(
         x: np.flatnonzero(choice == code) for x, code in zip(levels, options.numbers, strict=True)
     }
     words = [level for level in levels if not NUMBER.fullmatch(getattr(level, "code", level))]
-    outcomes = [known[name] for name in family.translation.outcomes]
+    outcomes = [np.nan_to_num(known[name]) for name in family.translation.outcomes]
+    outcomes = [x for x in outcomes if np.ptp(x)]  # A setting, such as `payscale`, is no payoff.
+    varying = [own for own in rows.values() if any(len(set(x[own])) > 1 for x in outcomes)]
+    is_numbered = not np.isnan(numbers_of(levels)).any()
 
     def is_missed(level: str, code: float) -> bool:
         if _MISSED.fullmatch(level) or words == [level]:
             return True
-        if given is not None or code > 0 or not NUMBER.fullmatch(level):
+        if given is not None:
             return False
-        # Options may count from 0, but a missed trial never pays.
-        paid = [np.unique(np.nan_to_num(each[rows[level]])) for each in outcomes]
-        is_unpaid = bool(paid) and all(len(each) == 1 and each[0] <= 0 for each in paid)
-        rarest = min(len(each) for other, each in rows.items() if other != level)
-        return is_unpaid or len(rows[level]) < _RARE * rarest
+        own = rows[level]
+        is_unpaid = bool(outcomes) and all(np.ptp(x[own]) == 0 >= x[own[0]] for x in outcomes)
+        if code <= 0 and NUMBER.fullmatch(level):
+            # Options may count from 0, but a missed trial never pays.
+            rarest = min(len(each) for other, each in rows.items() if other != level)
+            return is_unpaid or len(own) < _RARE * rarest
+        is_inner = is_numbered and options.numbers.min() < code < options.numbers.max()
+        if not is_unpaid or is_inner or len(varying) < 2:
+            return False
+        # The worst of the other options would seldom give this one outcome so many times running.
+        alike = np.all([x == x[own[0]] for x in outcomes], axis=0)
+        chance = max((alike[each].sum() + 1) / (len(each) + 1) for each in varying) ** len(own)
+        return bool(chance < _UNLIKELY and 1 < len(own) < _MOST_MISSED * np.isfinite(choice).sum())
 
     found = {
         level: rows[level]

@@ -16,7 +16,9 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError
 from formulaic_bayes.syntax.nodes import Chain, Name, Node, Number, Parenthesised
 
-_NO_GO = re.compile(r"(?i)no(ne|t|[\W_]*(go|press|response))?|wait|(with)?h[eo]ld|avoid")
+_NO_GO = re.compile(
+    r"(?i)no(ne|t|[\W_]*(go|press|response))?|wait|(with)?h[eo]ld|avoid|inhibit|stop"
+)
 _USUAL_WIN = 75
 """Between the Iowa gambling task's 50 and 100, for which `payscale` is 100."""
 
