@@ -246,3 +246,14 @@ def test_the_printed_model_says_whether_effects_are_correlated(term, law, table)
 def test_a_model_and_a_fit_print_in_any_code_page(formula, table):
     fit = invented(formula, table)
     assert f"{fit.model}{fit}".isascii()
+
+
+def test_a_sum_of_responses_must_say_which_model_it_means(table):
+    summed, apart, linked = offered(refusal("y + z ~ x", table))
+    bound = fb.Model(summed, table).bound
+    np.testing.assert_allclose(bound.responses[0].outcome(bound.table), table.y + table.z)
+    assert {"y.x", "z.x"} <= set(labels(fb.Model(f"{apart}; {linked}", table)))
+    for plain in ("y - z ~ x", "y + 1 ~ x", "y/2 + z/2 ~ x", "log(z + z) ~ x"):
+        assert "x" in labels(fb.Model(plain, table))
+    with conventions.only([]):
+        assert "x" in labels(fb.Model("y + z ~ x", table))

@@ -7,7 +7,16 @@ from formulaic_bayes.components.links import LINKS
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.syntax import dialects
-from formulaic_bayes.syntax.nodes import Call, Chain, Keyword, Name, Node, Number
+from formulaic_bayes.syntax.nodes import (
+    Call,
+    Chain,
+    Keyword,
+    Name,
+    Node,
+    Number,
+    Relation,
+    operands,
+)
 from formulaic_bayes.syntax.terms import Term
 
 _SAME = {
@@ -100,6 +109,21 @@ def _translation(node: Call) -> str | None:
             f"constant, as brms and Bambi do, remove each: `{gate} ~ . - x`."
         )
     return f"Write `{ours}({link})`" + (f", and add `prior shape = {theta}`." if theta else ".")
+
+
+def refuse_summed_responses(relation: Relation) -> None:
+    """On the left of `~`, R adds `a + b` up, and lavaan regresses each."""
+    outcome, *additions = operands(relation.left, "|")
+    names = operands(outcome, "+")
+    if len(names) > 1 and all(isinstance(each, Name) for each in names):
+        rest = "".join(f" | {each}" for each in additions) + f" ~ {relation.right}"
+        raise FormulaError(
+            f"`{outcome}` could be one response, as in R, or several, as in lavaan.",
+            outcome.span,
+            f"For the sum, write `I({outcome}){rest}`. For a regression of each, write "
+            f"`{'; '.join(f'{name}{rest}' for name in names)}`; adding `{outcome} ~~ {outcome}` "
+            "correlates their residuals.",
+        )
 
 
 def plain_response(node: Node, family: ResponseModel, table: Table) -> tuple[Node, list[Node]]:

@@ -5,8 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import chain
 
-from formulaic_bayes.binding.spellings import our_parameter, plain_response, refuse_misspelt_family
-from formulaic_bayes.components.censoring import refuse_misread_events
+from formulaic_bayes.binding.spellings import (
+    our_parameter,
+    plain_response,
+    refuse_misspelt_family,
+    refuse_summed_responses,
+)
+from formulaic_bayes.components.censoring import check_events
 from formulaic_bayes.components.families.base import FAMILIES, Family, ResponseModel, read_family
 from formulaic_bayes.components.offset import is_offset
 from formulaic_bayes.components.rules.family import Rules
@@ -87,8 +92,9 @@ def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStateme
         family = family.for_response(outcome, table)
     listed = (*implied, *(each for addition in additions for each in operands(addition, "+")))
     if Convention.STRICT_INPUT.in_force:
+        refuse_summed_responses(relation)
         for addition in listed:
-            refuse_misread_events(addition, outcome, family.support.discrete, table)
+            check_events(addition, outcome, family.support.discrete, table)
     response = ResponseStatement(outcome, listed, family, main)
     for part in family.parts:
         offsets_too = part in family.offset_parts

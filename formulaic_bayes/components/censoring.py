@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, has_numbers, is_numeric, numbers
-from formulaic_bayes.data.levels import Coded
+from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.levels import Coded, Labelled, numbers_of, spelling
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import raw_values
-from formulaic_bayes.errors import DataError
+from formulaic_bayes.data.variables import is_factor_call, raw_values, variable_columns
+from formulaic_bayes.errors import DataError, DataWarning, listing, warn
 from formulaic_bayes.syntax.arguments import Arguments
-from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Text
 
 LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2
 WORDS = {"left": LEFT, "none": EXACT, "right": RIGHT, "interval": INTERVAL}
@@ -22,21 +24,21 @@ _SPELLINGS = {
     "false": EXACT,
     "true": RIGHT,
 }
-# Words in a column's name. `cens` and `censor` say nothing: many tables use them for events.
-_EVENT = re.compile(
-    r"events?|evt|status|fustat|delta|outcome|died?|dead|deaths?|deceased|mortality|fail(ed|ure)?"
-    r"|relapsed?|recur(red|rence)?|progress(ed|ion)|occurred|churn(ed)?"
+# Words in a column's name or labels. In a name, `cens` and `censor` often mark the events.
+_HAPPENED = (
+    r"events?|died?|dead|deaths?|deceased|fail(ed|ure)?|relapsed?|recur(red|rence)?"
+    r"|progress(ed|ion)|occurred|churn(ed)?"
 )
-_SEEN = re.compile("observed|obs|detect(ed)?|uncensored|exact")
-_UNSEEN = re.compile("censored|alive|survived")
-_OTHERWISE = re.compile("cens(or|oring)?|cnsr|no[nt]?|free|without|left|right|before|prior")
+_EVENT = f"{_HAPPENED}|evt|status|fustat|delta|outcome|mortality"
+_SEEN = "observed|obs|detect(ed)?|uncensored|exact"
+_UNSEEN = "censored|alive|survived"
+_OTHERWISE = "cens(or|oring)?|cnsr|no[nt]?|free|without|left|right|before|prior"
+_MOST_STATUSES = 10
+_NEGATED = re.compile(r"(?i)^[\W\d]*((did|has) )?(no[nt]?|never|without)\b|\bfree\b")
 
 
 def censoring_codes(node: Node, table: Table) -> np.ndarray:
-    values = raw_values(node, table)
-    coded = Coded.of(values, node.span)
-    known = [_SPELLINGS.get(label.casefold(), np.nan) for label in coded.labels]
-    codes = np.array([*known, np.nan])[coded.codes]
+    values, codes = raw_values(node, table), _read_codes(node, table)
     remedy = (
         "Use left, none, right and interval; or -1, 0, 1 and 2; or a test that is true of the rows "
         'censored on the right, as in `cens(status == "alive")`.'
@@ -46,62 +48,141 @@ def censoring_codes(node: Node, table: Table) -> np.ndarray:
     return codes.astype(np.int32)
 
 
-def refuse_misread_events(addition: Node, outcome: Node, discrete: bool, table: Table) -> None:
+def _read_codes(node: Node, table: Table) -> np.ndarray:
+    """NaN for a gap, and for what is no code."""
+    coded = Coded.of(raw_values(node, table), node.span)
+    known = [_SPELLINGS.get(label.casefold(), np.nan) for label in coded.labels]
+    return np.array([*known, np.nan])[coded.codes]
+
+
+def check_events(addition: Node, outcome: Node, discrete: bool, table: Table) -> None:
     """Survival tables mark the events, as 1 among 0 or as 2 among 1, and `cens` marks the rest.
 
-    A comparison says outright which rows are censored, so only plain arithmetic is doubted.
+    A comparison says outright which rows are censored, so it earns at most a warning.
     """
     if not isinstance(addition, Call) or addition.name.removeprefix("resp_") != "cens":
         return
     arguments = Arguments(addition, ["x", "y2"])
     node = arguments["x"]
-    names = set(columns_of(node, table))
-    if len(names) != 1 or any(map(_is_explicit, node.walk())):
+    names = set(variable_columns(node, table))
+    if len(names) != 1 or any(isinstance(x, Text) for x in node.walk()):
         return
     (name,) = names
     column = table.column(name)
-    if not has_numbers(column) and not all(map(str.isdigit, Coded.of(column, name.span).labels)):
+    if column.nunique() > _MOST_STATUSES or name in columns_of(outcome, table):
         return
-    values, codes = numbers(name, table), Expression(node)(table, gaps=True)
-    present = set(values[~np.isnan(values)])
-    high = 2 if 2 in present else 1
+    coded, codes = Coded.of(column, name.span), _read_codes(node, table)
+    values = numbers_of(x if isinstance(x, Labelled) else spelling(x) for x in coded.labels)
+    codes[coded.codes < 0] = np.nan
+    if np.isnan(values).any() or (values % 1).any() or np.isnan(codes).all():
+        return
+    status = _Status(name, coded, values)
+    tests = [x for x in node.walk() if isinstance(x, Chain) and x.operators[0][0] in "<>=!"]
+    calls = [x for x in node.walk() if isinstance(x, Call) and not is_factor_call(x)]
+    is_explicit = bool(tests) or any(call.name != "I" for call in calls)
     doubt = ""
-    if (codes[values >= 2] == LEFT).any():
-        doubt = f"is -1 where `{name}` is {values[codes == LEFT].max():g}: censored on the left"
-    elif {high} <= present <= {high - 1, high} and "y2" not in arguments:
-        if _contradicts(name, codes[values == high], codes[values == high - 1]):
-            doubt = f"censors other rows than the name `{name}` suggests"
-        elif not discrete and _ends_with_exact_rows(outcome, codes, table):
-            doubt = f"takes the many rows at the very end of `{outcome}` for events"
+    if not is_explicit and LEFT in status.among(values >= 2, codes):
+        value = values[coded.codes[codes == LEFT]].max()
+        doubt = f"is -1 where `{name}` is {value:g}: censored on the left"
+    elif status.belies_labels(codes):
+        doubt = f"censors other rows than the labels of `{name}` suggest"
+    elif is_explicit:
+        for test in tests if len(values) > 1 else ():
+            if np.ptp(Expression(test)(table, gaps=True)[coded.codes >= 0]) == 0:
+                doubt = f"tells no rows apart by `{test}`: `{name}` has {listing(coded.labels)}"
+    elif "y2" in arguments:
+        return
+    elif INTERVAL in codes:
+        doubt = f"takes 2 for an interval, which needs its upper end, as in `cens({node}, upper)`"
+    elif not any(status.meanings) and status.belies_name(codes):
+        doubt = f"censors other rows than the name `{name}` suggests"
+    elif (
+        status.marked is not None and not discrete and _ends_with_exact_rows(outcome, codes, table)
+    ):
+        doubt = f"takes the many rows at the very end of `{outcome}` for events"
     if doubt:
-        raise DataError(
-            f"`{addition}` {doubt}.",
-            node.span,
-            f"Say which rows are censored: `cens({name} == {high - 1})` if {high} marks an event "
-            f"that was seen, or else `cens({name} == {high})`. For censoring on the left, negate "
-            f"the test: `cens(-({name} == {high}))`.",
+        remedy = status.remedy(quoted=not is_numeric(column))
+        if not is_explicit:
+            raise DataError(f"`{addition}` {doubt}.", node.span, remedy)
+        warn(f"`{addition}` {doubt}. {remedy}", DataWarning)
+
+
+@dataclass(frozen=True)
+class _Status:
+    """The column that `cens` reads. `values` has the number of each of its levels."""
+
+    name: Name
+    coded: Coded
+    values: np.ndarray
+
+    @cached_property
+    def meanings(self) -> list[str]:
+        """Whether each level's label says "event" or "censored"; empty if neither, or both."""
+
+        def meaning(label: str) -> str:
+            seen = _says(label, f"{_HAPPENED}|{_SEEN}")
+            if seen == _says(label, f"{_UNSEEN}|living"):
+                return ""
+            return "censored" if seen == bool(_NEGATED.search(label)) else "event"
+
+        return [meaning(x) if isinstance(x, Labelled) else "" for x in self.coded.labels]
+
+    @cached_property
+    def marked(self) -> np.ndarray | None:
+        """Of two levels, the one of which the column's name is true: `Yes`, or else the higher."""
+        is_yes = np.array([_says(x, "yes") for x in self.coded.labels])
+        high = self.values.max()
+        if high not in (1, 2) or self.values.min() < high - 1:
+            return None
+        return is_yes if is_yes.any() else self.values == high
+
+    def among(self, levels: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+        return by_row[np.append(levels, False)[self.coded.codes]]
+
+    def belies_labels(self, codes: np.ndarray) -> bool:
+        """Of competing events, all but one may be censored."""
+        events, rest = (
+            self.among(np.array(self.meanings) == each, codes) for each in ("event", "censored")
+        )
+        return EXACT in rest or (RIGHT in events and EXACT not in events)
+
+    def belies_name(self, codes: np.ndarray) -> bool:
+        name = self.name.name
+        if _says(name, _OTHERWISE):
+            return False
+        if self.marked is None:
+            # Several kinds of event are no scale from left to right.
+            are_kinds = len(self.values) > 2 and self.values.min() >= 0
+            return bool(are_kinds and _says(name, _EVENT) and LEFT in codes)
+        marked, unmarked = self.among(self.marked, codes), self.among(~self.marked, codes)
+        if _says(name, _UNSEEN):
+            return EXACT in marked
+        if _says(name, _EVENT):
+            return bool((marked >= RIGHT).any() or (unmarked != RIGHT).any())
+        return _says(name, _SEEN) and bool((marked != EXACT).any())
+
+    def remedy(self, quoted: bool) -> str:
+        """The likeliest code of the event comes first. All the others are then censored."""
+        marked = self.values == self.values.max() if self.marked is None else self.marked
+        rank = [("censored", "", "event").index(each) for each in self.meanings]
+        order = np.lexsort((self.values, marked, rank))[::-1]
+        first, *others = (
+            str(Text(self.coded.labels[at], span=self.name.span))
+            if quoted
+            else f"{self.values[at]:g}"
+            for at in order[:4]
+        )
+        rest = "".join(f", `cens({self.name} != {x})` if {x} does" for x in others)
+        return (
+            f"Say which rows are censored: `cens({self.name} != {first})` if {first} marks the "
+            f"event{rest}. For censoring on the left, negate the test: "
+            f"`cens(-({self.name} == {first}))`."
         )
 
 
-def _is_explicit(node: Node) -> bool:
-    is_test = isinstance(node, Chain) and node.operators[0][0] in "<>=!"
-    return is_test or (isinstance(node, Call) and node.name != "I")
-
-
-def _contradicts(name: Name, marked: np.ndarray, unmarked: np.ndarray) -> bool:
-    """Whether the codes of the rows that a column does and does not mark belie its name."""
-    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.name)]
-
-    def says(pattern: re.Pattern[str]) -> bool:
-        return any(map(pattern.fullmatch, words))
-
-    if says(_OTHERWISE):
-        return False
-    if says(_UNSEEN):
-        return EXACT in marked
-    if says(_EVENT):
-        return bool((marked >= RIGHT).any() or (unmarked != RIGHT).any())
-    return says(_SEEN) and bool((marked != EXACT).any())
+def _says(text: str, pattern: str) -> bool:
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)
+    return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
 def _ends_with_exact_rows(outcome: Node, codes: np.ndarray, table: Table) -> bool:

@@ -59,7 +59,7 @@ _CALLS = {
             "surface, write `gp(x, z)`."),
     **_each("ns rcs cr tp", "The splines are `s(x)`, which is natural and has a penalty, and "
             "`bs(x, df=5)`, which is neither."),
-    "Surv": "Write `time | cens(event == 0) ~ weibull() + x`, or `event == 1` if 2 marks the "
+    "Surv": "Write `time | cens(event == 0) ~ weibull() + x`, or `event != 2` if 2 marks the "
     "events. For late entry, add `+ trunc(lb=start)` to the left side.",
     "censored": "Write `y | cens(how) ~ x`, where `how` is left, none or right.",
     "weighted": "Write `y | weights(w) ~ x`.",
