@@ -9,6 +9,7 @@ import numpy as np
 
 from formulaic_bayes.binding.learning import Learning
 from formulaic_bayes.binding.measurement import Measurement
+from formulaic_bayes.binding.own_functions import Called
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.binding.rows import OwnRows, complete_rows
 from formulaic_bayes.binding.traits import DISTRIBUTIONS
@@ -40,6 +41,7 @@ class Bound:
     pools: tuple[Pooled, ...] = ()
     learning: Learning | None = None
     measurement: Measurement | None = None
+    calls: tuple[Called, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -118,6 +120,8 @@ class Bound:
         arrays = self.graph.arrays
         if table is self.table:
             return arrays
+        for each in self.calls:
+            each.refuse_change()
         if present is None:
             present = {each.response: each(table, needs) for each in self._own_rows}
         for encoder in self.encoders:
