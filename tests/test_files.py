@@ -209,3 +209,45 @@ def test_a_row_of_units_is_named_as_the_cause(tmp_path):
     (tmp_path / "data.csv").write_text(f"y,age\n,years\n{rows}")
     with pytest.warns(fb.DataWarning), pytest.raises(fb.DataError, match="such as units"):
         fb.Model("y ~ age", tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        {"Total": "sum", "Mean": "mean", "SD": "std", "N": "count"},
+        {"Mean": "mean", "SD": "std"},
+        {"Total": "mean"},
+        {"Average": "mean"},
+        {"SD": "std"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("rows", [5, 40])
+def test_labelled_summaries(foot, rows):
+    table = table_of(rows).set_index("name")
+    table = pd.concat([table, table.agg([*foot.values()]).set_axis([*foot])])
+    for each in (table, table.reset_index()):
+        with pytest.raises(fb.DataError, match=f"Row ({rows}|{next(iter(foot))}) .* summary"):
+            read_table(each)
+
+
+def test_subtotals():
+    table = table_of(40)
+    table.loc[8] = ["308 Total", table.x[:8].sum(), table.y[:8].sum()]
+    with pytest.raises(fb.DataError, match=r"Row 8 .* `308 Total`"):
+        read_table(table)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(table_of(20).replace("n19", name) for name in ("SD", "N", "Max", "Average")),
+        {"scale": ["Verbal", "Spatial", "Total"] * 4, "score": [3, 4, 7, 5, 1, 6] * 2},
+        {"surgery": ["None", "Partial", "Total"], "died": [9, 4, 7], "n": [40, 31, 35]},
+        {"conc": [0, 1, 2, 4, 8, 16], "dead": [2, 3, 8, 12, 17, 20], "n": [100, *[20] * 5]},
+        {"dose": [None, 1, 2, 4], "k": [31, 14, 17, 22], "n": [300, 100, 100, 100]},
+        {"k": [31, 14, 17, 22, 9], "n": [200, 50, 49, 51, 50]},
+    ],
+)
+def test_data_that_resemble_summaries(table):
+    assert len(read_table(table)) == len(pd.DataFrame(table))

@@ -157,3 +157,48 @@ def test_missed_trials_are_no_option(options, missed):
 def test_options_that_resemble_missed_trials(table, setting):
     model = fb.Model(f"choice ~ bandit(reward{setting})", table)
     assert len(model.bound.learning.trials.options.levels) == 3
+
+
+@pytest.mark.parametrize("formula", ["v ~ y", "y ~ v"])
+@pytest.mark.parametrize(
+    ("scale", "codes"),
+    [
+        (range(1, 7), [-1]),
+        (range(11, 70), [-1]),
+        (range(6), [-8]),
+        (range(0, 50_000, 500), [-1]),
+        (range(18, 70), [-2, -1]),
+    ],
+)
+def test_small_negative_codes_among_amounts(formula, scale, codes):
+    with pytest.raises(fb.DataError, match=f"`v` has `{codes[0]}`"):
+        fb.Model(formula, {"v": column(scale, codes, 3), "y": AMOUNTS})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [range(30), [1], [1, 3, 5], [0, 3, 6, 12], [-7, 0, 1, 2]])
+def test_minus_one_that_belongs(scale):
+    assert len(fb.Model("y ~ v", {"v": column(scale, [-1]), "y": AMOUNTS}).bound.table) == ROWS
+
+
+@pytest.mark.parametrize(
+    "formula", ["I(7 - {}) ~ y", "y ~ I({} + y^2)", "y ~ I({} > 3)", "I(7 - {}) ~ cumulative()"]
+)
+def test_arithmetic_does_not_vouch_for_a_code(formula):
+    table = {"v": column(range(1, 7), [-99]), "y": AMOUNTS}
+    with pytest.raises(fb.DataError, match="`v` has `-99`"):
+        fb.Model(formula.format("v"), table)
+    fb.Model(formula.format("I(v)"), table)
+
+
+def test_a_formula_that_names_a_code_knows_of_it():
+    table = {"v": column(range(1, 7), [-99]), "y": AMOUNTS}
+    assert len(fb.Model("y ~ I(v == -99) + I(v * (v != -99))", table).bound.table) == ROWS
+
+
+def test_nine_beside_six_points_and_a_code_among_groups():
+    with pytest.raises(fb.DataError, match="`q1` has `9`"):
+        fb.Model("t =~ continuous(q1..q3)", items(column(range(1, 7), [9])))
+    table = items(column([1, 2, 3], [])).assign(g=column([1, 2], [-99]))
+    with pytest.raises(fb.DataError, match="`g` has `-99`"):
+        fb.Model("t =~ graded(q1, q2) + graded(q3, dif=g)", table)

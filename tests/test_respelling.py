@@ -110,3 +110,13 @@ def test_weights_are_rescaled_in_brmss_spelling(arguments, expected):
 def test_negative_weights_cannot_be_rescaled():
     with pytest.raises(fb.DataError, match=r"negative(.|\n)*scale=false"):
         fb.Model("y ~ (1 | mm(a, b, weights=cbind(w1, -w2)))", MEMBERS)
+
+
+@pytest.mark.filterwarnings("ignore::formulaic_bayes.DataWarning")
+def test_text_ids_are_not_compared_as_numbers():
+    data = {"y": Y, "a": repeated(["1.1", "1.2", "1.3"]), "b": repeated(["1.10", "1.11", "1.12"])}
+    assert len(fb.Model("y ~ (1 | mm(a, b))", data).bound.grids[0].labels) == 6
+    for fitted, place in ((data["a"], -1), (data["a"].astype(float), 0)):
+        bound = fb.Model("y ~ (1 | a)", data | {"a": fitted}).bound
+        arrays = bound.grids[0](bound.table.take([0]).with_columns({"a": ["1.10"]}))
+        assert list(arrays["fitted"][arrays["index"]]) == [place]

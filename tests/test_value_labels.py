@@ -11,6 +11,7 @@ from helpers import labels
 from invented import invented
 
 import formulaic_bayes as fb
+from formulaic_bayes import conventions
 from formulaic_bayes.data.opening import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.DataWarning")
@@ -78,7 +79,7 @@ def test_labels_that_are_other_numbers_are_those_numbers(written):
     path, bare = written([1, 2], {1: "10", 2: "25"}), {"y": NOISE, "v": np.resize([10, 25], ROWS)}
     assert same_data(fb.Model("y ~ I(v)", path), fb.Model("y ~ I(v)", bare))
     with pytest.raises(fb.DataError, match="must hold numbers"):
-        fb.Model("y ~ I(v)", written([1, 2, 3], {1: "0", 2: "1", 3: "2 or more"}))
+        fb.Model("y ~ I(v)", written([1, 2, 3], {1: "0", 2: "1", 3: "2 to 5"}))
 
 
 @pytest.mark.parametrize("term", ["v", "I(v^2)", 'I(v == "Agree")', "mo(v)", "(1 | v)"])
@@ -141,3 +142,61 @@ def test_a_smooth_takes_the_codes(written):
     path = written(range(7), dict(enumerate("abcdefg")))
     bare = {"y": NOISE, "v": np.resize(range(7), ROWS)}
     assert same_data(fb.Model("y ~ s(v)", path), fb.Model("y ~ s(v)", bare))
+
+
+@pytest.mark.parametrize(("code", "name"), [(99, "Proxy"), (9, "Not sure"), (-9, "Filtered out")])
+@pytest.mark.parametrize("formula", ["v ~ cumulative()", "y ~ mo(v)", "y ~ scale(v)", "v ~ y"])
+def test_a_code_beyond_a_gap_is_refused_whatever_its_label(written, formula, code, name):
+    with pytest.raises(fb.DataError, match=f"`{name}`(.|\n)*missing="):
+        fb.Model(formula, written([1, 2, 3, code], AGREEMENT | {code: name}))
+
+
+def test_a_code_beyond_a_gap_may_be_a_category(written):
+    path = written([1, 2, 3, 99], {1: "Bus", 2: "Car", 3: "Train", 99: "Other"})
+    for formula in ("v ~ categorical()", "y ~ v", 'y ~ I(v == "Bus")', "y ~ I(v)"):
+        assert len(fb.Model(formula, path).bound.table) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("names", "emptied"),
+    [
+        ({1: "Disagree", 4: "Don't know", 7: "Agree"}, []),
+        ({1: "1 missing", 7: "7+ missing"}, []),
+        ({1: "Unknown", 7: "Famous"}, []),
+        ({1: "Low", 6: "High", 7: "Not sure"}, [7]),
+        ({7: "7. Refused"}, [7]),
+    ],
+)
+def test_the_points_of_a_scale_are_not_emptied(written, names, emptied):
+    found = read_table(written(range(1, 8), names))["v"]
+    assert set(range(1, 8)) - set(found) == set(emptied)
+
+
+def test_not_sure_may_be_the_end_of_a_scale(written):
+    path = written([1, 2, 3], {1: "Not sure", 2: "Fairly sure", 3: "Very sure"})
+    assert "threshold[Not sure|Fairly sure]" in labels(fb.Model("v ~ cumulative()", path))
+
+
+@pytest.mark.parametrize("ends", [("0 - none", "3 - worst"), ("None", "Worst"), ("0", "3+")])
+def test_labels_that_are_partly_numbers(written, ends):
+    path = written([1, 2, 3, 4], {1: ends[0], 2: "1", 3: "2", 4: ends[1]})
+    bare = {"y": NOISE, "v": np.resize(range(4), ROWS)}
+    assert same_data(fb.Model("v ~ y", path), fb.Model("v ~ y", bare))
+
+
+@pytest.mark.parametrize("names", [("Yes", "No"), ("1. Yes", "2. No"), ("Correct", "Wrong")])
+def test_yes_is_above_no_whatever_the_codes(written, names):
+    table = read_table(written([1, 2, 2], dict(enumerate(names, 1))))
+    table = table.assign(a=NOISE > 0, b=NOISE > 0.5)
+    bare = table.assign(v=np.resize([1, 0, 0], ROWS))
+    for formula in ("v ~ bernoulli()", "y ~ v"):
+        assert same_data(fb.Model(formula, table), fb.Model(formula, bare))
+    assert f"{names[1]} < {names[0]}" in str(fb.Model("t =~ twopl(v, a, b)", table))
+
+
+def test_a_file_is_read_as_it_was_for_a_fit_saved_earlier(written):
+    with conventions.only([]):
+        merged = read_table(written([1, 2, 3], {1: "Low", 2: "Low", 3: "High"}))["v"]
+        kept = read_table(written([1, 2, 77], {77: "Refusal"}))["v"]
+    assert list(merged.cat.codes[:3]) == [0, 0, 1]
+    assert list(kept[:3]) == [1, 2, 77]

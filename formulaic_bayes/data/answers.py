@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.labelled import as_pair
 from formulaic_bayes.data.levels import NUMBER, in_order, label
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.options import Codes
@@ -17,12 +18,6 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, DataWarning, listing, warn
 from formulaic_bayes.syntax.nodes import Name, Node
-
-# Two answers whose order goes without saying.
-_PAIRS = (
-    ("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("wrong", "right"),
-    ("incorrect", "correct"), ("wrong", "correct"), ("fail", "pass"), ("disagree", "agree"),
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -115,9 +110,8 @@ def _own_categories(name: Name, ordered: bool, table: Table) -> tuple[str, ...]:
     is_declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
     if ordered and not is_declared:
         levels = tuple(in_order(levels))
-        words = [level.casefold() for level in levels]
-        if pair := next((each for each in _PAIRS if set(words) <= set(each)), None):
-            return tuple(sorted(levels, key=lambda level: pair.index(level.casefold())))
+        if pair := as_pair(levels):
+            return pair
     if ordered and not is_declared and not all(map(NUMBER.fullmatch, levels)):
         raise DataError(
             f"Nothing gives the order of the answers to `{name}`: {listing(levels, 8)}.",

@@ -13,7 +13,7 @@ import pandas as pd
 from formulaic_bayes import limits
 from formulaic_bayes.data import weighted
 from formulaic_bayes.data.labelled import emptying, no_answers
-from formulaic_bayes.data.levels import Coded, Labelled, numbers_of
+from formulaic_bayes.data.levels import Coded, Labelled, is_ordered, numbers_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, LimitError, suggest
 from formulaic_bayes.syntax.arguments import FLAGS, Arguments
@@ -217,5 +217,8 @@ def numbers(name: Name, table: Table, labels: Sequence[str] = ()) -> np.ndarray:
     parsed = numbers_of(fitted.get(level, level) for level in coded.labels)
     converted = np.append(np.where(np.isnan(parsed), np.inf, parsed), np.nan)[coded.codes]
     remedy = "Write a plain number with a decimal point, or empty the cell if it is missing."
+    if is_ordered(values):
+        column = f'data["{name.name}"]'
+        remedy = f"Give each category a number, as `{column}.map({{...}}).astype(float)` does."
     table.refuse(np.isinf(converted), values, f"`{name}` must hold numbers", name.span, remedy)
     return converted

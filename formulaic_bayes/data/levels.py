@@ -32,6 +32,10 @@ class Labelled(str):
         return Labelled, (str(self), self.code)
 
 
+class Numeral(str):
+    """The label of a fraction, which text may spell otherwise: 1.1 is `1.10`, but `1.1` is not."""
+
+
 def as_categories(levels: Sequence[str]) -> pd.Index:
     """pandas' own text type would drop the codes."""
     return pd.Index(levels, dtype=object if Labelled in map(type, levels) else None)
@@ -49,10 +53,10 @@ def is_ordered(values: pd.Series) -> bool:
 
 def label(value: Any) -> str:
     """A value as results name it. `96`, `96.0` and `"96"` are one level."""
-    if isinstance(value, Labelled):
+    if isinstance(value, Labelled | Numeral):
         return value
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() else Numeral(value)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return str(value).strip()
@@ -102,7 +106,7 @@ class Coded:
                 by_code.setdefault(spelling(level.code), []).append(level)
 
         def match(name: str) -> str:
-            alike = by_text.get(spelling(name), [])
+            alike = [x for x in by_text.get(spelling(name), []) if not _are_two_ids(name, x)]
             if isinstance(name, Labelled):
                 bare = by_text.get(spelling(name.code), [])
                 alike = alike or [each for each in bare if not isinstance(each, Labelled)]
@@ -150,6 +154,12 @@ def crossed(columns: list[Coded]) -> Coded:
 def _plain(name: str) -> str:
     """Without letter case or width, odd spacing or a last full stop."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
+def _are_two_ids(*names: str) -> bool:
+    """Texts such as `1.1` and `1.10`, which are equal only as numbers."""
+    ids = (x for x in names if not isinstance(x, Numeral) and NUMBER.fullmatch(x))
+    return len({x.casefold().lstrip("0") for x in ids if not x.lstrip("+-").isdigit()}) > 1
 
 
 def spelling(name: str) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from formulaic_bayes.data.labelled import emptying, no_answers
 from formulaic_bayes.data.levels import NUMBER, Coded, label, numbers_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, DataWarning, counted, listing, warn
-from formulaic_bayes.syntax.nodes import Call, Name, Node
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Number, Text
 
 type Scale = Literal["ordered", "nominal", "continuous"]
 
@@ -33,25 +34,30 @@ def refuse_missing_codes(
     """Refuse a column that seems to hold codes for missing values. Call it once, while binding.
 
     `otherwise` ends the sentence "If it is a real value, …", and `genuine` has numbers known to
-    be real, such as a floor. An expression is never refused, nor a column of a fit saved earlier.
+    be real, such as a floor. `I(x)` and `C(x)` are never refused, nor a fit saved earlier.
     `read_categories` and `read_amounts` call this for every item, as in
 
         refuse_missing_codes(name, table, "nominal", "give `levels=[...]`")
     """
-    if isinstance(node, Name) and (found := _codes(node, table, scale, genuine)):
-        raise suspicion(node, table, found, otherwise)
+    for name, named in _unshielded(node, table):
+        if found := _codes(name, table, scale, {*genuine, *named}):
+            raise suspicion(name, table, found, otherwise if name is node else _shielding(name))
 
 
 def check_amounts(node: Node, table: Table, genuine: Collection[float] = ()) -> None:
-    """The columns of a response or a predictor, which may take any value, unless inside `I()`.
+    """The columns of a response or a predictor, which may take any value.
 
     One row may be an outlier, and 9 a point of the design, so these earn only a warning.
     """
-    for name in _unshielded(node, table):
-        found = _codes(name, table, "continuous", genuine)
-        if found := {code: rows for code, rows in found.items() if not re.match(r"-?[1-8]$", code)}:
-            error = suspicion(name, table, found, f"write `I({name})`")
-            if any(len(rows) > 1 and abs(float(code)) > 9 for code, rows in found.items()):
+    for name, named in _unshielded(node, table):
+        if not (found := _codes(name, table, "continuous", {*genuine, *named})):
+            continue
+        is_signed = (np.delete(numbers(name, table), np.concatenate([*found.values()])) < 0).any()
+        # A digit may well be a value, unless it has a label or the only minus sign.
+        weak = {x for x in found if re.fullmatch(r"-?\d" if is_signed else r"\d", x)}
+        if found := {x: rows for x, rows in found.items() if x not in weak - {"9", "-8", "-9"}}:
+            error = suspicion(name, table, found, _shielding(name))
+            if any(len(rows) > 1 and code not in weak for code, rows in found.items()):
                 raise error
             warn(f"{error.cause} {error.remedy}", DataWarning)
 
@@ -74,12 +80,29 @@ def suspicion(
     )
 
 
-def _unshielded(node: Node, table: Table) -> Iterator[Name]:
-    if isinstance(node, Name) and node.name in table:
-        yield node
-    elif not (isinstance(node, Call) and node.name in ("I", *table.functions)):
-        for child in node.children:
-            yield from _unshielded(child, table)
+def _shielding(name: Name) -> str:
+    return f"write `I({name})` in place of `{name}`"
+
+
+def _unshielded(
+    node: Node, table: Table, named: Collection[float] = ()
+) -> Iterator[tuple[Name, Collection[float]]]:
+    """Columns taken on trust, each with the codes that the formula knows of, as in `x < 999`."""
+    match node:
+        case Name(name) if name in table:
+            yield node, named
+        case Call("I", (Name(),)) | Call("C" | "factor" | "as.factor"):
+            return
+        case Call(name) if name in table.functions:
+            return
+        case _ if not any(isinstance(child, Text) for child in node.children):
+            tests = (x for x in node.walk() if isinstance(x, Chain) and x.operators[0][0] in "<>=!")
+            limits = {x.value for test in tests for x in test.walk() if isinstance(x, Number)}
+            # `x == 1` says nothing of −1.
+            signs = (1, -1) if "-" in str(node) else (1,)
+            named = {*named, *(sign * limit for limit in limits for sign in signs)}
+            for child in node.children:
+                yield from _unshielded(child, table, named)
 
 
 def _codes(
@@ -96,11 +119,11 @@ def _codes(
     coded = Coded.of(column, name.span)
     own = numbers_of(coded.labels)
     found = [] if scale == "continuous" else no_answers(coded.labels, scale == "ordered")
-    # A code with a label of its own means what that says.
-    bare = [level for level in coded.labels if NUMBER.fullmatch(level)]
-    if bare and not found and not np.isnan(own).any():
+    # Among unordered categories, 9 may well be `Other`.
+    doubted = [scale != "nominal" or bool(NUMBER.fullmatch(x)) for x in coded.labels]
+    if any(doubted) and not found and not np.isnan(own).any():
         apart = _apart(np.append(own, np.nan)[coded.codes], counts, scale, genuine)
-        found = [level for level in bare if float(level) in apart]
+        found = list(compress(coded.labels, np.isin(own, apart) & doubted))
     return {level: np.flatnonzero(coded.codes == coded.labels.index(level)) for level in found}
 
 
@@ -143,10 +166,18 @@ def _rows_expected(values: np.ndarray, rows: np.ndarray, start: int, scale: Scal
     """
     rest, seen, gap = values[:start], rows[:start], abs(values[start] - values[start - 1])
     step = np.abs(np.diff(rest[-6:])).max()
-    if scale != "continuous":
+    changes_sign = values[start] < 0 <= rest.min()
+    if scale == "continuous" and changes_sign and values[start] > -10:
+        if rows[start] == seen[-1] == seen.max() > 1 and len(rest) <= 20:
+            return 0.0  # A point of a balanced design, such as a visit on day −7.
+        # Among many values, a negative one belongs only if it continues their steps.
+        is_apart = gap > step or (len(rest) > 20 and not gap == 1 == rest[-2] - rest[-1])
+        if is_apart and start == len(values) - 1 and rows[start] > 1:
+            return np.inf
+    is_rating = step == 1 and 0 < values[start] < 10 and (rest % 1 == 0).all() and rest.min() >= 0
+    if scale != "continuous" or is_rating:
         places = max(round(min(gap / step, 100)), 1)
         return float(np.geomspace(seen[-1], rows[start], places + 1)[1:-1].sum())
-    changes_sign = values[start] < 0 <= rest.min()
     spread = np.sqrt(weighted.variance(rest, seen))
     if not changes_sign and (gap <= 3 * step or gap < spread / 2):
         return 0.0

@@ -17,7 +17,7 @@ from formulaic_bayes.data import formats
 from formulaic_bayes.data.delimited import read_delimited, text_suffix
 from formulaic_bayes.data.precision import in_double_precision
 from formulaic_bayes.data.sheets import Request
-from formulaic_bayes.data.totals import row_of_sums
+from formulaic_bayes.data.totals import summary_row
 from formulaic_bayes.data.workbooks import read_workbook
 from formulaic_bayes.errors import DataError, Error, UsageError, listing
 
@@ -72,13 +72,14 @@ def read(
         frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
     if Convention.VALUES_AS_WRITTEN.in_force:
         frame = _as_written(frame)
-    if Convention.STRICT_INPUT.in_force and (found := row_of_sums(frame)):
-        row, name = found
+    if Convention.STRICT_INPUT.in_force and (found := summary_row(frame)):
+        row, sign = found
         place = f"Row {frame.index[row]}" if lines is None else f"Line {lines[row]}"
         raise DataError(
-            f"{place} of {f'`{data}`' if is_file else 'the table'} holds totals: its `{name}` is "
-            "the sum of the other rows.",
-            remedy="Delete that row or, if it is data, move it to the middle of the table.",
+            f"{place} of {f'`{data}`' if is_file else 'the table'} holds totals or another "
+            f"summary: {sign}.",
+            remedy="Delete that row, and any like it. If it is data, move it to the middle of the "
+            "table, or change its label.",
         )
     return Source(frame, lines)
 

@@ -13,8 +13,16 @@ import pandas as pd
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
 from formulaic_bayes.data.bases import learn_basis
-from formulaic_bayes.data.labelled import no_answers
-from formulaic_bayes.data.levels import NUMBER, Coded, is_ordered, label, lookalikes
+from formulaic_bayes.data.labelled import as_pair, no_answers
+from formulaic_bayes.data.levels import (
+    NUMBER,
+    Coded,
+    Labelled,
+    is_ordered,
+    label,
+    lookalikes,
+    numbers_of,
+)
 from formulaic_bayes.data.missing_codes import check_amounts
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, listing, suggest
@@ -131,7 +139,12 @@ def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
         # Once its cells are emptied, `Refused` is no step of a scale.
         used = {coded.labels[code] for code in np.unique(coded.codes) if code >= 0}
         if void := set(no_answers(coded.labels, is_ordered(values))) - used:
-            return coded.in_terms_of(level for level in coded.labels if level not in void)
+            coded = coded.in_terms_of(level for level in coded.labels if level not in void)
+    if Convention.VALUES_AS_WRITTEN.in_force and list(map(type, coded.labels)) == [Labelled] * 2:
+        # Surveys code yes as 1 and no as 2. An order other than the codes' is the user's own.
+        first, second = numbers_of(coded.labels)
+        if first < second and (answers := as_pair(coded.labels)):
+            return coded.in_terms_of(answers)
     return coded
 
 

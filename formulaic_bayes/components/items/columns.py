@@ -11,12 +11,11 @@ import numpy as np
 from formulaic_bayes.components.items.dif import read_groups
 from formulaic_bayes.components.items.statement import Listed, Section
 from formulaic_bayes.data.answers import Amounts, read_amounts, read_categories
-from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import DataError, listing
-from formulaic_bayes.syntax.nodes import Call, Name
+from formulaic_bayes.syntax.nodes import Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +115,6 @@ def read_items(section: Section, table: Table) -> list[ReadItem]:
     readers: Sequence[Codes | Amounts]
     kind, nodes = section.kind, [each.node for each in section.listed]
     if kind.form == "continuous":
-        for node in nodes:
-            match node:
-                case Call(name, (Name() as column,)) if name != "I":
-                    refuse_missing_codes(
-                        column, table, "continuous", f"write `{name}(I({column}))`"
-                    )
         readers = [read_amounts(node, section.floor, section.ceiling, table) for node in nodes]
     else:
         names = [node for node in nodes if isinstance(node, Name)]

@@ -10,11 +10,12 @@ from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import is_numeric
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.levels import label
+from formulaic_bayes.data.missing_codes import check_amounts, refuse_missing_codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, categories, is_factor_call, learn, raw_values
 from formulaic_bayes.errors import DataError
 from formulaic_bayes.syntax.arguments import Arguments
-from formulaic_bayes.syntax.nodes import Call, Node
+from formulaic_bayes.syntax.nodes import Call, Name, Node
 from formulaic_bayes.syntax.terms import INTERCEPT, Term
 
 
@@ -38,6 +39,10 @@ def read_groups(dif: Node, table: Table) -> Factor:
             f"Cut it into groups, as in `dif=I({dif} > {middle})`. If each value is a group, write "
             f"`dif=C({dif})`.",
         )
+    if isinstance(dif, Name):
+        refuse_missing_codes(dif, table, "nominal", f"write `dif=C({dif})`")
+    else:
+        check_amounts(dif, table)
     if not 1 < len(labels) <= len(table) / 5:
         cause = f"`dif=` compares a few groups, but `{dif}` has {len(labels):,}."
         raise DataError(cause, dif.span, "Name a column with two or more, each of some size.")
