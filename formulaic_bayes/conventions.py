@@ -22,7 +22,7 @@ class Convention(StrEnum):
     WEIGHTED_TRANSFORMS = auto()
     """`scale`, `center`, `poly` and knots count rows by `weights()`; a weight of 0 is no row."""
     ROBUST_PRIORS = auto()
-    """Thresholds' priors hold at a typical row, and the unit under `se()` is generous."""
+    """Priors of thresholds and varying slopes hold at a typical row; `se()` has a wide unit."""
     POSITIVE_ROOTS = auto()
     """Under the sqrt link, a negative predictor gives a mean next to zero, and not its square."""
     ROWS_BY_RESPONSE = auto()

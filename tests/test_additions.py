@@ -50,7 +50,7 @@ def test_all_kinds_of_censoring_combine_with_truncation_and_weights(times):
     model = fb.Model("y | weights(w) + cens(how, end) + trunc(ub=8) ~ gamma()", times)
     fit, law = pinned(model, {"coef": [1.0], "shape": 2}), SCIPY["gamma"](np.e, 2)
     expected = times.w * np.log(censored(law, times.y, ub=8))
-    np.testing.assert_allclose(one_draw(fit.log_likelihood()), expected, rtol=1e-8)
+    np.testing.assert_allclose(one_draw(fit.log_likelihood()), expected[times.w > 0], rtol=1e-8)
     mean = one_draw(fit.predict(pd.DataFrame(index=[0])))
     np.testing.assert_allclose(mean, law.expect(ub=8, conditional=True))
     assert gradient_is_finite(model)

@@ -71,12 +71,14 @@ def test_a_person_who_answered_1300_items():
 
 def test_perfect_separation_has_the_posterior_that_a_grid_gives():
     table = pd.DataFrame({"won": [0, 0, 0, 1, 1, 1], "x": [-3.0, -2, -1, 1, 2, 3]})
-    fit = fb.fit("won ~ bernoulli() + x", table, **QUICK)
-    a, b = np.meshgrid(np.linspace(-30, 30, 601), np.linspace(-3, 9, 601))
+    with pytest.warns(fb.FitWarning, match="separation"):
+        fit = fb.fit("won ~ bernoulli() + x", table, **QUICK)
+    a, b = np.meshgrid(np.linspace(-30, 30, 301), np.linspace(-3, 60, 2001))
     signed = (2 * table.won.values - 1) * (a[..., None] + b[..., None] * table.x.values)
-    priors = stats.t.logpdf(a, 3, 0, 2.5) + stats.norm.logpdf(b, 0, 2.5 / table.x.std(ddof=0))
-    shares = special.softmax(special.log_expit(signed).sum(axis=-1) + priors)
-    assert flat(fit, "x").mean() == pytest.approx((shares * b).sum(), abs=0.08)
+    priors = stats.t.logpdf(a, 3, 0, 2.5) + stats.t.logpdf(b, 3, 0, 2.5 / table.x.std(ddof=0))
+    shares = special.softmax(special.log_expit(signed).sum(axis=-1) + priors).sum(axis=1)
+    median = b[np.searchsorted(shares.cumsum(), 0.5), 0]
+    assert np.median(flat(fit, "x")) == pytest.approx(median, abs=0.12)
 
 
 @pytest.mark.parametrize(("of_y", "of_x"), [(1e9, 1e-9), (1e-9, 1e9)])

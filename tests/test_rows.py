@@ -26,7 +26,7 @@ def tall():
             "year": 2000 + rng.normal(size=n),
             "a": rng.choice(list("pqr"), n),
             "g": rng.integers(0, 7, n),
-            "w": rng.choice([0, 0.5, 2], n),
+            "w": rng.choice([0, 0.5, 2], n, p=[0.04, 0.48, 0.48]),
             "tries": tries,
             "hits": rng.binomial(tries, 0.4),
             "y": x + rng.normal(size=n),

@@ -147,7 +147,7 @@ def test_a_blueprint_drops_a_row_without_its_trials(data):
     [
         (lambda d: fb.Model("y ~ x", d, family="poisson"), "no option `family`"),
         (lambda d: fb.Model("y ~ x", d, chains=2), "Give it to `model.fit`"),
-        (lambda d: fb.Model("y ~ x", d).fit(iter=2000), "Give `draws=`"),
+        (lambda d: fb.Model("y ~ x", d).fit(iter=2000), "`draws=` for the rest"),
         (lambda d: fb.Model("y ~ x", d).update(". ~ .", prior=1), "no option `prior`"),
         (lambda d: fb.Blueprint("v ~ x", d, family="poisson"), "no option `family`"),
         (lambda d: fb.Blueprint("v ~ categorical()", d), "categories of `v` are unknown"),

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from formulaic_bayes.backend import recomputing
 from formulaic_bayes.backend.draws import pooled
 from formulaic_bayes.backend.emit import emit
 from formulaic_bayes.components.items.signs import mirror, signed_slopes
@@ -24,6 +23,8 @@ def upright(graph: Graph, values: Mapping[str, np.ndarray]) -> Mapping[str, np.n
                 reflected.setdefault(name, values[name].copy())[is_reversed] *= signs[name]
     if not reflected:
         return values
+    from formulaic_bayes.backend import recomputing
+
     values, shape = {**values, **reflected}, is_reversed.shape
     following = [node.name for node in graph.of_kind(Derived) if node.name in values]
     found = recomputing.derived(graph, emit(graph), pooled(values), following)

@@ -39,7 +39,7 @@ def bind(program: Program, table: Table) -> Bound:
     if learner := _rule_binder(statements, table, measurer):
         required = [(name, Need.ALWAYS) for name in learner.required]
         learner.sequencing.refuse_broken_runs(table, learner.required)
-        builder, rows = _start(table, required, [])
+        builder, rows = _start(program, table, required, [])
         response, learning = learner.bind(builder)
         responses = [response]
     else:
@@ -49,7 +49,7 @@ def bind(program: Program, table: Table) -> Bound:
         required = measurer.required() if measurer else []
         if not Convention.ROWS_BY_RESPONSE.in_force:
             required += [column for binder in binders for column in binder.rows.required]
-        builder, rows = _start(units, required, binders, keep_empty=bool(measurer))
+        builder, rows = _start(program, units, required, binders, keep_empty=bool(measurer))
         predictors = _add_predictors(builder, binders, measurer)
         responses = [binder.close(builder, predictors) for binder in binders]
         if measurer:
@@ -93,6 +93,7 @@ def _add_predictors(
 
 
 def _start(
+    program: Program,
     table: Table,
     shared: list[tuple[Name, Need]],
     binders: list[ResponseBinder],
@@ -101,6 +102,7 @@ def _start(
     own = [binder.rows for binder in binders]
     rows, used, account = choose_rows(table, (name for name, _ in shared), own, keep_empty)
     builder = Builder(table.take(rows), table, notes=[account], used=used)
+    builder.prior_targets = [each.target.value for each in program.of_kind(PriorStatement)]
     for binder in binders:
         wanted = used[binder.statement.name]
         builder.weights[binder.statement.name] = binder.learn_weights(builder.table, wanted)

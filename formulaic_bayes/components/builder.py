@@ -97,6 +97,7 @@ class Builder:
     """`table` has the rows that some response uses; `whole_table` has the dropped ones too.
 
     By response, `used` marks its own rows, and `weights` says how often each of them counts.
+    `prior_targets` are what the `prior` statements name.
     """
 
     table: Table
@@ -108,6 +109,7 @@ class Builder:
     notes: list[str] = field(default_factory=list)
     used: dict[str, np.ndarray] = field(default_factory=dict)
     weights: dict[str, np.ndarray] = field(default_factory=dict)
+    prior_targets: Sequence[str] = ()
     _names: set[str] = field(default_factory=set)
     _responses: tuple[str, ...] = ()
     _every_row: Table | None = None

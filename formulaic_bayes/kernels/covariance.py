@@ -37,6 +37,20 @@ def squared(factor: Array) -> Array:
     return jnp.moveaxis(small.product(factor, small.transpose(factor)), -1, 0)
 
 
+def mapped(matrix: Array, factor: Array) -> Array:
+    """The factor of the covariance of Tx, for this matrix T and the factor of x's."""
+    root = small.product(matrix[:, :, None], factor)
+    return small.cholesky(small.product(root, small.transpose(root)))
+
+
+def deviations(factor: Array) -> Array:
+    return jnp.sqrt((factor**2).sum(axis=1)).T
+
+
+def correlation(factor: Array) -> Array:
+    return squared(factor / deviations(factor).T[:, None])
+
+
 def _lower_triangle(elements: Array, size: int, offset: int) -> Array:
     rows, columns = np.tril_indices(size, offset)
     place = np.zeros((size, size), dtype=int)

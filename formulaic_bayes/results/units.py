@@ -12,7 +12,7 @@ from scipy import sparse
 
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.outcome import Outcome
-from formulaic_bayes.data.levels import Coded
+from formulaic_bayes.data.levels import Coded, crossed
 from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.results.likelihoods import by_response, unit_likelihoods
 from formulaic_bayes.results.own_effects import OwnEffects
@@ -37,11 +37,13 @@ class Units:
         self.of_row, self.index = np.arange(len(table)), table.frame.index
         self.summed = by is not None
         if by is not None:
-            column = table.column_named(by)
-            table.refuse(
-                column.isna(), column, f"`{by}` must give each row's unit", None, "Fill it in."
-            )
-            coded = Coded.of(column)
+            columns = [
+                table.column_named(x) for x in ([by] if str(by) in table else str(by).split(":"))
+            ]
+            for each in columns:
+                cause = f"`{by}` must give each row's unit"
+                table.refuse(each.isna(), each, cause, None, "Fill it in.")
+            coded = crossed([Coded.of(each) for each in columns])
             self.of_row, self.index = coded.codes, pd.Index(coded.labels, name=by)
         self.counts = np.ones(len(self.index)) if self.summed else _counts(fit.model.bound)
         self._observes = np.zeros(len(table), dtype=bool)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
+from formulaic_bayes.components.groups.centred import Centring, has_own_priors, uncentred_factor
 from formulaic_bayes.components.groups.covariance import (
     Block,
     correlation_factor,
@@ -21,7 +23,11 @@ from formulaic_bayes.graph.priors import INF, Prior, default
 
 
 def distribution(
-    block: Block, options: Options, levels: Mapping[str, Data], sizes: np.ndarray
+    block: Block,
+    options: Options,
+    levels: Mapping[str, Data],
+    sizes: np.ndarray,
+    centring: Centring | None,
 ) -> tuple[Expression, str]:
     """Add the process's parameters; return the effects' distribution, and how to print it.
 
@@ -45,11 +51,13 @@ def distribution(
         steps = call("processes.conditional_autoregression", rho, scale, process, position)
         written = "proper CAR on adjacent steps"
     else:
-        scale = (
-            _scale(block, _half_t, eta=1)[0]
-            if options.stationary
-            else inverse_wishart_factor(block, sizes)
-        )
+        by_default = partial(_scale, prior=_half_t, eta=1)
+        if not options.stationary:
+            scale = inverse_wishart_factor(block, sizes)
+        elif centring and block.correlated and not block.partial and not has_own_priors(block):
+            scale = uncentred_factor(block, centring, by_default)
+        else:
+            scale = by_default(block)[0]
         df = _degrees_of_freedom(block, options)
         shape = "student_t" if options.student else "normal"
         if block.size > 1:

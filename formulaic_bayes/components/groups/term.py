@@ -9,12 +9,14 @@ import numpy as np
 
 from formulaic_bayes import limits
 from formulaic_bayes.components.builder import Builder, Need, Part
+from formulaic_bayes.components.groups.centred import Centring, distant_centres
 from formulaic_bayes.components.groups.covariance import Block
 from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.components.groups.options import read_grouping
 from formulaic_bayes.components.groups.processes import distribution
 from formulaic_bayes.components.scales import ColumnScales
 from formulaic_bayes.components.special import Special
+from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
@@ -27,13 +29,18 @@ from formulaic_bayes.syntax.terms import INTERCEPT, Group, expand
 
 
 class _Columns(NamedTuple):
-    """Some of a block's terms, which feed one part. `data` is None for an intercept alone."""
+    """Some of a block's terms, which feed one part. `data` is None for an intercept alone.
+
+    `centres` are those of the columns that lie far from zero, and `centred_units` hold there.
+    """
 
     part: Part
     labels: list[str]
     units: np.ndarray
     data: Data | None
     written: str
+    centres: np.ndarray
+    centred_units: np.ndarray
 
 
 class GroupTerm(Special):
@@ -91,11 +98,14 @@ class GroupTerm(Special):
     def _columns(self, builder: Builder, part: Part, weight: float) -> _Columns:
         with builder.among_rows_of(part.response):
             design = Design.learn(self.terms, builder.table)
-            data, steps = None, np.ones(1)
+            data, steps, centres, centred_steps = None, np.ones(1), np.zeros(1), np.ones(1)
             if self.terms != [INTERCEPT]:
                 data = builder.rows(f"{self.layout.name}.columns", design, Need.GROUPS)
                 scales = ColumnScales.of(data.value, design.has_intercept, builder.table.counts)
-                steps = scales.steps(part.link)
+                steps = centred_steps = scales.steps(part.link)
+                if (centres := distant_centres(scales)).any():
+                    centred = ColumnScales.of(scales.matrix - centres, True, scales.counts)
+                    centred_steps = centred.steps(part.link)
         labels = [part.prefix + label for _, label in design.names(part.reserved)]
         remedy = "Let fewer terms vary."
         limits.enforce(
@@ -104,7 +114,8 @@ class GroupTerm(Special):
         shown = self.layout.name
         shown = f"mm({shown})" if self.layout.weighted else shown
         written = f"({self.node.effects} {'|' if self.node.correlated else '||'} {shown})"
-        return _Columns(part, labels, part.typical.unit / steps / weight, data, written)
+        unit = part.typical.unit / weight
+        return _Columns(part, labels, unit / steps, data, written, centres, unit / centred_steps)
 
     def _add_block(
         self, builder: Builder, grid: Grid, levels: dict[str, Data], columns: list[_Columns]
@@ -120,7 +131,9 @@ class GroupTerm(Special):
         units = np.concatenate([each.units for each in columns])
         partial = options.share == "partial"
         block = Block(builder, name, terms, units, self.node.correlated, processes, partial)
-        law, written = distribution(block, options, levels, _standard_sizes(columns))
+        law, written = distribution(
+            block, options, levels, _standard_sizes(columns), _centring(columns)
+        )
         report = block.report("effect", Plate("level", grid.labels), terms, per_unit=True)
         effects = builder.add(
             Latent,
@@ -149,6 +162,18 @@ def _standard_sizes(columns: list[_Columns]) -> np.ndarray:
     return np.concatenate(list(sizes))
 
 
+def _centring(columns: list[_Columns]) -> Centring | None:
+    """A part's intercept at zero is that at the centres, less the slopes times the centres."""
+    if not (Convention.ROBUST_PRIORS.in_force and any(each.centres.any() for each in columns)):
+        return None
+    units = np.concatenate([each.centred_units for each in columns])
+    uncentre, first = np.eye(len(units)), 0
+    for each in columns:
+        uncentre[first, first : first + len(each.centres)] -= each.centres
+        first += len(each.centres)
+    return Centring(uncentre, units)
+
+
 def _one_by_one(builder: Builder, columns: _Columns) -> list[_Columns]:
     if columns.data is None:
         return [columns]
@@ -159,7 +184,8 @@ def _one_by_one(builder: Builder, columns: _Columns) -> list[_Columns]:
             data = builder.rows(
                 columns.labels[at], lambda table: recipe(table)[""][:, [at]], Need.GROUPS
             )
-        return columns._replace(labels=[columns.labels[at]], units=columns.units[[at]], data=data)
+        label, unit = [columns.labels[at]], columns.units[[at]]
+        return _Columns(columns.part, label, unit, data, columns.written, np.zeros(1), unit)
 
     return [single(at) for at in range(len(columns.labels))]
 
