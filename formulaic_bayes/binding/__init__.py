@@ -10,6 +10,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.learning import RuleBinder
 from formulaic_bayes.binding.measurement import MeasurementBinder
+from formulaic_bayes.binding.own_functions import calls_made
 from formulaic_bayes.binding.predictors import add_predictors
 from formulaic_bayes.binding.priors import apply_priors
 from formulaic_bayes.binding.residuals import correlate_residuals
@@ -76,6 +77,7 @@ def bind(program: Program, table: Table) -> Bound:
         tuple(builder.pools),
         learning,
         measurement,
+        tuple(calls_made(program, builder.table)),
     )
 
 

@@ -74,12 +74,14 @@ def predict(options: Namespace) -> bool:
 
     import pandas as pd
 
+    from formulaic_bayes import conventions
     from formulaic_bayes.data.table import Table
     from formulaic_bayes.results.predictions import response_named
 
     asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
     bound, is_new = fitted.model.bound, options.data is not None
-    new, beside = read_tables(options, fitted.model.program)
+    with conventions.only(fitted.model.conventions):
+        new, beside = read_tables(options, fitted.model.program)
     source = Table.read(new, beside, bound.table.functions) if is_new else bound.whole_table
     numbers = pd.RangeIndex(1, len(source) + 1, name="row")
     kept = [source.column_named(name).set_axis(numbers) for name in options.keep]

@@ -207,7 +207,7 @@ class Censoring(Addition):
             return {"code": code, "upper": np.where(code == INTERVAL, self.upper(table), np.inf)}
         remedy = (
             f"For intervals, write `cens({self.code}, upper)`. If 2 marks an event, as it may for "
-            f"R's `Surv`, write `cens({self.code} == 1)`."
+            f"R's `Surv`, write `cens({self.code} != 2)`."
         )
         cause = "With no upper ends given, no row can be censored to an interval"
         self._refuse(table, code == INTERVAL, code, cause, remedy)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes import limits
+from formulaic_bayes import conventions, limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.components.builder import Need
@@ -105,12 +105,9 @@ class Query:
         bound = self.bound
         if data is None and not tables:
             return bound.table
-        table = Table.read(
-            bound.table.frame if data is None else data,
-            tables,
-            bound.table.functions,
-            "the new table",
-        )
+        with conventions.only(self.model.conventions):
+            source = bound.table.frame if data is None else data
+            table = Table.read(source, tables, bound.table.functions, "the new table")
         if self.groups == "population":
             table = regrouping.with_groupings(self.model, bound, table)
         return bound.usable(

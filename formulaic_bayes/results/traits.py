@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes import conventions
 from formulaic_bayes.backend.draws import check_whole, chosen_seed
 from formulaic_bayes.binding.measurement import Measurement
 from formulaic_bayes.components.items.columns import Column
@@ -43,11 +44,9 @@ class TraitResults:
         fit = cast("Fit", self)
         measurement, traits = measurement_of(fit), traits_of(fit, trait)
         describe(np.zeros((1, 2)), [""], prob)
-        data = (
-            None
-            if data is None
-            else Table.read(data, None, fit.model.bound.table.functions, "the new table")
-        )
+        if data is not None:
+            with conventions.only(fit.model.conventions):
+                data = Table.read(data, None, fit.model.bound.table.functions, "the new table")
         table = Query(fit.model, fit.model.bound.responses[-1], "mean").rows_of(data)
         if data is not None and not measurement.is_in(data):
             cause = f"There is no item in {table.title}."
