@@ -106,6 +106,7 @@ def test_a_program_that_jaxs_own_cache_holds_is_stored_whole(tmp_path):
     assert runs == [["built"], ["built"], []]
 
 
+@pytest.mark.slow
 def test_a_program_is_for_one_device_and_one_set_of_flags(tmp_path):
     script = PROGRAM + (
         "for device in jax.devices():\n"

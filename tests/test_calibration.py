@@ -51,6 +51,7 @@ def test_a_short_fit_is_lengthened_and_a_few_replications_prove_nothing():
     assert not calibration.passed
 
 
+@pytest.mark.slow
 def test_a_density_that_counts_the_data_six_times_is_caught(monkeypatch):
     monkeypatch.setitem(FAMILIES, Overconfident.name, Overconfident)
     calibration = calibrated("overconfident")

@@ -9,7 +9,7 @@ import formulaic_bayes as fb
 from formulaic_bayes.backend import compiling
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
-QUICK = (2, 12, 17, 18)
+QUICK = (2, 12, 18)
 SEEDS = range(2 * len(ALL_FAMILIES))
 
 

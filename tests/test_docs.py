@@ -9,7 +9,7 @@ import pytest
 import formulaic_bayes as fb
 
 ROOT = Path(__file__).parents[1]
-SLOW = {"rolling-groups.md", "learning.md", "items.md", "studies.md"}
+SLOW = {"rolling-groups.md", "learning.md", "items.md", "studies.md", "comparison.md", "plots.md"}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.name in SLOW))

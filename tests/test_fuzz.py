@@ -15,7 +15,7 @@ DATA, TABLES = ordinary_tables()
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(800), pytest.param(range(800, 20_000), marks=pytest.mark.slow)]
+    "seeds", [range(400), pytest.param(range(400, 20_000), marks=pytest.mark.slow)]
 )
 def test_only_our_errors_come_out_and_no_frame_is_changed(seeds):
     built = 0

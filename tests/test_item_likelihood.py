@@ -172,6 +172,7 @@ def test_a_long_test_and_a_person_far_out():
     assert fit.log_likelihood().values[0, 0, -3:] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_two_traits_one_skewed_and_one_a_predictor():
     table = mixed_table(40)
     formula = "u =~ graded(ga, gb); v =~ pcm(pa, pb); u ~ skew_normal() + x; y ~ v + v:x"

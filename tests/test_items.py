@@ -127,6 +127,7 @@ def test_the_slopes_sum_above_zero_even_if_the_start_misleads():
     assert found["r_hat"].max() < 1.02
 
 
+@pytest.mark.slow
 def test_checks_find_a_misfitting_item_and_a_dependent_pair():
     rng = np.random.default_rng(1)
     t, shared = rng.normal(0, 1.3, 800), rng.normal(0, 2, 800)
@@ -157,6 +158,7 @@ def test_the_item_table_has_each_parameter(health):
     assert table.loc["healthy", "slope"] == 1
 
 
+@pytest.mark.slow
 def test_long_data_are_the_same_model_and_simulate_as_long():
     long = dataset("lme4", "VerbAgg").sample(frac=0.9, random_state=0)
     wide = long.pivot(index="id", columns="item", values="r2").join(
@@ -250,6 +252,7 @@ def test_mistakes(formula, message):
         fb.Model(formula, mixed_table())
 
 
+@pytest.mark.slow
 def test_priors_on_a_graded_items_thresholds_keep_them_in_order():
     table = mixed_table(200)
     table.loc[table.index[table["ga"] == 1][1:], "ga"] = 2
@@ -262,6 +265,7 @@ def test_priors_on_a_graded_items_thresholds_keep_them_in_order():
     assert flat(fit, "gc.threshold[1|2]").min() > 0
 
 
+@pytest.mark.slow
 def test_a_distant_predictor_only_moves_the_thresholds():
     table = mixed_table(200)
     near, far = (

@@ -355,10 +355,10 @@ def test_an_outcome_read_before_the_choice_cannot_be_simulated():
         model.simulate(schedule=fb.drifting_schedule(6, 2, seed=1))
 
 
-def test_overlooked_subjects_and_trials_are_pointed_out(trials):
-    with pytest.warns(fb.DataWarning, match="one learner's"):
+def test_overlooked_subjects_and_trials_are_refused(trials):
+    with pytest.raises(fb.DataError, match="one learner's"):
         fb.Model("choice ~ bandit(reward)", trials)
-    with pytest.warns(fb.DataWarning, match="trial=trial"):
+    with pytest.raises(fb.DataError, match="trial=trial"):
         fb.Model("choice ~ bandit(reward, subject=subject)", trials[::-1])
 
 

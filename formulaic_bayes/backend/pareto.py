@@ -34,7 +34,8 @@ def smoothed_tail(largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         quantiles = threshold + scale * np.expm1(-shape * log_beyond) / shape
     is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (threshold > _LEAST_RATIO)
     unfitted = np.where(tail[:, -1:] <= 2 * threshold, np.nan, np.inf)
-    smoothed = np.where(is_fitted, np.minimum(quantiles, tail[:, -1:]), tail)
+    capped: np.ndarray = np.minimum(quantiles, tail[:, -1:])
+    smoothed = np.where(is_fitted, capped, tail)
     return smoothed, np.where(is_fitted, shape, unfitted)[:, 0]
 
 
@@ -43,7 +44,8 @@ def _zhang_and_stephens(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     length = excesses.shape[1]
     points = 30 + int(np.sqrt(length))
     quartile = excesses[:, [int(length / 4 - 0.5)]]
-    quartile = np.where(quartile > excesses[:, :1], quartile, np.nan)
+    is_spread: np.ndarray = quartile > excesses[:, :1]
+    quartile = np.where(is_spread, quartile, np.nan)
     offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
     grid = 1 / excesses[:, -1:] + offsets / (3 * quartile)
     folded = np.pad(excesses, ((0, 0), (0, -length % _FACTORS)))

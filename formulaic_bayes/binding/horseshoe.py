@@ -43,7 +43,8 @@ def add_horseshoes(graph: Graph, spans: dict[str, Span]) -> Graph:
         term, unit = designs[node.name]
         columns, counts = term.matrix.value[term.counts > 0][:, at], term.counts[term.counts > 0]
         rows, sds = weighted.sample_size(counts), np.sqrt(weighted.variance(columns, counts))
-        sizes = np.where(np.ptp(columns, axis=0) > 0, sds, np.abs(columns[0]))
+        varies: np.ndarray = np.ptp(columns, axis=0) > 0
+        sizes = np.where(varies, sds, np.abs(columns[0]))
         units = Data(f"{node.name}.units", unit / np.where(sizes > 0, sizes, 1))
         terms = Plate("term", tuple(entry.label for entry in entries))
         added = _scales(f"{prefix}horseshoe", prior, terms, rows)

@@ -13,7 +13,7 @@ from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.binding.predictors import Terms, add_predictors
 from formulaic_bayes.binding.responses import Response
 from formulaic_bayes.binding.statements import ResponseStatement
-from formulaic_bayes.binding.trial_checks import check_option_codes, warn_of_unused_order
+from formulaic_bayes.binding.trial_checks import check_option_codes, refuse_unused_order
 from formulaic_bayes.binding.trials import Cells, Trials
 from formulaic_bayes.components.builder import Builder, Need, Part
 from formulaic_bayes.components.groups.term import GroupTerm
@@ -116,10 +116,10 @@ class RuleBinder:
             x: _size(read(scored)) for x, read in readers.items() if not isinstance(read, Codes)
         }
         check_option_codes(family, options, readers, table)
-        warn_of_unused_order(self.sequencing, table)
         cells = Cells(self._predictor_columns(table))
         trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
         data = dict(builder.arrays("trials", trials, ("step", "run"), Need.ALWAYS))
+        refuse_unused_order(self.sequencing, table)
         given = {each: data.pop(f"given.{each}") for each in readers}
         builder.notes += _describe(trials, data, name)
         learner = builder.add(

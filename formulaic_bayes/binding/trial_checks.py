@@ -18,7 +18,7 @@ from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values
-from formulaic_bayes.errors import DataWarning, listing, warn
+from formulaic_bayes.errors import DataError, DataWarning, listing, warn
 from formulaic_bayes.syntax.nodes import Applied, Name, Number
 
 _SUBJECT_COLUMNS = ("subject", "subjID", "participant")
@@ -109,14 +109,20 @@ def _refuse_missed_trials(
     refuse_missing_codes(options.node, table, "nominal", otherwise)
 
 
-def warn_of_unused_order(sequencing: Sequencing, table: Table) -> None:
+def refuse_unused_order(sequencing: Sequencing, table: Table) -> None:
     """A column that plainly says whose a trial is, or when, should not be overlooked."""
+    if not Convention.STRICT_INPUT.in_force:
+        return
     subject = next((name for name in _SUBJECT_COLUMNS if name in table), None)
     if not sequencing.subject and subject and table.column_named(subject).nunique() > 1:
         cause = f"The whole table is taken as one learner's, though `{subject}` has several."
-        warn(f"{cause} Add `pool({subject})`, or `subject={subject}`.", DataWarning)
-    elif sequencing.trial is None and "trial" in table:
+        remedy = f"Add `pool({subject})`, or `subject={subject}`. If it is one, drop that column."
+        raise DataError(cause, remedy=remedy)
+    if sequencing.trial is None and "trial" in table:
         trial = table.column_named("trial")
         if is_numeric(trial) and (trial.groupby(sequencing(table).run).diff() < 0).any():
             cause = "Trials are taken in the order of the rows, which is not that of `trial`."
-            warn(f"{cause} Add `trial=trial`, and `reset=` for blocks.", DataWarning)
+            remedy = (
+                "Add `trial=trial`, and `reset=` for blocks. If the rows' order is right, drop it."
+            )
+            raise DataError(cause, remedy=remedy)

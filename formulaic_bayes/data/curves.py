@@ -36,7 +36,8 @@ class Bends:
         a flat line to a plain one. With a ripple, the charge levels off.
         """
         counts = np.ones(len(x)) if counts is None else counts
-        knots = np.quantile(np.unique(x[counts > 0]), np.linspace(0, 1, count))
+        distinct, shares = np.unique(x[counts > 0]), np.linspace(0, 1, count)
+        knots = np.quantile(distinct, shares)
         bends = cls(knots, np.zeros((2, count - 2)))._standardised(x, counts)
         if not ripple:
             return bends

@@ -47,7 +47,8 @@ def cumulative_shares(outcome: Outcome, table: Table) -> Shares | None:
         claims = 1 / (below[past] - below[first]) / len(y)
         opened, closed = (np.bincount(at, claims, len(below)) for at in (first, past))
         mass = mass * np.cumsum(opened - closed)[:-1]
-        if np.abs(np.cumsum(mass) - below[1:]).max() < _SETTLED:
+        change: np.ndarray = np.cumsum(mass) - below[1:]
+        if np.abs(change).max() < _SETTLED:
             break
     finite = np.isfinite(values)
     return Shares(values[finite], np.cumsum(mass)[finite], bool((code == INTERVAL).any()))

@@ -138,4 +138,6 @@ def log_likelihoods(
     has_answers = np.any([each.observes(table) for each in responses], axis=0)
     for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
         block = np.concatenate(list(integrals.log_likelihoods(graph, arrays, draws, seed)))
-        yield rows, np.where(has_answers[rows], block + shift[rows], 0.0)
+        block += shift[rows]
+        block[:, ~has_answers[rows]] = 0
+        yield rows, block
