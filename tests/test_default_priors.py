@@ -1,6 +1,7 @@
 """Clear data beat the default priors, weak data stay sane, and units and weights are honoured."""
 
 import hard_designs
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from scipy import special, stats
 from test_priors import priors
 
 import formulaic_bayes as fb
+from formulaic_bayes.components.links import Linked
 from formulaic_bayes.data import weighted
 
 
@@ -33,6 +35,15 @@ def test_a_clear_slope_is_that_of_maximum_likelihood(predictor, slope):
     fit = fb.fit(formula, table, seed=1, quiet=True)
     assert flat(fit, "x").mean() == pytest.approx(estimate, abs=0.5 * error)
     assert fit.verdict.healthy
+
+
+@pytest.mark.parametrize("link", hard_designs.CHANCES)
+def test_a_certain_outcome_far_out_adds_nothing_to_the_gradient(link):
+    def log_chance(eta):
+        return Linked(link, eta).log_chance_of(eta > 0)
+
+    with jax.enable_x64(True):
+        assert [float(jax.grad(log_chance)(eta)) for eta in (-1e4, 1e4)] == pytest.approx([0, 0])
 
 
 @pytest.mark.parametrize("exposed", [2, 20, 100, 197])

@@ -83,9 +83,14 @@ def _log_logistic(eta: Array) -> Array:
     return jnp.where(is_low, eta, 0) - jnp.log1p(jnp.exp(jnp.where(is_low, eta, -eta)))
 
 
+def _hazard(eta: Array) -> Array:
+    # An overflow would poison the gradient of a row whose outcome is simply certain.
+    return jnp.exp(jnp.minimum(eta, 600))
+
+
 def _log_cloglog_inverse(eta: Array) -> Array:
     # Far below zero, exp(η) underflows and the result is η to working precision.
-    return jnp.where(eta < -36, eta, log1mexp(-jnp.exp(jnp.maximum(eta, -36))))
+    return jnp.where(eta < -36, eta, log1mexp(-_hazard(jnp.maximum(eta, -36))))
 
 
 _POSITIVE, _UNIT = (0.0, math.inf), (0.0, 1.0)
@@ -125,9 +130,9 @@ LINKS = {
         Link(
             "cloglog",
             lambda p: math.log(-math.log1p(-p)),
-            lambda eta: -jnp.expm1(-jnp.exp(eta)),
+            lambda eta: -jnp.expm1(-_hazard(eta)),
             _log_cloglog_inverse,
-            lambda eta: -jnp.exp(eta),
+            lambda eta: -_hazard(eta),
             unit=0.75,
             bounds=_UNIT,
         ),
