@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.components.additions import Addition
+from formulaic_bayes.components.additions import Addition, row_counts
 from formulaic_bayes.components.families.base import ResponseModel
 from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.components.families.ordinal import Ordinal
@@ -86,8 +86,7 @@ class Outcome:
         return np.any([np.zeros(len(table), dtype=bool), *censored], axis=0)
 
     def weights(self, table: Table) -> np.ndarray:
-        """How many times each row counts."""
-        return np.prod([np.ones(len(table)), *(x.weights(table) for x in self.additions)], axis=0)
+        return row_counts(self.additions, table)
 
     def log_jacobian(self, table: Table) -> np.ndarray:
         """log |dy/dx| for a continuous response y that transforms one column x, and else zero."""

@@ -16,7 +16,7 @@ from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.binding.predictors import Terms
 from formulaic_bayes.binding.rows import OwnRows
 from formulaic_bayes.binding.statements import ResponseStatement
-from formulaic_bayes.components.additions import read_additions
+from formulaic_bayes.components.additions import read_additions, row_counts
 from formulaic_bayes.components.builder import Builder, Need, Part, standing_in
 from formulaic_bayes.components.families.base import Family
 from formulaic_bayes.components.families.categories import Categories
@@ -105,7 +105,8 @@ class ResponseBinder:
             name: Terms.read([(term, self._source(name, term)) for term in terms], table)
             for name, terms in statement.terms.items()
         }
-        weights = self._weights if Convention.WEIGHTED_TRANSFORMS.in_force else None
+        counts = partial(row_counts, self.additions)
+        weights = counts if Convention.WEIGHTED_TRANSFORMS.in_force else None
         self.rows = OwnRows(statement.name, tuple(self._required(table)), weights)
 
     def _source(self, name: str, term: object) -> tuple[str, str]:
@@ -117,14 +118,11 @@ class ResponseBinder:
         found += [column for each in self.additions for column in each.required(table)]
         return found + [column for each in self.terms.values() for column in each.required(table)]
 
-    def _weights(self, table: Table) -> np.ndarray:
-        return np.prod([np.ones(len(table)), *(x.weights(table) for x in self.additions)], axis=0)
-
     def learn_weights(self, table: Table, used: np.ndarray) -> np.ndarray:
         """How often each of the fitted rows counts for this response."""
         for addition in self.additions:
             addition.learn(table.take(np.flatnonzero(used)))
-        return used * self._weights(standing_in(table, used))
+        return used * row_counts(self.additions, standing_in(table, used))
 
     def open_parts(self, builder: Builder) -> list[tuple[Part, Terms]]:
         """Read the outcome, and start a predictor for each modelled parameter."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -288,6 +288,11 @@ class Weights(Addition):
         )
         builder.notes.append(f"{self.node}: the rows count as {total:,.6g} in all.")
         return call("additions.Weighted", response, weights)
+
+
+def row_counts(additions: Sequence[Addition], table: Table) -> np.ndarray:
+    """How many times each row counts."""
+    return np.prod([np.ones(len(table)), *(each.weights(table) for each in additions)], axis=0)
 
 
 def _is_infinity(node: Node) -> bool:

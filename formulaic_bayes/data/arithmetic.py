@@ -151,10 +151,8 @@ def _centre_and_spread(call: Call, values: Any, counts: np.ndarray) -> tuple[flo
     values, counts = values[counted], counts[counted]
     if not len(values) or (call.name == "scale" and np.ptp(values) == 0):
         raise DataError(f"`{call}` has nothing that varies.", call.span, "Remove it.")
-    centre, size = float(weighted.mean(values, counts)), weighted.sample_size(counts)
-    if call.name == "center":
-        return centre, 1.0
-    return centre, float(np.sqrt(weighted.variance(values, counts) * size / (size - 1)))
+    spread = weighted.sample_sd(values, counts) if call.name == "scale" else 1.0
+    return float(weighted.mean(values, counts)), spread
 
 
 def columns_of(node: Node, table: Table) -> Iterator[Name]:

@@ -22,6 +22,12 @@ def variance(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return mean((values - mean(values, counts)) ** 2, counts)
 
 
+def sample_sd(values: np.ndarray, counts: np.ndarray) -> float:
+    """With one less than the sample's size as the divisor, as in R; 0 for a single row."""
+    size = max(sample_size(counts), 2)
+    return float(np.sqrt(variance(values, counts) * size / (size - 1)))
+
+
 def quantiles(values: np.ndarray, counts: np.ndarray, shares: ArrayLike) -> np.ndarray:
     """Linear between order statistics, as are NumPy's and R's by default."""
     values, counts = values[counts > 0], counts[counts > 0]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
+from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
@@ -204,8 +205,7 @@ class Conditions:
         x = numbers(name, bound.table)
         weights = self.query.response.outcome.weights(bound.table)
         x, weights = x[weights > 0], weights[weights > 0]
-        mean, count = np.average(x, weights=weights), max(weights.sum(), len(x), 2)
-        sd = np.sqrt(np.average((x - mean) ** 2, weights=weights) * count / (count - 1))
+        mean, sd = float(weighted.mean(x, weights)), weighted.sample_sd(x, weights)
         few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
         # A column on the left, such as a number of trials, may need a value that occurs.
         is_addition = any(name in each.left.walk() for each in self._relations)
