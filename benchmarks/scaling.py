@@ -14,9 +14,9 @@ import jax
 import numpy as np
 
 import formulaic_bayes as fb
-from formulaic_bayes.backend.chains import STATISTICS, Chain, Run
-from formulaic_bayes.backend.compiling import precision
-from formulaic_bayes.backend.programs import Programs
+from formulaic_bayes.codegen.compiling import precision
+from formulaic_bayes.inference.chains import STATISTICS, Chain, Run
+from formulaic_bayes.inference.programs import Programs
 
 FORMULA = (
     "drinks ~ hurdle(probit, lognormal) + treat + baseline + mm(sessions, var=2, stationary={})"

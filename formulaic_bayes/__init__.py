@@ -17,7 +17,9 @@ from formulaic_bayes.errors import (
 )
 
 if TYPE_CHECKING:
-    from formulaic_bayes.components.families.base import (
+    from formulaic_bayes.data.opening import read_table
+    from formulaic_bayes.display.showing import plot_comparison
+    from formulaic_bayes.families.base import (
         POSITIVE,
         PROPORTIONS,
         REAL,
@@ -27,14 +29,12 @@ if TYPE_CHECKING:
         Support,
         register_family,
     )
-    from formulaic_bayes.components.rules.library import rule_text
-    from formulaic_bayes.data.opening import read_table
+    from formulaic_bayes.fitted import Fit
     from formulaic_bayes.graph.priors import Prior
     from formulaic_bayes.model import Model, fit
     from formulaic_bayes.results.comparison import average, compare
-    from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.scenarios import consecutive
-    from formulaic_bayes.results.showing import plot_comparison
+    from formulaic_bayes.rules.library import rule_text
     from formulaic_bayes.storage.fits import load
     from formulaic_bayes.studies.bandits import blank_trials, drifting_schedule
     from formulaic_bayes.studies.blueprint import Blueprint
@@ -46,17 +46,17 @@ if TYPE_CHECKING:
 
 # These load on first use, so that a syntax error does not wait for pandas.
 _HOMES = {
-    "Auxiliary": "components.families.base",
-    "Counts": "components.families.base",
-    "Family": "components.families.base",
-    "POSITIVE": "components.families.base",
-    "PROPORTIONS": "components.families.base",
+    "Auxiliary": "families.base",
+    "Counts": "families.base",
+    "Family": "families.base",
+    "POSITIVE": "families.base",
+    "PROPORTIONS": "families.base",
     "Prior": "graph.priors",
-    "REAL": "components.families.base",
-    "Support": "components.families.base",
-    "register_family": "components.families.base",
+    "REAL": "families.base",
+    "Support": "families.base",
+    "register_family": "families.base",
     "Blueprint": "studies.blueprint",
-    "Fit": "results.fit",
+    "Fit": "fitted",
     "Model": "model",
     "average": "results.comparison",
     "blank_trials": "studies.bandits",
@@ -66,11 +66,11 @@ _HOMES = {
     "drifting_schedule": "studies.bandits",
     "fit": "model",
     "load": "storage.fits",
-    "plot_comparison": "results.showing",
+    "plot_comparison": "display.showing",
     "questionnaire": "studies.questionnaires",
     "read_table": "data.opening",
     "rolling_groups": "studies.therapy",
-    "rule_text": "components.rules.library",
+    "rule_text": "rules.library",
     "study": "studies.simulation",
     "variants": "variations",
 }

@@ -14,23 +14,23 @@ import pandas as pd
 
 from formulaic_bayes import conventions, limits
 from formulaic_bayes import plan as planner
-from formulaic_bayes.backend.draws import Settings, check_whole, chosen_seed
-from formulaic_bayes.backend.emit import Emitted, emit
 from formulaic_bayes.binding import bind
+from formulaic_bayes.codegen.emit import Emitted, emit
 from formulaic_bayes.data.reading import Source
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.display.showing import ModelDisplay
 from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
 from formulaic_bayes.graph import text
-from formulaic_bayes.graph.expressions import Data, call
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
-from formulaic_bayes.graph.traits import Trait
-from formulaic_bayes.results.showing import ModelDisplay
+from formulaic_bayes.graph.expressions import Data
+from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import built, revise
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 
 class Model(ModelDisplay):
@@ -114,10 +114,10 @@ class Model(ModelDisplay):
             size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
         )
 
-        from formulaic_bayes.backend.guarding import guarded
-        from formulaic_bayes.backend.mirroring import upright
-        from formulaic_bayes.backend.sampler import sample
-        from formulaic_bayes.results.fit import Fit
+        from formulaic_bayes.codegen.own_families import guarded
+        from formulaic_bayes.fitted import Fit
+        from formulaic_bayes.inference.reflection import upright
+        from formulaic_bayes.inference.sampler import sample
         from formulaic_bayes.results.verdict import thinning_wanted
 
         shows_progress = False if quiet and progress is None else progress
@@ -126,7 +126,7 @@ class Model(ModelDisplay):
             return thinning_wanted(self.graph, upright(self.graph, values))
 
         if method == "laplace":
-            from formulaic_bayes.backend.laplace import approximate
+            from formulaic_bayes.inference.laplace import approximate
 
             # In a model's own coordinates, the mode has every group sd at zero.
             planned = self.planned if self.plan else planner.plan(self.planned)
@@ -173,10 +173,7 @@ class Model(ModelDisplay):
     def without_rows(self, held_out: np.ndarray) -> Model:
         """The same model, blind to a share of each row. One compilation serves every choice."""
         kept = Data("rows kept", 1.0 - held_out, by_row=True)
-        graph = self.graph.with_nodes(
-            replace(node, distribution=call("responses.Masked", node.distribution, kept))
-            for node in self.graph.of_kind(Likelihood)
-        )
+        graph = self.graph.weighted_by(kept)
         blind = copy(self)
         blind.planned = planner.plan(graph) if self.plan else graph
         blind.emitted = emit(blind.planned)
@@ -203,7 +200,7 @@ class Model(ModelDisplay):
         sections = {
             "Model": text.equations(self.graph),
             "Priors": text.priors(self.graph),
-            "Data": [*self.bound.notes, f"The likelihood's unit is {self.bound.unit}."],
+            "Data": [*self.bound.notes, text.units(self.graph)],
             "Sampling": self.planned.remarks or ["In the model's own coordinates."],
         }
         return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())

@@ -14,7 +14,7 @@ from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.several import one_or_several
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 
 class Variants(dict[Hashable, "Fit"]):

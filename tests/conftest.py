@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import formulaic_bayes as fb
-from formulaic_bayes.components.families.base import FAMILIES
+from formulaic_bayes.families.base import FAMILIES
 
 
 @pytest.fixture(scope="session", autouse=True)

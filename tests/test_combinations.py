@@ -6,7 +6,7 @@ from helpers import unsampled
 from programs import ALL_FAMILIES, generated
 
 import formulaic_bayes as fb
-from formulaic_bayes.backend import compiling
+from formulaic_bayes.codegen import compiling
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 QUICK = (2, 12, 18)

@@ -8,7 +8,7 @@ from invented import invented
 from odd_programs import VALID, ordinary_tables
 from rule_tasks import call_of, log_likelihood_at, played
 from scipy import special, stats
-from test_item_likelihood import fit_at
+from set_values import fit_at
 
 import formulaic_bayes as fb
 

@@ -12,7 +12,7 @@ TESTS = Path(__file__).parent
 def test_each_limit_refuses_under_a_cap_on_memory_and_time():
     # Each thread of the linear algebra library reserves memory of its own.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, TESTS / "oversized.py"]
+    command = [sys.executable, TESTS / "support" / "oversized.py"]
     causes = json.loads(subprocess.check_output(command, env=environment))
     assert len(causes) > 30
     assert not {what: cause for what, cause in causes.items() if what not in cause}

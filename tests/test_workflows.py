@@ -9,7 +9,7 @@ from scipy import special
 
 import formulaic_bayes as fb
 from formulaic_bayes.cli import main
-from formulaic_bayes.results.pages.methods import methods
+from formulaic_bayes.display.pages.methods import methods
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 ORDINAL = 'grade ~ cumulative(levels=["lo", "mid", "hi"]) + x'

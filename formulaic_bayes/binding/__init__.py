@@ -8,24 +8,24 @@ import numpy as np
 
 from formulaic_bayes import limits
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.binding.learning import RuleBinder
-from formulaic_bayes.binding.measurement import MeasurementBinder
 from formulaic_bayes.binding.own_functions import calls_made
-from formulaic_bayes.binding.predictors import add_predictors
-from formulaic_bayes.binding.priors import apply_priors
-from formulaic_bayes.binding.residuals import correlate_residuals
-from formulaic_bayes.binding.responses import ResponseBinder, mask_missing_rows
-from formulaic_bayes.binding.rows import choose_rows
-from formulaic_bayes.binding.statements import ResponseStatement, classify
-from formulaic_bayes.components.builder import Builder, Need
-from formulaic_bayes.components.items.signs import without_needless_cuts
-from formulaic_bayes.components.rules.family import RuleFamily, Rules
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.items.measurement import MeasurementBinder
+from formulaic_bayes.items.signs import without_needless_cuts
+from formulaic_bayes.priors.statements import apply_priors
+from formulaic_bayes.responses.residual_correlation import correlate_residuals
+from formulaic_bayes.responses.response import ResponseBinder, mask_missing_rows
+from formulaic_bayes.responses.rows import choose_rows
+from formulaic_bayes.responses.statements import ResponseStatement, classify
+from formulaic_bayes.rules.family import RuleFamily, Rules
+from formulaic_bayes.rules.statement import RuleBinder
 from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation, Rule
+from formulaic_bayes.terms.builder import Builder, Need
+from formulaic_bayes.terms.predictors import add_predictors
 
 
 def bind(program: Program, table: Table) -> Bound:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulaic_bayes.binding.learning import Learning
-from formulaic_bayes.binding.measurement import Measurement
 from formulaic_bayes.binding.own_functions import Called
-from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.binding.rows import OwnRows, complete_rows
-from formulaic_bayes.binding.traits import DISTRIBUTIONS
-from formulaic_bayes.components.builder import Encoder, Need, Pooled, standing_in
-from formulaic_bayes.components.families.base import FAMILIES
-from formulaic_bayes.components.groups.grid import Grid
-from formulaic_bayes.components.rules.library import BUILT_IN
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.nodes import Graph, Latent
+from formulaic_bayes.items.measurement import Measurement
+from formulaic_bayes.items.trait import DISTRIBUTIONS
+from formulaic_bayes.responses.response import Response
+from formulaic_bayes.responses.rows import OwnRows, complete_rows
+from formulaic_bayes.rules.library import BUILT_IN
+from formulaic_bayes.rules.statement import Learning
 from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.terms.builder import Encoder, Need, Pooled, standing_in
+from formulaic_bayes.terms.groups.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,6 @@ class Bound:
     learning: Learning | None = None
     measurement: Measurement | None = None
     calls: tuple[Called, ...] = ()
-
-    @property
-    def unit(self) -> str:
-        """What one term of the likelihood describes."""
-        if self.learning:
-            return "a trial, given the subject's parameters and earlier trials"
-        if self.measurement:
-            return "a person, with the trait integrated out"
-        return "a row, given its group effects"
 
     @property
     def family_names(self) -> tuple[str, ...]:

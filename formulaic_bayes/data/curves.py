@@ -144,7 +144,7 @@ class Waves:
         return _BANDWIDTH / float(self.frequencies.max()), self.box.longest
 
     def spectrum(self, lengths: np.ndarray) -> np.ndarray:
-        """The weights' sds, for length scales in half-ranges; `kernels.shrinkage` has its twin."""
+        """The weights' sds, for length scales in half-ranges; `priors.shrinkage` has its twin."""
         by_input = np.sqrt(2 * np.pi) * lengths * np.exp(-0.5 * (lengths * self.frequencies) ** 2)
         return np.sqrt(by_input.prod(axis=1) + JITTER)
 

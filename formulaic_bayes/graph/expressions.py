@@ -38,7 +38,10 @@ class Data:
 
 @dataclass(frozen=True)
 class Call:
-    """`module.function(...)`, where the module is `jnp`, `dist` or one of the kernels."""
+    """A function of `jnp`, `dist` or `numpyro`, or one of ours by its path within the package.
+
+    Emitted source imports ours, so naming one here loads no JAX.
+    """
 
     function: str
     arguments: tuple[Expression, ...] = ()
@@ -122,19 +125,23 @@ def call(function: str, /, *arguments: Expression, **keywords: Expression) -> Ca
     return Call(function, arguments, tuple((k, v) for k, v in keywords.items() if v is not None))
 
 
-def leaves(expression: Expression) -> Iterator[Ref | Data]:
+def walk(expression: Expression) -> Iterator[Expression]:
+    """The expression, and then all that it is made of."""
+    yield expression
     match expression:
-        case Ref() | Data():
-            yield expression
         case Call(_, arguments, keywords):
-            yield from leaves((*arguments, *(value for _, value in keywords)))
+            yield from walk((*arguments, *(value for _, value in keywords)))
         case Attribute(inner) | Operation(_, inner) | Structured(expression=inner):
-            yield from leaves(inner)
+            yield from walk(inner)
         case Function(steps=inner):
-            yield from leaves(inner)
+            yield from walk(inner)
         case tuple():
             for item in expression:
-                yield from leaves(item)
+                yield from walk(item)
+
+
+def leaves(expression: Expression) -> Iterator[Ref | Data]:
+    return (each for each in walk(expression) if isinstance(each, Ref | Data))
 
 
 def _show(expression: Expression) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,6 @@ from formulaic_bayes.errors import Error
 from formulaic_bayes.graph.expressions import (
     Data,
     Expression,
-    Function,
     Operation,
     Ref,
     Structured,
@@ -159,7 +159,7 @@ class Varying(Structured):
     @property
     def loading(self) -> Expression:
         return call(
-            "effects.Loading",
+            "terms.groups.effects.Loading",
             self.index,
             weights=self.weights,
             columns=self.columns,
@@ -168,7 +168,7 @@ class Varying(Structured):
 
     @property
     def expression(self) -> Expression:
-        return call("effects.to_rows", self.effects, self.loading)
+        return call("terms.groups.effects.to_rows", self.effects, self.loading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,42 +184,50 @@ class Predictor(Node):
         return Operation("+", self.terms)
 
 
-@dataclass(frozen=True, eq=False)
-class Recurrence(Node):
-    """States carried from trial to trial by `step`, which reads the rest by name.
+class Unit(Enum):
+    """The sets of rows that are independent of one another, given the unknowns that are kept."""
 
-    A row's likelihood then depends on earlier rows, so a table cannot be taken in blocks.
-    """
-
-    step: Function
-    trials: Expression
-    parameters: tuple[tuple[str, Expression], ...]
-    arguments: tuple[tuple[str, Expression], ...]
-    constants: tuple[tuple[str, Expression], ...]
-
-    @property
-    def definition(self) -> Expression:
-        return call(
-            "learning.Learner",
-            self.step,
-            self.trials,
-            parameters=self.parameters,
-            arguments=self.arguments,
-            constants=self.constants,
-        )
+    ROW = "a row, given its group effects"
+    RUN = "a trial, given the subject's parameters and earlier trials"
+    PERSON = "a person, with the trait integrated out"
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(Node):
-    """`noise_of` names a likelihood whose random numbers this one's simulations share."""
+    """A distribution for the `observed` values, which are independent from `unit` to unit.
+
+    `unit_of_row` numbers the units where one spans several rows. Each row's log density is
+    multiplied by the product of the `weights`, be they counts, a user's weights, or masks of
+    missing, held-out and padded rows. `noise_of` names a likelihood whose random numbers this
+    one's simulations share.
+    """
 
     distribution: Expression
     observed: Data
-    noise_of: str = field(default="", kw_only=True)
+    unit: Unit
+    _: KW_ONLY
+    unit_of_row: Data | None = None
+    weights: tuple[Data, ...] = ()
+    noise_of: str = ""
+
+    @property
+    def weighted_distribution(self) -> Expression:
+        if not self.weights:
+            return self.distribution
+        weights = Operation("*", self.weights)
+        return call("families.distribution.Weighted", self.distribution, weights)
 
     @property
     def definition(self) -> Expression:
-        return (self.distribution, self.observed)
+        return (self.weighted_distribution, self.observed)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        ones = np.ones(self.observed.value.shape[-1])
+        return np.prod([ones, *(each.value for each in self.weights)], axis=0)
+
+    def weighted_by(self, weights: Data) -> Likelihood:
+        return replace(self, weights=(*self.weights, weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,6 +256,10 @@ class Graph:
         return [*self.of_kind(Parameter), *blocks]
 
     @property
+    def units(self) -> set[Unit]:
+        return {node.unit for node in self.of_kind(Likelihood)}
+
+    @property
     def reported(self) -> list[Node]:
         personal = [node for node in self.of_kind(Latent) if node.is_personal]
         return [node for node in self.nodes if node.report and node not in personal]
@@ -262,6 +274,10 @@ class Graph:
         """A graph in which these nodes replace their namesakes, or else are added."""
         merged = self._by_name | {node.name: node for node in nodes}
         return replace(self, nodes=tuple(merged.values()), remarks=(*self.remarks, *remarks))
+
+    def weighted_by(self, weights: Data) -> Graph:
+        """A graph in which each row counts this many times as much, in every likelihood."""
+        return self.with_nodes(node.weighted_by(weights) for node in self.of_kind(Likelihood))
 
     def without(self, names: Iterable[str]) -> Graph:
         """A graph that lacks these nodes, and all that depend on them."""

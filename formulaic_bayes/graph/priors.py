@@ -51,13 +51,19 @@ _HORSESHOE = {
 }  # fmt: skip
 SHRINKING = {
     "horseshoe": Form(
-        tuple(_HORSESHOE), tuple(_HORSESHOE), "shrinkage.normal", defaults=_HORSESHOE, scaled=True
+        tuple(_HORSESHOE),
+        tuple(_HORSESHOE),
+        "priors.shrinkage.normal",
+        defaults=_HORSESHOE,
+        scaled=True,
     ),
 }
 _INTERNAL = {
-    "shrunk": Form((), (), "shrinkage.normal", scaled=True),
+    "shrunk": Form((), (), "priors.shrinkage.normal", scaled=True),
     "fixed": Form(("value",), (), None),
-    "partial_correlation": Form(("shape",), ("shape",), "priors.symmetric_beta", (-1, 1)),
+    "partial_correlation": Form(
+        ("shape",), ("shape",), "priors.elementwise.symmetric_beta", (-1, 1)
+    ),
 }
 FORMS = ELEMENTWISE | JOINT | SHRINKING | _INTERNAL
 

@@ -7,7 +7,8 @@ from itertools import groupby
 import numpy as np
 
 from formulaic_bayes.errors import listing
-from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor, Recurrence
+from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor, Unit
+from formulaic_bayes.graph.recurrences import Recurrence
 from formulaic_bayes.graph.thresholds import Thresholds
 
 
@@ -16,6 +17,12 @@ def equations(graph: Graph) -> list[str]:
     kinds = (Likelihood, Recurrence, Predictor)
     nodes = sorted(graph.nodes, key=lambda node: [not isinstance(node, kind) for kind in kinds])
     return [node.equation for node in nodes if node.equation]
+
+
+def units(graph: Graph) -> str:
+    """Beside a run or a person, a row of another response is no unit of its own."""
+    kinds = graph.units - {Unit.ROW} or graph.units
+    return f"The likelihood's unit is {', or '.join(x.value for x in Unit if x in kinds)}."
 
 
 def priors(graph: Graph) -> list[str]:

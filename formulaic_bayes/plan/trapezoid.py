@@ -1,4 +1,4 @@
-"""Trapezoid rules for a standard trait; `kernels.quadrature` applies them.
+"""Trapezoid rules for a standard trait; `inference.quadrature` applies them.
 
 For an integrand like a normal density of sd s, steps of h err by 2 exp(−2π²s²/h²), so a rule goes
 from useless to exact over a small range of h, and halving h shows the error.

@@ -12,16 +12,16 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.binding.outcome import Outcome
-from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.arithmetic import columns_of, numbers
 from formulaic_bayes.data.levels import NUMBER
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, UsageError, warn
+from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.fitted import Fit
+from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.results import criteria
 from formulaic_bayes.results.estimates import Estimates
-from formulaic_bayes.results.fit import Fit
-from formulaic_bayes.results.likelihoods import by_response
+from formulaic_bayes.results.pointwise import by_response
 from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.variations import Variants
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulaic_bayes.components.builder import Pooled
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.predictions import choose
+from formulaic_bayes.terms.builder import Pooled
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 _SHARED_PRIOR = (
     "These groups share one prior, which pulls them together: Valton, Wise and Robinson (2020) "

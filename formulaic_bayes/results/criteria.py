@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, check_whole
-from formulaic_bayes.backend.pareto import smoothed_tail, tail_length
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
+from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, check_whole
+from formulaic_bayes.inference.pareto import smoothed_tail, tail_length
 from formulaic_bayes.results.predictions import in_strips
 from formulaic_bayes.results.units import Units
 
@@ -97,7 +97,7 @@ class Criterion:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from formulaic_bayes.results.pages.rendering import render
+        from formulaic_bayes.display.pages.rendering import render
 
         return render("criterion.html", criterion=self)
 

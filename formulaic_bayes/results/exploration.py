@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from formulaic_bayes.backend.chains import DEEPEST_TREE
 from formulaic_bayes.errors import counted
+from formulaic_bayes.inference.chains import DEEPEST_TREE
 from formulaic_bayes.results.convergence import normal_scores, split_r_hat
 from formulaic_bayes.results.posterior import Posterior
 

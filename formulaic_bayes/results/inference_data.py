@@ -13,13 +13,13 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from formulaic_bayes import limits
-from formulaic_bayes.results.likelihoods import by_response
+from formulaic_bayes.results.pointwise import by_response
 from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.units import Units
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 
 class _Deferred(BackendArray):

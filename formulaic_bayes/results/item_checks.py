@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.graph.traits import Bank, Trait
+from formulaic_bayes.graph.measurement import Bank, Trait
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.learning import evenly
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 _REST_GROUPS = 5
 _FEWEST_PAIRS = 10
@@ -48,7 +48,7 @@ class Checks:
         self.trait = pd.factorize(pd.Series([trait_of[item].name for item in self.items]))[0]
 
     def _by_draw(self) -> Iterator[_Answers]:
-        from formulaic_bayes.backend.item_answers import of_banks
+        from formulaic_bayes.results.item_curves import of_banks
 
         names = [trait.name for trait in self.graph.of_kind(Trait)]
         scores = {name: self.draws[name] for name in names if name in self.draws}

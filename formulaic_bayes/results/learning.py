@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import STATES, check_whole, chosen_seed
-from formulaic_bayes.binding.learning import Learning
-from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.inference.draws import STATES, check_whole, chosen_seed
 from formulaic_bayes.results import contrasts
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.predictions import Query, choose
 from formulaic_bayes.results.simulation import replay
+from formulaic_bayes.rules.statement import Learning
+from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 
 class LearningResults:
@@ -73,7 +73,7 @@ class LearningResults:
         self, parameters: str | Sequence[str] | None = None, by: str | None = None
     ) -> Figure:
         """Each subject's value of each pooled parameter, by group."""
-        from formulaic_bayes.results.plots import canvas, learning
+        from formulaic_bayes.display.plots import canvas, learning
 
         chosen = [parameters] if isinstance(parameters, str) else parameters
         names = list(chosen or contrasts.pooled_parameters(self._fit))
@@ -88,7 +88,7 @@ class LearningResults:
         With a schedule the agents learn from their own choices; without one, each simulated
         choice is one step ahead of the subject's own history.
         """
-        from formulaic_bayes.results.plots import canvas, learning
+        from formulaic_bayes.display.plots import canvas, learning
 
         fit = self._fit
         seed = fit.seed if seed is None else chosen_seed(seed)
@@ -112,7 +112,7 @@ def answers(
     fit: Fit, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
 ) -> Iterator[np.ndarray]:
     """The rule's answers for the picked draws, a batch of them at a time."""
-    from formulaic_bayes.backend.evaluate import Question, by_batches
+    from formulaic_bayes.codegen.evaluate import Question, by_batches
 
     model = fit.model
     draws = fit.posterior.picked(picked)

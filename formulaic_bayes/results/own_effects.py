@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent, Predictor, Varying
-from formulaic_bayes.plan.evidence import membership
+from formulaic_bayes.plan.conditional import membership
+from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.backend.marginals import Integrand
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
+    from formulaic_bayes.inference.marginal_likelihoods import Integrand
 
 # Past so many effects for one unit, its finest block keeps the fit's draws.
 _MOST_EFFECTS = 500
@@ -152,7 +152,7 @@ class OwnEffects:
         self, units: np.ndarray, draws: Arrays
     ) -> tuple[Integrand, np.ndarray, np.ndarray]:
         """With each unit's log Jacobian, and whether a step that is not its own follows its own."""
-        from formulaic_bayes.backend.marginals import Integrand, Layout, Rows
+        from formulaic_bayes.inference.marginal_likelihoods import Integrand, Layout, Rows
 
         place = np.full(len(self.of_row) + 1, -1)
         place[units] = np.arange(len(units))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError
+from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Latent
-from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name, Relation
+from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulaic_bayes import limits
-from formulaic_bayes.backend.draws import pooled
-from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.components.builder import Need
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Arrays, Data, Operation, Ref
+from formulaic_bayes.graph.measurement import PERSONS, Trait
 from formulaic_bayes.graph.nodes import Graph
-from formulaic_bayes.graph.traits import PERSONS, Trait
+from formulaic_bayes.inference.draws import pooled
+from formulaic_bayes.responses.response import Response
+from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
     from formulaic_bayes.model import Model
-    from formulaic_bayes.results.fit import Fit
     from formulaic_bayes.results.predictions import Query
 
 
@@ -78,9 +78,9 @@ def drift(fit: Fit, draws: Arrays) -> dict[str, np.ndarray]:
 
 def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict[str, np.ndarray]:
     """Each trait's draws by persons, given the persons' answers to the items."""
-    from formulaic_bayes.backend import integrals
+    from formulaic_bayes.inference import marginal_traits
 
-    batches = integrals.scores(graph, arrays, draws, seed, together=False)
+    batches = marginal_traits.scores(graph, arrays, draws, seed, together=False)
     drawn = np.concatenate([batch[:, 0].copy() for batch in batches])
     return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
 
@@ -103,12 +103,12 @@ def scored(
 
 def summarised_scores(fit: Fit, table: Table, draws: Arrays, prob: float) -> dict[str, np.ndarray]:
     """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
-    from formulaic_bayes.backend import integrals
+    from formulaic_bayes.inference import marginal_traits
 
     model, parts = fit.model, []
     moved = np.stack(list(drift(fit, draws).values()), axis=1)
     for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
-        batches = integrals.scores(model.graph, arrays, draws, 0, together=True)
+        batches = marginal_traits.scores(model.graph, arrays, draws, 0, together=True)
         drawn, means, variances = np.concatenate(list(batches)).swapaxes(0, 1)
         drawn, means = drawn - moved, means - moved
         sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
@@ -128,7 +128,7 @@ def log_likelihoods(
     model: Model, table: Table, draws: Arrays, seed: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Draws by persons, for some persons at a time, over the responses that traits affect."""
-    from formulaic_bayes.backend import integrals
+    from formulaic_bayes.inference import marginal_traits
 
     apart = apart_from_traits(model)
     responses = [each for each in model.bound.responses if each not in apart]
@@ -137,7 +137,7 @@ def log_likelihoods(
     # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
     has_answers = np.any([each.observes(table) for each in responses], axis=0)
     for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
-        block = np.concatenate(list(integrals.log_likelihoods(graph, arrays, draws, seed)))
+        block = np.concatenate(list(marginal_traits.log_likelihoods(graph, arrays, draws, seed)))
         block += shift[rows]
         block[:, ~has_answers[rows]] = 0
         yield rows, block

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulaic_bayes.backend.draws import pooled
-from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.inference.draws import pooled
+from formulaic_bayes.lazy import xr
 
 
 def find(graph: Graph, name: str) -> list[Entry]:

@@ -13,21 +13,21 @@ import pandas as pd
 
 from formulaic_bayes import conventions, limits
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.components.builder import Need
-from formulaic_bayes.components.families.categories import CHANCE, Categories
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.families.categories import CHANCE, Categories
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.lazy import xr
+from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results import persons, regrouping
 from formulaic_bayes.results.posterior import Posterior, by_draw
 from formulaic_bayes.results.summary import describe
+from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.backend.cubature import Rule
-    from formulaic_bayes.backend.population import Population
+    from formulaic_bayes.codegen.cubature import Rule
+    from formulaic_bayes.codegen.population import Population
     from formulaic_bayes.model import Model
 
 GROUPS = ("keep", "population", "zero", "new")
@@ -117,7 +117,7 @@ class Query:
     @cached_property
     def population(self) -> Population | None:
         """The effects to average over, if any reach the response."""
-        from formulaic_bayes.backend.population import Population
+        from formulaic_bayes.codegen.population import Population
 
         graph, is_asked = self.model.graph, self.groups == "population"
         of_persons = self.groups == "keep" and not self.reads_answers
@@ -149,7 +149,7 @@ class Query:
 
     def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:
         """Points to average over that are enough for a `cubature.Trial`, if any are needed."""
-        from formulaic_bayes.backend.cubature import Diverges
+        from formulaic_bayes.codegen.cubature import Diverges
 
         try:
             return self.population.rule(trial, draws) if self.population else None
@@ -178,7 +178,7 @@ class Query:
         self, table: Table, encoded: Arrays, draws: Arrays, rule: Rule | None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """As `blocks`, from the table's `encoded` data and a `rule`."""
-        from formulaic_bayes.backend.evaluate import Question, by_blocks
+        from formulaic_bayes.codegen.evaluate import Question, by_blocks
 
         model, population = self.model, self.population
         data = population.with_rule(encoded, rule) if population and rule else dict(encoded)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.components.groups.grid import Grid
-from formulaic_bayes.components.groups.options import GROUPING_CALLS
 from formulaic_bayes.data.levels import Coded, crossed
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.sequences import combinations
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.groups.options import GROUPING_CALLS
 
 if TYPE_CHECKING:
     from formulaic_bayes.model import Model

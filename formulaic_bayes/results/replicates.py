@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulaic_bayes.binding.responses import Response
-from formulaic_bayes.components.families.categories import Categories
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.results.censored import Shares, cumulative_shares
+from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.responses.response import Response
+from formulaic_bayes.results.kaplan_meier import Shares, cumulative_shares
 from formulaic_bayes.results.predictions import Query, response_named
 
 if TYPE_CHECKING:

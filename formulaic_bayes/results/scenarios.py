@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.components.groups.grid import Grid
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.terms.groups.grid import Grid
 
 # Enough to give every row every start in a trial of ordinary size.
 _MOST_SCENARIO_ROWS = 20_000

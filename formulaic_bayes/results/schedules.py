@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.binding.learning import Learning
-from formulaic_bayes.components.builder import Need
-from formulaic_bayes.components.rules.codings import refuse_recoding
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
+from formulaic_bayes.rules.codings import refuse_recoding
+from formulaic_bayes.rules.statement import Learning
 from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.terms.builder import Need
 
 _OPTION_COLUMNS = ("option", "arm")
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.deferred import xr
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.lazy import xr
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.several import one_or_several
 from formulaic_bayes.variations import Variants
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 _ORIGINAL = "as fitted"
 
@@ -37,7 +37,7 @@ def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
     """Sensitivity to a power of the prior or the likelihood (Kallioinen et al. 2024), by ArviZ."""
     from arviz_stats import psense_summary
 
-    from formulaic_bayes.backend.recomputing import log_prior
+    from formulaic_bayes.codegen.recomputing import log_prior
 
     model, posterior = fit.model, fit.posterior
     varying = [label for label in labels if np.ptp(fit.draws(label).values) > 0]

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
-from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.components.additions import Weights
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError, UsageError, listing
+from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
-from formulaic_bayes.graph.traits import Trait
+from formulaic_bayes.inference.draws import check_whole
+from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
@@ -56,7 +56,7 @@ def _drawn(
     model: Model, given: Mapping[str, np.ndarray], seed: int, schedule: Any
 ) -> tuple[Table, dict[str, np.ndarray]]:
     """A table that records its true values, and the unknowns: those that are NaN are drawn."""
-    from formulaic_bayes.backend import evaluate
+    from formulaic_bayes.codegen import evaluate
 
     graph, bound = model.graph, model.bound
     nodes = [response.node for response in bound.responses]
@@ -132,7 +132,7 @@ def prior(model: Model, count: int, seed: int) -> Posterior:
             remedy="Remove that `prior` statement, or name a proper distribution in it.",
         )
 
-    from formulaic_bayes.backend.prior import draw_prior
+    from formulaic_bayes.codegen.prior_draws import draw_prior
 
     values = draw_prior(graph, model.forward, count, seed)
     failed = {name: np.isnan(each).any(axis=0).ravel() for name, each in values.items()}

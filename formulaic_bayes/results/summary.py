@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import Weighing
 from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.inference.draws import Weighing
 from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
 from formulaic_bayes.several import one_or_several
 

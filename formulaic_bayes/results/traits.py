@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import conventions
-from formulaic_bayes.backend.draws import check_whole, chosen_seed
-from formulaic_bayes.binding.measurement import Measurement
-from formulaic_bayes.components.items.columns import Column
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.traits import Bank, Trait
+from formulaic_bayes.graph.measurement import Bank, Trait
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
+from formulaic_bayes.items.columns import Column
+from formulaic_bayes.items.measurement import Measurement
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.item_checks import Checks
 from formulaic_bayes.results.learning import evenly
@@ -26,7 +26,7 @@ from formulaic_bayes.results.summary import describe
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 _SCORING_DRAWS, _CURVE_DRAWS = 500, 200
 
@@ -145,8 +145,8 @@ class TraitResults:
 
     def plot_items(self, items: str | Iterable[str] | None = None) -> Figure:
         """Each category's probability, or a continuous item's mean, along the trait."""
-        from formulaic_bayes.results.plots import canvas
-        from formulaic_bayes.results.plots.items import category_curves
+        from formulaic_bayes.display.plots import canvas
+        from formulaic_bayes.display.plots.items import category_curves
 
         return canvas.shown(category_curves(cast("Fit", self), items))
 
@@ -162,7 +162,7 @@ class TraitResults:
         return self._plot_of_trait("distribution", trait)
 
     def _plot_of_trait(self, figure: str, trait: str | None) -> Figure:
-        from formulaic_bayes.results.plots import canvas, items
+        from formulaic_bayes.display.plots import canvas, items
 
         fit = cast("Fit", self)
         return canvas.shown(getattr(items, figure)(fit, one_trait(fit, trait)))
@@ -210,7 +210,7 @@ def span_of(fit: Fit, trait: Trait) -> np.ndarray:
 
 def population_draws(fit: Fit, trait: Trait, draws: Arrays) -> np.ndarray:
     """Draws by persons of the trait, for persons like the fitted ones whose answers are unseen."""
-    from formulaic_bayes.backend.evaluate import VALUE, Question, by_blocks
+    from formulaic_bayes.codegen.evaluate import VALUE, Question, by_blocks
 
     model, question = fit.model, Question(trait.name, VALUE)
     data = model.forward.data_for(model.graph, {})
@@ -222,7 +222,7 @@ def curves_of(
     fit: Fit, trait: Trait, grid: np.ndarray, wanted: str
 ) -> tuple[list[Column], np.ndarray]:
     """The trait's columns, and draws by layers by those columns by the grid."""
-    from formulaic_bayes.backend.item_answers import of_banks
+    from formulaic_bayes.results.item_curves import of_banks
 
     graph, draws = fit.model.graph, thinned(fit, _CURVE_DRAWS)
     first = np.zeros(len(grid), dtype=int)

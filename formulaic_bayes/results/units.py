@@ -11,15 +11,15 @@ import pandas as pd
 from scipy import sparse
 
 from formulaic_bayes.binding.bound import Bound
-from formulaic_bayes.binding.outcome import Outcome
 from formulaic_bayes.data.levels import Coded, crossed
-from formulaic_bayes.graph.traits import Trait
-from formulaic_bayes.results.likelihoods import by_response, unit_likelihoods
+from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.results.own_effects import OwnEffects
+from formulaic_bayes.results.pointwise import by_response, unit_likelihoods
 from formulaic_bayes.results.predictions import in_strips
 
 if TYPE_CHECKING:
-    from formulaic_bayes.results.fit import Fit
+    from formulaic_bayes.fitted import Fit
 
 type Measure = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 """Some columns, from log likelihoods, draws by units, and those units' counts."""

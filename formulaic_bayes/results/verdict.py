@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import HIGHEST_PARETO_K, Draws, Weighing, pooled
 from formulaic_bayes.errors import counted
 from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, Draws, Weighing, pooled
 from formulaic_bayes.results import exploration, prior_conflict
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.results.summary import diagnose

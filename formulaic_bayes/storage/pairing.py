@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from formulaic_bayes.backend import recomputing
+from formulaic_bayes.codegen import recomputing
+from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
-from formulaic_bayes.graph.traits import Trait
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.storage.frames import Described

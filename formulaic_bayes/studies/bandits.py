@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import check_whole, chosen_seed
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.several import one_or_several
 
 

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from formulaic_bayes.binding.outcome import Outcome
-from formulaic_bayes.components.additions import Addition, read_additions
-from formulaic_bayes.components.builder import Need
-from formulaic_bayes.components.families.base import FAMILIES, Family, read_family
-from formulaic_bayes.components.families.categories import Categories
-from formulaic_bayes.components.rules.family import Rules
 from formulaic_bayes.data.arithmetic import Expression, columns_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.families.base import FAMILIES, Family, read_family
+from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.model import Model, refuse_options
+from formulaic_bayes.responses.additions import Addition, read_additions
+from formulaic_bayes.responses.outcome import Outcome
+from formulaic_bayes.rules.family import Rules
 from formulaic_bayes.syntax.nodes import Call, Node, Program, Relation, Rule, operands
 from formulaic_bayes.syntax.parser import parse
+from formulaic_bayes.terms.builder import Need
 
 
 class Blueprint(Model):

@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError, collecting_warnings
+from formulaic_bayes.fitted import Fit
 from formulaic_bayes.model import Model, refuse_options
 from formulaic_bayes.results.criteria import Units
-from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.simulation import table_and_unknowns
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.fingerprint import table_digest
@@ -33,7 +33,7 @@ from formulaic_bayes.studies.replicating import (
     seeds,
 )
 from formulaic_bayes.studies.running import run
-from formulaic_bayes.studies.swapping import with_responses
+from formulaic_bayes.studies.same_priors import with_responses
 
 LOG_LIKELIHOOD = "(log likelihood)"
 _MOST_LENGTHENING = 8

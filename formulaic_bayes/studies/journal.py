@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from formulaic_bayes.backend.draws import chosen_seed, installed_versions
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.inference.draws import chosen_seed, installed_versions
 
 _FORMAT = "formulaic_bayes replications 1"
 

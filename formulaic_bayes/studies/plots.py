@@ -11,9 +11,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
+from formulaic_bayes.display.plots import canvas
+from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, plain
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.results.plots import canvas
-from formulaic_bayes.results.plots.canvas import FAINT, MODEL, SERIES, plain
 from formulaic_bayes.studies.uniformity import Uniformity
 
 _BAND: dict[str, Any] = {"color": FAINT, "alpha": 0.3, "linewidth": 0}

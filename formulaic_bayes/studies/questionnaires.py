@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from formulaic_bayes.backend.draws import check_whole, chosen_seed
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
 
 THRESHOLDS = {
     "mobility": (-2.8, -1.2),

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import Settings
 from formulaic_bayes.errors import Error, UsageError, collecting_warnings, counted
+from formulaic_bayes.inference.draws import Settings
 from formulaic_bayes.model import split_options
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.journal import Record, Task
-from formulaic_bayes.studies.shipping import share_accelerator
+from formulaic_bayes.studies.serialization import share_accelerator
 
 HEALTHY, UNHEALTHY, FAILED = "healthy", "unhealthy", "failed"
 FIT_COLUMNS = ["status", "r_hat", "ess", "divergences", "seconds", "message"]

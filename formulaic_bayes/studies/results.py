@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.backend.draws import check_whole
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
+from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.generating import Setting

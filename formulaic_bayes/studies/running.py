@@ -18,15 +18,15 @@ import loky
 from tqdm import tqdm
 
 from formulaic_bayes import limits
-from formulaic_bayes.backend.draws import check_whole
-from formulaic_bayes.backend.progress import progress_bar
-from formulaic_bayes.backend.workers import usable_cores
-from formulaic_bayes.components.families.base import foreign_families
 from formulaic_bayes.errors import SamplingError, UsageError, collecting_warnings, counted
+from formulaic_bayes.families.base import foreign_families
+from formulaic_bayes.inference.draws import check_whole
+from formulaic_bayes.inference.progress import progress_bar
+from formulaic_bayes.inference.workers import usable_cores
 from formulaic_bayes.studies.fingerprint import fingerprint, table_digest
 from formulaic_bayes.studies.journal import Journal, Record, Task
 from formulaic_bayes.studies.replicating import FAILED, Work
-from formulaic_bayes.studies.shipping import received, sending
+from formulaic_bayes.studies.serialization import received, sending
 
 type Finished = Generator[tuple[Task, list[Record]]]
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError, collecting_warnings, listing
+from formulaic_bayes.fitted import Fit
 from formulaic_bayes.graph.labels import Entry, Labels
 from formulaic_bayes.model import Model
-from formulaic_bayes.results.fit import Fit
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.several import one_or_several

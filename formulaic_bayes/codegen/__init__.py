@@ -1,0 +1,1 @@
+"""A graph to NumPyro source, and compiling and evaluating that source."""

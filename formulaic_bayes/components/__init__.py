@@ -1,1 +1,0 @@
-"""What each piece of the language adds to the model graph."""

@@ -1,0 +1,1 @@
+"""Figures, notebook views and the report."""

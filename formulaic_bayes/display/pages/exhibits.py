@@ -1,0 +1,171 @@
+"""The report's figures. A kind of model adds its own by putting a function in `SOURCES`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from matplotlib.figure import Figure
+
+from formulaic_bayes.display.plots import (
+    checks,
+    conditional,
+    diagram,
+    draws,
+    groups,
+    items,
+    learning,
+)
+from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.results import contrasts
+from formulaic_bayes.results.conditional_effects import Conditions
+from formulaic_bayes.results.replicates import MOST_RESPONSES
+
+if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
+
+_MOST_IN_A_FOREST = 60
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """`draw` may return None to be left out, or raise one of our errors, which the page quotes."""
+
+    section: Literal["model", "priors", "diagnostics", "estimates", "checks"]
+    title: str
+    caption: str
+    draw: Callable[[], Figure | None]
+
+
+def _of_any_model(fit: Fit) -> Iterator[Exhibit]:
+    yield Exhibit(
+        "model",
+        "Diagram",
+        "Arrows run from each quantity to those that depend on it. Round boxes are random, square "
+        "ones are computed, and shaded ones are observed. A plate repeats what is inside it.",
+        lambda: diagram.diagram(fit.model.graph, len(fit.model.bound.table)),
+    )
+    yield Exhibit(
+        "diagnostics",
+        "Draws in order",
+        "Good draws form a level band with no trend, and every chain covers the same values.",
+        lambda: None if fit.approximate else draws.traces(fit, None),
+    )
+    labels = [entry.label for entry in draws.chosen(fit, None)]
+    rest = f" These are the first {_MOST_IN_A_FOREST} of {len(labels):,}."
+    yield Exhibit(
+        "estimates",
+        "Intervals",
+        "Each kind of quantity has its own axis." + rest * (len(labels) > _MOST_IN_A_FOREST),
+        lambda: draws.forest(fit, labels[:_MOST_IN_A_FOREST]),
+    )
+
+
+def _of_responses(fit: Fit) -> Iterator[Exhibit]:
+    measurement = fit.model.bound.measurement
+    answers = measurement.items if measurement else ()
+    responses = [each for each in fit.model.bound.responses if each.name not in answers]
+    for name in (each.name for each in responses[:MOST_RESPONSES]):
+        of = f": {name}" * (len(responses) > 1)
+        rest = f" The first {MOST_RESPONSES} of {len(responses):,} responses are shown."
+        rest *= len(responses) > MOST_RESPONSES
+        yield Exhibit(
+            "priors",
+            f"What the priors alone predict{of}",
+            "Weak priors spread well beyond the data. If they could hardly have produced the "
+            f"data, they may be pulling the estimates.{rest}",
+            partial(checks.of_prior, fit.model, name, fit.seed),
+        )
+        yield Exhibit(
+            "checks",
+            f"The fitted model against the data{of}",
+            "The observed values should look like one more replicate. Where they stand apart, "
+            f"the model misses something.{rest}",
+            partial(checks.of_posterior, fit, name, fit.seed),
+        )
+        if not fit.model.bound.learning:
+            yield Exhibit(
+                "estimates",
+                f"Conditional effects{of}",
+                "The expected outcome as a predictor changes and the others are held still.",
+                partial(_conditional_effects, fit, name),
+            )
+
+
+def _conditional_effects(fit: Fit, response: str) -> Figure | None:
+    conditions = Conditions(fit, response, "mean", None)
+    curves = conditions.usual(0.95)
+    return conditional.effects(conditions.query, curves, 0.95) if curves else None
+
+
+def _of_groups(fit: Fit) -> Iterator[Exhibit]:
+    grids = {grid.layout.name: grid for grid in fit.model.bound.grids}
+    for name, grid in grids.items():
+        if grid.layout.weighted:
+            yield Exhibit(
+                "model",
+                f"Memberships: {name}",
+                "Each line is one client, with a mark at each level that they belong to.",
+                partial(groups.attendance, fit.model, name),
+            )
+        if grid.layout.weighted or grid.options.serial:
+            yield Exhibit(
+                "estimates",
+                f"Effects by level: {name}",
+                "How far each level departs from the rest, on the scale of the linear predictor.",
+                partial(groups.effects, fit, name),
+            )
+
+
+def _of_subjects(fit: Fit) -> Iterator[Exhibit]:
+    if pools := fit.model.bound.pools:
+        yield Exhibit(
+            "estimates",
+            "Subjects",
+            "Each subject's value of each pooled parameter, in order within its group.",
+            lambda: learning.subjects(
+                [contrasts.Subjects.of(fit, x.parameter, None) for x in pools]
+            ),
+        )
+    if fit.model.bound.learning:
+        yield Exhibit(
+            "checks",
+            "Choices over trials",
+            "Each simulated choice follows the subject's own earlier trials.",
+            lambda: learning.choices(fit, None, None, fit.seed),
+        )
+
+
+def _of_traits(fit: Fit) -> Iterator[Exhibit]:
+    if not fit.model.bound.measurement:
+        return
+    yield Exhibit(
+        "estimates",
+        "Items",
+        "How each answer's chance, or a continuous item's mean, changes along the trait.",
+        lambda: items.category_curves(fit, None),
+    )
+    for trait in fit.model.graph.of_kind(Trait):
+        yield Exhibit(
+            "estimates",
+            f"Information: {trait.owner}",
+            "The test measures best where its information is highest.",
+            partial(items.information, fit, trait),
+        )
+        yield Exhibit(
+            "checks",
+            f"The distribution of {trait.owner}",
+            "If the histogram leans away from the curve, try a skewed trait or more predictors.",
+            partial(items.distribution, fit, trait),
+        )
+
+
+SOURCES: list[Callable[[Fit], Iterator[Exhibit]]] = [
+    _of_any_model,
+    _of_responses,
+    _of_groups,
+    _of_subjects,
+    _of_traits,
+]

@@ -1,0 +1,87 @@
+"""One web page that holds a whole analysis, and asks nothing of the network."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from matplotlib import style
+
+from formulaic_bayes.display.pages.exhibits import SOURCES, Exhibit
+from formulaic_bayes.display.pages.methods import methods
+from formulaic_bayes.display.pages.rendering import render
+from formulaic_bayes.errors import Error, UsageError, listing
+from formulaic_bayes.inference.draws import HIGHEST_PARETO_K
+from formulaic_bayes.results.verdict import HIGHEST_R_HAT, LOWEST_ESS
+from formulaic_bayes.storage.writing import as_path, replacing
+
+if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
+
+# The browser sets the text, in any script, and the same fit gives the same bytes.
+_STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "report"}]
+_PIXELS_AN_INCH = 96
+# The page explains those of these words that the verdict uses.
+_GLOSSARY = {
+    "R-hat": "Compares chains that started in different places. It is 1 when they agree, and "
+    f"should be at most {HIGHEST_R_HAT}.",
+    "ESS": "The effective sample size: how many independent draws these are worth. With fewer "
+    f"than {LOWEST_ESS}, the ends of intervals would change from run to run.",
+    "divergence": "A step at which the sampler lost its way. There should be none, since each "
+    "hints at a part of the posterior that went unexplored.",
+    "Pareto k": "Measures how far an approximation is from the posterior. Above "
+    f"{HIGHEST_PARETO_K}, reweighting its draws cannot repair it.",
+}
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """`image` is an SVG in base 64, or else is empty and `excuse` says why."""
+
+    exhibit: Exhibit
+    image: str = ""
+    size: tuple[int, ...] = ()
+    excuse: str = ""
+
+
+def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None) -> Path:
+    if as_path(path).suffix.lower() not in (".html", ".htm"):
+        cause = f"A report cannot be written to `{path}`."
+        raise UsageError(cause, remedy='Give a name that ends in .html, such as "report.html".')
+    with replacing(path) as file:
+        file.write(_page(fit, title).encode(errors="replace"))
+    return as_path(path)
+
+
+def _page(fit: Fit, title: str | None) -> str:
+    with style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figures = [x for source in SOURCES for each in source(fit) if (x := _drawn(each))]
+    names = [response.name for response in fit.model.bound.responses]
+    title = f"A Bayesian model of {listing(names, 3)}" if title is None else title
+    return render(
+        "report.html",
+        fit=fit,
+        title=title,
+        figures=figures,
+        methods=methods(fit),
+        glossary=_GLOSSARY,
+    )
+
+
+def _drawn(exhibit: Exhibit) -> _Drawn | None:
+    try:
+        figure = exhibit.draw()
+    except Error as error:
+        return _Drawn(exhibit, excuse=error.cause)
+    if figure is None:
+        return None
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=120, metadata=dict.fromkeys(("Date", "Creator")))
+    size = tuple(round(_PIXELS_AN_INCH * inches) for inches in figure.get_size_inches())
+    return _Drawn(exhibit, base64.b64encode(svg.getvalue()).decode(), size)

@@ -1,0 +1,267 @@
+"""Figures of replicated outcomes beside the observed ones, in the form that suits the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator
+
+from formulaic_bayes.display.plots import canvas
+from formulaic_bayes.display.plots.canvas import BANDS, MODEL, ink, plain
+from formulaic_bayes.families.two_part import TwoPart
+from formulaic_bayes.results.learning import evenly
+from formulaic_bayes.results.replicates import Replicates, responses_to_show
+from formulaic_bayes.results.simulation import prior
+
+if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
+    from formulaic_bayes.model import Model
+
+type Panel = Callable[[Axes, Replicates], None]
+
+_REPLICATES = 200
+_CURVES = 50
+_CURVE_POINTS = 300
+_MOST_BARS = 40
+_CALIBRATION_BINS = 10
+# Replicates that range this many times as far as the data need a compressed axis.
+_FAR = 20
+_FURTHEST = 1e6
+
+
+def of_prior(model: Model, response: str | None, seed: int) -> Figure:
+    responses = responses_to_show(model, response)
+    draws = prior(model, _REPLICATES, seed).pooled()
+    return _check([Replicates.of(model, each, draws, seed) for each in responses], "prior")
+
+
+def of_posterior(fit: Fit, response: str | None, seed: int) -> Figure:
+    responses, picked = responses_to_show(fit.model, response), evenly(fit, _REPLICATES)
+    draws = fit.posterior.picked(picked)
+    replicates = [Replicates.of(fit.model, each, draws, seed, ranked=True) for each in responses]
+    return _check(replicates, "posterior")
+
+
+def _check(responses: Sequence[Replicates], source: str) -> Figure:
+    """A row of panels for each response."""
+    rows = [_panels(each) for each in responses]
+    across = max(map(len, rows))
+    figure = canvas.blank(2.6 + 3.2 * across, 0.7 + 3 * len(rows))
+    places = figure.add_gridspec(len(rows), across)
+    for at, (replicates, row) in enumerate(zip(responses, rows, strict=True)):
+        for column, panel in enumerate(row):
+            place = places[at, column] if len(row) == across else places[at, :]
+            panel(canvas.tidy(figure.add_subplot(place)), replicates)
+    keys = [Line2D([], [], color=colour, linewidth=2) for colour in (ink(), MODEL)]
+    canvas.legend(figure, keys, ["observed", f"replicated from the {source}"])
+    notes = [note for each in responses for note in each.notes]
+    if any(panel in (_categories, _counts, _calibration) for row in rows for panel in row):
+        notes.append("Replicates have thick 50% and thin 95% intervals.")
+    if notes:
+        canvas.footnote(figure, " ".join(dict.fromkeys(notes)))
+    return figure
+
+
+def _panels(replicates: Replicates) -> list[Panel]:
+    family = replicates.response.outcome.family
+    if replicates.uncensored:
+        return [_cumulative]
+    if replicates.categories:
+        return [_categories] if replicates.expected is None else [_categories, _calibration]
+    is_few = family.support.discrete and _highest_count(replicates) < _MOST_BARS
+    if isinstance(family, TwoPart):
+        return [_zeros, _counts if is_few else _cumulative]
+    if family.support.discrete:
+        return [_counts if is_few else _cumulative]
+    return [_cumulative] if _ranges_far(replicates) else [_densities, _cumulative]
+
+
+def _zeros(axes: Axes, replicates: Replicates) -> None:
+    shares, rows = (replicates.values == 0).mean(axis=1), len(replicates.observed)
+    # Bins that hold whole numbers of rows have no spurious gaps.
+    width = np.ceil(np.ptp(shares) * rows / 18 + 1e-9) / rows
+    edges = np.arange(shares.min() - 0.5 / rows, shares.max() + width, width)
+    axes.hist(shares, bins=list(edges), color=MODEL, alpha=0.5)
+    axes.axvline((replicates.observed == 0).mean(), color=ink(), linewidth=2)
+    axes.set(xlabel=f"share of rows with {plain(replicates.name, 24)} = 0", ylabel="replicates")
+    axes.locator_params("y", integer=True)
+    canvas.title(axes, "Zeros")
+
+
+def _categories(axes: Axes, replicates: Replicates) -> None:
+    names, codes = zip(*replicates.categories.items(), strict=True)
+    shares = np.array([(replicates.values == code).mean(axis=1) for code in codes])
+    observed = [(replicates.observed == code).mean() for code in codes]
+    _bars(axes, np.arange(len(codes)), np.array(observed), shares.T)
+    canvas.name_ticks(axes, names, room=50)
+    axes.set(xlabel=plain(replicates.name), ylabel="share of rows")
+
+
+def _counts(axes: Axes, replicates: Replicates) -> None:
+    """The last bar takes every count from its own upwards."""
+    first, last = int(_is_two_part(replicates)), max(int(_highest_count(replicates)), 1) + 1
+    counts = np.arange(first, last + 1)
+
+    def tally(values: np.ndarray) -> np.ndarray:
+        return np.bincount(np.clip(values, 0, last).astype(int), minlength=last + 1)[first:]
+
+    _bars(axes, counts, tally(replicates.observed), np.array([*map(tally, replicates.values)]))
+    ticks = counts[:: -int(np.ceil(len(counts) / 12))]
+    axes.set_xticks(ticks, [f"{count}{'+' * int(count == last)}" for count in ticks])
+    axes.set_ylabel("rows")
+    _name_amounts(axes, replicates)
+
+
+def _bars(axes: Axes, at: np.ndarray, observed: np.ndarray, replicated: np.ndarray) -> None:
+    axes.bar(at, observed, width=0.75, color=ink(), alpha=0.12)
+    axes.hlines(observed, at - 0.375, at + 0.375, color=ink(), linewidth=2)
+    canvas.intervals(axes, at, np.quantile(replicated, BANDS, axis=0), upright=True)
+
+
+def _calibration(axes: Axes, replicates: Replicates) -> None:
+    """A model with an intercept always matches the overall share, so rows are split up."""
+    assert replicates.expected is not None
+    expected, (*_, (name, code)) = replicates.expected, replicates.categories.items()
+    bins = min(_CALIBRATION_BINS, max(2, len(expected) // 20))
+    distinct = np.unique(expected)
+    edges = distinct if len(distinct) <= bins else np.quantile(expected, np.arange(bins) / bins)
+    place = np.searchsorted(edges, expected, side="right")
+    members = place == np.unique(place)[:, None]
+    shares = (members / members.sum(axis=1, keepdims=True)).T
+    bands = np.quantile((replicates.values == code) @ shares, BANDS, axis=0)
+    canvas.intervals(axes, expected @ shares, bands, upright=True)
+    axes.plot(expected @ shares, (replicates.observed == code) @ shares, "_", c=ink(), ms=13, mew=2)
+    axes.set(xlabel="rows binned by predicted probability", ylabel=f"share of {plain(name, 24)}")
+
+
+def _densities(axes: Axes, replicates: Replicates) -> None:
+    observed, curves = _amounts(replicates)
+    low, high = _window(observed, curves)
+    is_logged = _is_skewed(replicates)
+
+    def curve(values: np.ndarray) -> np.ndarray:
+        inside = values[(values >= low) & (values <= high)]
+        if len(np.unique(inside)) < 2:
+            return np.empty((0, 2))
+        x, height = canvas.density(np.log10(inside) if is_logged else inside)
+        return np.column_stack([10**x if is_logged else x, height * len(inside) / len(values)])
+
+    _scale(axes, replicates, low, high)
+    own, others = curve(observed), [*map(curve, curves)]
+    _overlay(axes, own, others)
+    # One narrow replicate should not flatten the rest.
+    peak, *peaks = (each[:, 1].max(initial=0) for each in (own, *others))
+    axes.set(ylabel="density", yticks=[], ylim=(0, 1.15 * max(peak, np.quantile(peaks, 0.9)) or 1))
+    _name_amounts(axes, replicates)
+
+
+def _cumulative(axes: Axes, replicates: Replicates) -> None:
+    observed, curves = _amounts(replicates)
+    low, high = _window(observed, curves)
+
+    def curve(values: np.ndarray) -> np.ndarray:
+        return _steps(np.sort(values), np.arange(1, len(values) + 1) / len(values))
+
+    _scale(axes, replicates, low, high)
+    known, others = replicates.uncensored, [*map(curve, curves)]
+    if known and known.gaps:
+        # Steps would put every interval's share at its upper end, and so fake a lag.
+        dots = np.column_stack([known.values, known.shares])[_thinned(len(known.values))]
+        _overlay(axes, dots, others, linestyle="none", marker="o", markersize=4, clip_on=False)
+    else:
+        _overlay(axes, _steps(known.values, known.shares) if known else curve(observed), others)
+    axes.set(ylabel="cumulative share", ylim=(-0.02, 1.02))
+    _name_amounts(axes, replicates)
+
+
+def _thinned(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, _CURVE_POINTS).round().astype(int))
+
+
+def _steps(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    kept = _thinned(len(x))
+    return np.column_stack([np.repeat(x[kept], 2), np.repeat(np.append(0, shares[kept]), 2)[1:-1]])
+
+
+def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray], **style: Any) -> None:
+    lines = LineCollection(replicated, color=MODEL, alpha=0.25, linewidth=0.8, rasterized=True)
+    axes.add_collection(lines)
+    axes.plot(*observed.T, color=ink(), linewidth=2, **style)
+
+
+def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
+    """Linear, unless that would squeeze the data into a corner."""
+    observed, _ = _amounts(replicates)
+    if low > 0 and (_is_skewed(replicates) or _ranges_far(replicates)):
+        axes.set_xscale("log")
+        is_narrow = high < 300 * low
+        locator = LogLocator(subs=(1, 2, 5)) if is_narrow else LogLocator(numticks=6)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_minor_formatter("")
+    elif _ranges_far(replicates) or _is_skewed(replicates):
+        typical = np.median(np.abs(observed[observed != 0])) if observed.any() else 1
+        linear = 10 ** np.floor(np.log10(typical))
+        decades = np.log10(np.maximum([-low, high], linear) / linear).sum()
+        axes.set_xscale("symlog", linthresh=linear, linscale=max(0.5, decades / 7))
+        axes.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
+    if axes.get_xscale() != "linear":
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
+    if low < high:
+        axes.set_xlim(low, high)
+
+
+def _amounts(replicates: Replicates) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The observed values and some replicates, less a two-part family's zeros."""
+    seen = replicates.observed
+    if replicates.uncensored:
+        seen = np.append(seen, replicates.uncensored.values[-1])  # It may be an interval's end.
+    rows = [seen, *replicates.values[:: -(-len(replicates.values) // _CURVES)]]
+    observed, *curves = (each[each != 0] if _is_two_part(replicates) else each for each in rows)
+    return observed, [each for each in curves if len(each)]
+
+
+def _window(observed: np.ndarray, curves: list[np.ndarray]) -> tuple[float, float]:
+    """A range that holds all of the data, and nearly all of three replicates in four."""
+    ends = np.array([np.quantile(x, [0.005, 0.995], method="nearest") for x in (observed, *curves)])
+    ends = np.clip(np.nan_to_num(ends), -1e100, 1e100)
+    low, high = np.quantile(ends[:, 0], 0.25), np.quantile(ends[:, 1], 0.75)
+    reach = _FURTHEST * (np.abs(observed).max() or 1)
+    low, high = np.clip([low, high], observed.min() / _FURTHEST if low > 0 else -reach, reach)
+    return min(low, observed.min()), max(high, observed.max())
+
+
+def _ranges_far(replicates: Replicates) -> bool:
+    observed, curves = _amounts(replicates)
+    low, high = _window(observed, curves)
+    return bool(high - low > _FAR * np.ptp(observed))
+
+
+def _is_skewed(replicates: Replicates) -> bool:
+    """Whether nothing is negative, and half of the data fill under an eighth of their range."""
+    observed, curves = _amounts(replicates)
+    low, high = _window(observed, curves)
+    is_signed = low < 0 or (low == 0 and not replicates.response.outcome.family.support.discrete)
+    return not is_signed and bool(np.median(observed) - low < (high - low) / 8)
+
+
+def _highest_count(replicates: Replicates) -> float:
+    """Where the bars would end: past nearly all of the data, and of a typical replicate."""
+    tops = np.quantile(replicates.values, 0.99, axis=1, method="higher")
+    top = np.quantile(replicates.observed, 0.995, method="higher")
+    return max(top, np.quantile(tops, 0.75, method="higher"))
+
+
+def _is_two_part(replicates: Replicates) -> bool:
+    return isinstance(replicates.response.outcome.family, TwoPart) and not replicates.uncensored
+
+
+def _name_amounts(axes: Axes, replicates: Replicates) -> None:
+    axes.set_xlabel(plain(replicates.name, 32) + ", where not zero" * _is_two_part(replicates))
+    if _is_two_part(replicates):
+        canvas.title(axes, "Amounts")

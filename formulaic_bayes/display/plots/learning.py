@@ -1,0 +1,94 @@
+"""Figures of subjects' parameters, and of choices over trials."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import sparse
+
+from formulaic_bayes import limits
+from formulaic_bayes.data.levels import Coded
+from formulaic_bayes.display.plots import canvas
+from formulaic_bayes.display.plots.canvas import MODEL, SERIES, ink, plain
+from formulaic_bayes.results.contrasts import Subjects
+from formulaic_bayes.results.learning import answers, evenly, learning_of, replays
+from formulaic_bayes.terms.builder import Need
+
+if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
+
+_PANELS_A_ROW = 3
+_REPLICATES = 40
+_MOST_BINS = 25
+
+
+def subjects(parameters: Sequence[Subjects]) -> Figure:
+    """Within each group, subjects in order of their medians, with 80% intervals."""
+    figure, panels = canvas.panels(len(parameters), _PANELS_A_ROW, (3.6, 2.9))
+    for axes, each in zip(panels, parameters, strict=True):
+        for at, group in enumerate(each.groups.labels):
+            bands = np.quantile(each.within(group), [0.1, 0.5, 0.9], axis=(0, 1))
+            lower, median, upper = bands[:, np.argsort(bands[1])]
+            x = at + np.linspace(-0.42, 0.42, len(median) + 2)[1:-1]
+            look: dict[str, Any] = {"color": SERIES[at % len(SERIES)], "rasterized": len(x) > 100}
+            axes.vlines(x, lower, upper, alpha=0.35, linewidth=1, **look)
+            axes.plot(x, median, ".", **look)
+            axes.hlines(each.within(group).mean(), at - 0.45, at + 0.45, ink(), linewidth=1)
+        canvas.name_ticks(axes, each.groups.labels)
+        axes.set_ylabel(plain(each.pooled.parameter, 28))
+    canvas.footnote(figure, "Subjects' medians and 80% intervals, and each group's mean.")
+    return figure
+
+
+def choices(fit: Fit, schedule: Any, by: str | None, seed: int) -> Figure:
+    """A panel for each group and option. Trials are binned, and missed ones are left out."""
+    trials, bound = learning_of(fit).trials, fit.model.bound
+    table, options = bound.table, trials.options
+    by = by or next((x.grid.options.by.name for x in bound.pools if x.grid.options.by), None)
+    groups = Coded.of(table.column_named(by)) if by else Coded(np.zeros(len(table)), ("all",))
+    observed, step = options(table), trials.sequencing(table).step
+    bins = step // math.ceil((step.max() + 1) / _MOST_BINS)
+    shape = len(groups.labels), len(options.levels)
+    remedy = "Give `by=` a column with fewer groups, or use `plot_check`."
+    limits.enforce(math.prod(shape), limits.PANELS, "groups times options", remedy)
+    used = np.flatnonzero(~np.isnan(observed) & (groups.codes >= 0))
+    keys = np.column_stack([groups.codes[used], bins[used]])
+    cells, place, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    weights = sparse.csr_array((1 / counts[place], (place, used)), (len(cells), len(table)))
+
+    def shares(chosen: np.ndarray) -> np.ndarray:
+        """Options by cells, where a cell is one group's bin of trials."""
+        return np.array([weights @ (chosen == number) for number in options.numbers])
+
+    simulated = np.array([*map(shares, _simulated(fit, schedule, seed))])
+    bands, means = np.quantile(simulated, [0.05, 0.95], axis=0), simulated.mean(axis=0)
+    x, actual = weights @ (step + 1), shares(observed)
+    size = (max(5.5, 1 + 2.3 * shape[1]), 1 + 2 * shape[0])
+    figure, panels = canvas.grid(*shape, size, sharex=True, sharey=True)
+    for at, (group, row) in enumerate(zip(groups.labels, panels, strict=True)):
+        own = cells[:, 0] == at
+        for option, (level, axes) in enumerate(zip(options.levels, row, strict=True)):
+            axes.fill_between(x[own], *bands[:, option, own], color=MODEL, alpha=0.3, linewidth=0)
+            axes.plot(x[own], means[option, own], color=MODEL)
+            axes.plot(x[own], actual[option, own], ".", color=ink())
+            canvas.title(axes, plain(f"{group}: {level}" if by else level, 26))
+        row[0].set_ylabel("share of choices")
+    for axes in panels[-1]:
+        axes.set_xlabel("trial")
+    kind = "one step ahead" if schedule is None else "simulated agents"
+    canvas.legend(figure, axes.lines[::-1], ["observed", f"{kind}, with a 90% band"])
+    return figure
+
+
+def _simulated(fit: Fit, schedule: Any, seed: int) -> Iterator[np.ndarray]:
+    """Every trial's choice, for one replicate at a time."""
+    if schedule is not None:
+        options = learning_of(fit).trials.options
+        return map(options, replays(fit, schedule, _REPLICATES, "keep", seed))
+    data = fit.model.bound.encode(fit.model.bound.table, set(Need))
+    batches = answers(fit, "response", data, evenly(fit, _REPLICATES), "keep", seed)
+    return (each for batch in batches for each in batch)

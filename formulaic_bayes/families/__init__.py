@@ -1,0 +1,39 @@
+"""Response families. Importing a family's module registers it."""
+
+from formulaic_bayes.families import (
+    bernoulli,
+    beta,
+    binomial,
+    categorical,
+    exgaussian,
+    gamma,
+    gaussian,
+    hurdle,
+    lognormal,
+    negbinomial,
+    ordinal,
+    poisson,
+    skew_normal,
+    student,
+    weibull,
+    zero_inflated,
+)
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "binomial",
+    "categorical",
+    "exgaussian",
+    "gamma",
+    "gaussian",
+    "hurdle",
+    "lognormal",
+    "negbinomial",
+    "ordinal",
+    "poisson",
+    "skew_normal",
+    "student",
+    "weibull",
+    "zero_inflated",
+]

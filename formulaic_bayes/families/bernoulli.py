@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from formulaic_bayes.families.base import BINARY, Family, register_family
+from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Linked
+from formulaic_bayes.lazy import random
+
+
+@register_family
+class Bernoulli(Family):
+    """P(y = 1) = mu."""
+
+    name = "bernoulli"
+    support = BINARY
+    links = PROBABILITY_LINKS
+
+    def log_density(self, y: Array, mu: Linked) -> Array:
+        return mu.log_chance_of(y == 1)
+
+    def mean(self, mu: Linked) -> Array:
+        return mu.value
+
+    def sample(self, key: Array, mu: Linked) -> Array:
+        return random.bernoulli(key, mu.value).astype(float)

@@ -1,0 +1,175 @@
+"""Link functions, and parameters held on the link's scale so that tails keep their precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulaic_bayes.lazy import jnp, nn, special
+
+type Array = Any
+
+
+class Typical(NamedTuple):
+    """A plausible value on a link's scale, and the size of a large change in it."""
+
+    location: float
+    unit: float
+
+
+class Stretch(NamedTuple):
+    """A parameter with other bounds than its link's is offset + factor × g⁻¹(η)."""
+
+    offset: float = 0.0
+    factor: float = 1.0
+
+    def undone(self, name: str) -> str:
+        """g⁻¹(η), in terms of the parameter."""
+        if self.factor < 0:
+            return f"{self.offset:g} - {name}"
+        shifted = f"{name} {'-+'[self.offset < 0]} {abs(self.offset):g}" if self.offset else name
+        if self.factor == 1:
+            return shifted
+        return f"{f'({shifted})' if self.offset else name} / {self.factor:.3g}"
+
+
+@dataclass(frozen=True)
+class Link:
+    """g, its inverse, and log g⁻¹. A `symmetric` link has 1 − g⁻¹(η) = g⁻¹(−η).
+
+    `unit` is None where the link's scale carries the data's units.
+    """
+
+    name: str
+    forward: Callable[[float], float]
+    inverse: Callable[[Array], Array]
+    log_inverse: Callable[[Array], Array] | None = None
+    log_complement: Callable[[Array], Array] | None = None
+    unit: float | None = None
+    symmetric: bool = False
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    def typical(self, values: np.ndarray) -> Typical:
+        """Where the values lie on this scale."""
+        mean, (lower, upper) = float(np.mean(values)), self.bounds
+        if not lower < mean < upper:
+            # Half an observation keeps an all-or-nothing outcome on the scale.
+            mean = float(np.clip(mean, lower + 0.5 / len(values), upper - 0.5 / len(values)))
+        location = self.forward(mean)
+        if self.unit is not None:
+            return Typical(location, self.unit)
+        sd = float(np.std(values)) or abs(mean) or 1.0
+        step = 1e-6 * min(sd, mean - lower)
+        slope = 1.0 if self.name == "identity" else (self.forward(mean + step) - location) / step
+        return Typical(location, sd * abs(slope))
+
+    def of(self, name: str) -> str:
+        return name if self.name == "identity" else f"{self.name}({name})"
+
+
+def log1mexp(x: Array) -> Array:
+    """log(1 − eˣ) for x < 0."""
+    return jnp.log(-jnp.expm1(x))
+
+
+def _log_logistic(eta: Array) -> Array:
+    # Unlike JAX's own, this and its derivative share one exponential.
+    is_low = eta < 0
+    return jnp.where(is_low, eta, 0) - jnp.log1p(jnp.exp(jnp.where(is_low, eta, -eta)))
+
+
+def _hazard(eta: Array) -> Array:
+    # An overflow would poison the gradient of a row whose outcome is simply certain.
+    return jnp.exp(jnp.minimum(eta, 600))
+
+
+def _log_cloglog_inverse(eta: Array) -> Array:
+    # Far below zero, exp(η) underflows and the result is η to working precision.
+    return jnp.where(eta < -36, eta, log1mexp(-_hazard(jnp.maximum(eta, -36))))
+
+
+_POSITIVE, _UNIT = (0.0, math.inf), (0.0, 1.0)
+LINKS = {
+    link.name: link
+    for link in (
+        Link("identity", float, lambda eta: eta),
+        Link("log", math.log, lambda eta: jnp.exp(eta), lambda eta: eta, unit=1, bounds=_POSITIVE),
+        Link("sqrt", math.sqrt, lambda eta: eta**2, bounds=_POSITIVE),
+        Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta, bounds=_POSITIVE),
+        Link(
+            "logm1",
+            lambda value: math.log(value - 1),
+            lambda eta: 1 + jnp.exp(eta),
+            unit=0.5,
+            bounds=(1.0, math.inf),
+        ),
+        Link("atanh", math.atanh, lambda eta: jnp.tanh(eta), unit=0.4, bounds=(-1.0, 1.0)),
+        Link(
+            "logit",
+            lambda p: math.log(p / (1 - p)),
+            lambda eta: nn.sigmoid(eta),
+            _log_logistic,
+            unit=1,
+            symmetric=True,
+            bounds=_UNIT,
+        ),
+        Link(
+            "probit",
+            NormalDist().inv_cdf,
+            lambda eta: special.ndtr(eta),
+            lambda eta: special.log_ndtr(eta),
+            unit=0.6,
+            symmetric=True,
+            bounds=_UNIT,
+        ),
+        Link(
+            "cloglog",
+            lambda p: math.log(-math.log1p(-p)),
+            lambda eta: -jnp.expm1(-_hazard(eta)),
+            _log_cloglog_inverse,
+            lambda eta: -_hazard(eta),
+            unit=0.75,
+            bounds=_UNIT,
+        ),
+    )
+}
+PROBABILITY_LINKS = ("logit", "probit", "cloglog")
+
+
+class Linked:
+    """The parameter g⁻¹(η), for the link g."""
+
+    def __init__(self, link: str, eta: Array) -> None:
+        self.link, self.eta = LINKS[link], eta
+
+    @property
+    def value(self) -> Array:
+        return self.link.inverse(self.eta)
+
+    @property
+    def log(self) -> Array:
+        return self.link.log_inverse(self.eta) if self.link.log_inverse else jnp.log(self.value)
+
+    @property
+    def log_complement(self) -> Array:
+        """log(1 − p), for a probability p."""
+        if self.link.symmetric:
+            return Linked(self.link.name, -self.eta).log
+        if self.link.log_complement:
+            return self.link.log_complement(self.eta)
+        return jnp.log1p(-self.value)
+
+    @property
+    def log_odds(self) -> Array:
+        return self.eta if self.link.name == "logit" else self.log - self.log_complement
+
+    def log_chance_of(self, happened: Array) -> Array:
+        """log p where the event happened, and log(1 − p) where it did not."""
+        if self.link.symmetric:
+            return Linked(self.link.name, jnp.where(happened, 1.0, -1.0) * self.eta).log
+        return jnp.where(happened, self.log, self.log_complement)

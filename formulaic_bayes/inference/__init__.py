@@ -1,0 +1,1 @@
+"""From a planned graph to draws, and integrals over latent variables."""

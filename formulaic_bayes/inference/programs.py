@@ -1,0 +1,140 @@
+"""The compiled programs of a fit: a run of NUTS transitions, the reported values, and the probe.
+
+NumPyro is imported only to build one, so a fit from the cache does without it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cached_property, partial, reduce
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from formulaic_bayes.codegen.compiling import Traced, compiled, lower
+from formulaic_bayes.codegen.emit import Emitted
+from formulaic_bayes.families.base import foreign_families
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
+from formulaic_bayes.inference.chains import Chain, Run, Trace, Tuning, longest_run
+from formulaic_bayes.inference.mass_matrix import Metric
+from formulaic_bayes.inference.metropolis_parameters import Proposal
+from formulaic_bayes.plan.conditional import Probe, Whitened
+
+if TYPE_CHECKING:
+    from formulaic_bayes.codegen.density import Arrays, Density
+
+type Advance = Callable[[Arrays, Tuning, list[Chain], Run], tuple[list[Chain], list[Trace]]]
+
+
+class Programs:
+    """Each program is compiled, or loaded, by the first thread to ask for it."""
+
+    def __init__(self, graph: Graph, emitted: Emitted) -> None:
+        self._graph, self._emitted, self._data = graph, emitted, dict(emitted.data)
+        self.is_tracing = threading.Event()
+        self.whitened = [
+            block.coordinates
+            for block in graph.of_kind(Latent)
+            if isinstance(block.coordinates, Whitened)
+        ]
+
+    @cached_property
+    def _density(self) -> Density:
+        from formulaic_bayes.codegen.density import Density
+
+        return Density(self._emitted)
+
+    @cached_property
+    def _traced(self) -> Traced:
+        """These programs reach a user's family through the gradient, which is quicker to trace."""
+
+        def build() -> Any:
+            examples = (self._data, np.zeros(self._density.dimension))
+            return jax.value_and_grad(self._density.potential, 1), examples, None
+
+        return Traced.of(lower(build)[0]) if foreign_families(self._emitted.source) else Traced()
+
+    def _compile(self, name: object, build: Callable[[], Any]) -> Any:
+        return compiled((name, self._emitted.source), self._data, build, self._traced)
+
+    def advance(self, team: int) -> tuple[Advance, Tuning]:
+        """The sampler's program for a `team` of so many chains, and the tuning to start from."""
+
+        def build() -> Any:
+            from formulaic_bayes.inference import nuts
+
+            self.is_tracing.set()
+            metric = Metric.identity(
+                self._density.sizes, self._latent_sites(), self._density.jumping
+            )
+            places = (self._density.places(name) for name in self._graph.leaping)
+            at = np.array([x for each in places for x in range(each.start, each.stop)], np.int32)
+            tuning = Tuning(metric, Proposal.unfitted(at, self._density.dimension))
+            chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
+            function = partial(nuts.advance, self._density)
+            if team > 1:
+                function, chain = jax.vmap(function, (None, None, 0, None)), _stack([chain] * team)
+            return function, (self._data, tuning, chain, Run.evaluate()), tuning
+
+        def advance(data: Arrays, tuning: Tuning, chains: list[Chain], run: Run) -> Any:
+            if team == 1:
+                chain, trace = jax.tree.map(np.asarray, program(data, tuning, chains[0], run))
+                return [chain], [trace]
+            moved = jax.device_get(program(data, tuning, _stack(chains), run))
+            return tuple([jax.tree.map(itemgetter(at), x) for at in range(team)] for x in moved)
+
+        program, first_tuning = self._compile(("advance", team, self._graph.leaping), build)
+        return advance, first_tuning
+
+    def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:
+        """From a trace's positions to every value that results need, without padding."""
+        names = self._graph.stored
+        blocks = (each for each in self._graph.of_kind(Latent) if each.by_level)
+        real = {each.name: np.s_[:, : each.report.shape[0]] for each in blocks if each.report}
+
+        def values(data: Arrays, positions: Array) -> dict[str, Array]:
+            return lax.map(partial(self._density.values, data, names=names), positions)
+
+        def build() -> Any:
+            size = self._density.dimension
+            return values, (self._data, np.zeros((longest_run(size), size))), None
+
+        def report(data: Arrays, positions: np.ndarray) -> dict[str, np.ndarray]:
+            found = program(data, positions)
+            return {name: np.asarray(each)[real.get(name, ...)] for name, each in found.items()}
+
+        program, _ = self._compile("report", build)
+        return report
+
+    def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
+        """From a position to what refitting the whitened blocks needs."""
+        reaches = [reach for each in self.whitened for reach in each.reaches]
+        names = [each.block.name for each in self.whitened] + [
+            r.before for r in reaches if r.before
+        ]
+        predictors = list(dict.fromkeys(reach.predictor for reach in reaches))
+        likelihoods = [node.name for node in self._graph.of_kind(Likelihood)]
+
+        def build() -> Any:
+            probe = partial(
+                self._density.probe, names=names, predictors=predictors, likelihoods=likelihoods
+            )
+            return probe, (self._data, np.zeros(self._density.dimension)), None
+
+        return self._compile("probe", build)[0]
+
+    def _latent_sites(self) -> set[str]:
+        return self._density.sizes.keys() - {node.name for node in self._graph.of_kind(Parameter)}
+
+
+def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
+    probes = (Probe.of(*jax.device_get(program(data, at))) for at in positions)
+    return reduce(partial(jax.tree.map, np.add), probes)
+
+
+def _stack(chains: list[Chain]) -> Chain:
+    return jax.tree.map(lambda *each: np.stack(each), *chains)

@@ -1,0 +1,36 @@
+"""What only the draws can show of a plan: a rule that is too coarse."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from formulaic_bayes import plan as planner
+from formulaic_bayes.graph.measurement import Bank
+from formulaic_bayes.graph.nodes import Graph, Likelihood
+from formulaic_bayes.inference.draws import pooled
+from formulaic_bayes.plan.marginalize import Integration, sample_scores
+
+
+def reviewed(planned: Graph, values: Mapping[str, np.ndarray]) -> Graph:
+    """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
+    if not planned.of_kind(Bank):
+        return planned
+    from formulaic_bayes.inference.marginal_traits import accurate
+
+    draws = pooled(values)
+    for node in planned.of_kind(Likelihood):
+        if isinstance(used := node.distribution, Integration):
+            arrays = used.source.arrays
+            better = accurate(used, arrays, draws)
+            if better and better.rule == used.rule:
+                return planned
+            if better:
+                # A margin makes it unlikely that later draws will ask for more.
+                better = replace(better, rule=better.rule.finer(1.1))
+            if better and better.is_worthwhile:
+                return planned.with_nodes([better.likelihood])
+            return planner.plan(sample_scores(used.source, arrays, used.kept), planner.LATER_PASSES)
+    return planned

@@ -1,1 +1,0 @@
-"""The JAX building blocks that emitted source calls."""

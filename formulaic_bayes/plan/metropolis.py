@@ -1,0 +1,25 @@
+"""Choose the parameters that take independence Metropolis steps between transitions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.plan.conditional import Whitened
+
+# With more, hardly any offer is accepted.
+_MOST_PARAMETERS = 16
+
+
+def choose_leaps(graph: Graph) -> Graph:
+    """Those of whitened processes. Non-centred effects would move too far with each offer."""
+    blocks = [x for x in graph.of_kind(Latent) if x.memory and isinstance(x.coordinates, Whitened)]
+    laws = [replace(block, coordinates=None) for block in blocks]
+    beneath = [
+        x for x in graph.in_dependency_order(laws) if isinstance(x, Parameter) and len(x.free)
+    ]
+    if not 0 < sum(len(node.free) for node in beneath) <= _MOST_PARAMETERS:
+        return graph
+    names = ", ".join(block.name for block in blocks)
+    remark = f"Between transitions, the parameters of {names} are offered independent draws."
+    return replace(graph.with_nodes([], remark), leaping=tuple(node.name for node in beneath))

@@ -1,0 +1,1 @@
+"""`prior` statements, and the distributions that they stand for."""

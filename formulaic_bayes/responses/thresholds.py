@@ -1,0 +1,95 @@
+"""An ordinal response's thresholds, which take the place of its intercept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.families.ordinal import Ordinal
+from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
+from formulaic_bayes.graph.labels import Plate, Report
+from formulaic_bayes.graph.thresholds import Thresholds
+from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.terms.base import Special
+from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
+
+
+class ThresholdTerm(Special):
+    """A term of `mu`, and then of each threshold that has predictors of its own.
+
+    The planner takes a predictor to decide the likelihood. So the predictor of `mu` is measured
+    from the thresholds' weighted mean, and `arguments` puts it back on its own origin.
+    """
+
+    replaces_intercept = True
+
+    def __init__(self, family: Ordinal, y: np.ndarray, prefix: str) -> None:
+        self.family, self.prefix = family, prefix
+        self.counts = (y[:, None] == family.scores).sum(axis=0) + 0.5
+
+    def required(self, table: Table) -> list[tuple[Name, Need]]:
+        return []
+
+    @classmethod
+    def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
+        uses[0][0]._bind(builder, *(part for _, part in uses))
+
+    def _bind(self, builder: Builder, mu: Part, *own: Part) -> None:
+        family, report = self.family, self._report()
+        at_centre = _centred_slopes(builder, mu)
+        self.own_at_centre = tuple(_centred_slopes(builder, part) for part in own)
+        moved = (
+            Operation("-", (at_centre, call("jnp.array", self.own_at_centre))) if own else at_centre
+        )
+        # An offset has already lowered the part's typical value by its mean.
+        offset = builder.constant(f"{report.quantity}.offset", -mu.typical.location)
+        pairs = self.counts[1:] + self.counts[:-1]
+        weights = builder.constant(f"{report.quantity}.weights", pairs / pairs.sum())
+        near, unit = family.thresholds_for(self.counts), family.link.unit or 1.0
+        self.thresholds = builder.add(
+            Thresholds,
+            report.quantity,
+            report,
+            (coefficient_prior(unit),) * len(near),
+            near,
+            np.full(len(near), unit / 2),
+            shift=Operation("+", (moved, offset)),
+            weights=weights,
+            increasing=family.increasing,
+            report=report,
+        )
+        level = Operation("@", (weights, Operation("-", (self.thresholds, moved))))
+        self.origin = Operation("+", (level, at_centre))
+        minus = builder.rows(f"{self.prefix}minus one", lambda table: np.full(len(table), -1.0))
+        mu.terms.append(Operation("*", (minus, level)))
+        mu.written += [] if mu.written else ["0"]
+        mu.typical = mu.typical._replace(location=-float(weights.value @ near))
+        if any(mu.covariates):
+            builder.notes.append(
+                f"Default priors on {report.quantity} hold at typical values of the predictors."
+            )
+
+    def _report(self) -> Report:
+        return Report(f"{self.prefix}threshold", (Plate("threshold", self.family.cuts),))
+
+    def arguments(self, mu: Ref, *own: Ref) -> dict[str, Expression]:
+        """`mu` and `threshold` for the likelihood, given each part's predictor."""
+        threshold: Expression = self.thresholds
+        if own:
+            by_row = call("jnp.stack", own, axis=-1)
+            threshold = Operation("+", (threshold, call("jnp.array", self.own_at_centre), by_row))
+        return {"mu": Operation("+", (mu, self.origin)), "threshold": threshold}
+
+
+def _centred_slopes(builder: Builder, part: Part) -> Expression:
+    """Add the part's plain terms with centred columns, and return what centring took away."""
+    if not any(part.covariates):
+        return 0.0
+    one_group = np.zeros(len(builder.table), dtype=int)
+    columns, slopes = add_slopes(builder, part, one_group, Convention.ROBUST_PRIORS.in_force)
+    return Operation("@", (builder.constant(f"{part.prefix}design.centre", columns.centre), slopes))

@@ -1,0 +1,214 @@
+"""Conditional effects: predictions along one or two predictors, with the rest held still."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes import limits
+from formulaic_bayes.data import weighted
+from formulaic_bayes.data.arithmetic import is_numeric, numbers
+from formulaic_bayes.data.levels import Coded, label
+from formulaic_bayes.data.variables import Factor, is_factor_call, learn
+from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+
+if TYPE_CHECKING:
+    from formulaic_bayes.fitted import Fit
+
+_POINTS = 100
+_MOST_CURVES = 12
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A column's `values` along an axis, the `few` that tell lines apart, and where it rests."""
+
+    name: str
+    is_discrete: bool
+    values: Sequence[Any]
+    few: Sequence[Any]
+    rest: Any
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`table` is indexed by the `predictors`, and then by category if the response has them.
+
+    `held` has the other columns' values.
+    """
+
+    predictors: tuple[Predictor, ...]
+    table: pd.DataFrame
+    held: Mapping[str, Any]
+
+    @property
+    def moves(self) -> bool:
+        """False if a predictor belongs only to another response or part."""
+        means, levels = self.table["mean"], set(range(self.table.index.nlevels))
+        others = (sorted(levels - {at}) for at in range(len(self.predictors)))
+        along = (means.groupby(level=each) if each else means for each in others)
+        return all(np.max(each.max() - each.min()) > 1e-12 * means.abs().max() for each in along)
+
+
+def held_still(query: Query, held: Mapping[str, Any]) -> list[str]:
+    bound = query.bound
+    settings = [f"{name} = {brief(value)}" for name, value in held.items()]
+    settings += ["group effects at zero"] * bool(bound.grids)
+    return settings + ["traits at their means"] * bool(bound.measurement)
+
+
+def brief(value: object) -> str:
+    return label(float(f"{value:.4g}")) if isinstance(value, float) else label(value)
+
+
+class Conditions:
+    """The predictors that a question depends on, and the settings that the user has fixed."""
+
+    def __init__(
+        self, fit: Fit, response: str | None, kind: str, at: Mapping[str, Any] | None
+    ) -> None:
+        query = Query.of(fit.model, response, kind, "zero", fit.seed)
+        self.query, self.posterior, bound = query, fit.posterior, query.bound
+        if bound.learning:
+            cause = "A rule's predictions depend on earlier trials, so no predictor can be varied."
+            raise UsageError(cause, remedy="Use `contrast`, `plot_subjects` or `plot_choices`.")
+        self._relations = query.model.program.of_kind(Relation)
+        names = {name.name: name for name, need in bound.required if need in query.needs}
+        self.predictors = {text: self._read(name) for text, name in names.items()}
+        self.at = {} if at is None else at
+        if not isinstance(self.at, Mapping) or not all(map(np.size, self.at.values())):
+            raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": 40}`.')
+        for name in self.at:
+            self._named(name)
+
+    def asked(self, effect: str | Sequence[str]) -> tuple[str, ...]:
+        """One name, two in a list, or two joined by a colon."""
+        if isinstance(effect, str):
+            effect = [effect] if effect in self.predictors else effect.split(":")
+        if np.ndim(effect) != 1 or not 1 <= len(set(effect)) == len(effect) <= 2:
+            remedy = 'Name one predictor or two, as in `"age"` or `"age:sex"`.'
+            raise UsageError(f"{effect!r} cannot be shown as an effect.", remedy=remedy)
+        return tuple(self._named(str(name).strip()).name for name in effect)
+
+    def to_show(self, effect: str | Sequence[str] | None, prob: float) -> list[Curve]:
+        curves = self.usual(prob) if effect is None else self.curves([self.asked(effect)], prob)
+        if not curves:
+            cause = f"No population-level predictor moves the `{self.query.kind}` of this response."
+            raise UsageError(cause, remedy="Try another `kind`, or `plot_posterior`.")
+        return curves
+
+    def usual(self, prob: float) -> list[Curve]:
+        """Each predictor that matters alone, and then each pair that the formula multiplies."""
+        nodes = [node for each in self._relations for node in each.right.walk()]
+        found: list[tuple[str, ...]] = [(name,) for node in nodes for name in self._within(node)]
+        for node in nodes:
+            if isinstance(node, Chain) and set(node.operators) <= {"*", ":", "/"}:
+                for sides in combinations(map(self._within, node.operands), 2):
+                    pairs = (pair for pair in product(*sides) if pair[0] != pair[1])
+                    found += [self._continuous_first(pair) for pair in pairs]
+        several = [name for name, values in self.at.items() if np.size(values) > 1]
+        if several:
+            found = [tuple(dict.fromkeys([name, *several])) for name, *_ in found]
+            found = [each for each in found if len(each) == 2] or [tuple(several)[:2]]
+        effects = [x for x in dict.fromkeys(found) if self._size(x) <= limits.EFFECT_POINTS]
+        curves = self.curves(effects[:_MOST_CURVES], prob)
+        return [curve for curve in curves if curve.moves]
+
+    def curves(self, effects: Sequence[tuple[str, ...]], prob: float) -> list[Curve]:
+        """All the effects' points go through the model as one table, for one compilation."""
+        if not effects:
+            return []
+        grids = [self._grid(effect) for effect in effects]
+        settings = pd.concat([each for _, each, _ in grids], ignore_index=True)
+        rows = self.query.bound.table.take(np.zeros(len(settings), dtype=int))
+        rows = rows.with_columns({name: column.to_numpy() for name, column in settings.items()})
+        described = self.query.described(rows, self.posterior, prob)
+        categories, curves, start = list(self.query.by_category()), [], 0
+        for predictors, own, held in grids:
+            index = own.set_index([each.name for each in predictors]).iloc[:, :0]
+            if categories:
+                each = pd.Index(categories * len(own), name="category")
+                index = index.iloc[np.arange(len(each)) // len(categories)]
+                index = index.set_index(each, append=True)
+            table = Estimates(described.iloc[start : start + len(index)].set_axis(index.index))
+            table.attrs, settings = {"held": held}, held_still(self.query, held)
+            table.notes = (f"Not averaged: {listing(settings)}.",) if settings else ()
+            curves.append(Curve(predictors, table, held))
+            start += len(table)
+        return curves
+
+    def _grid(
+        self, effect: tuple[str, ...]
+    ) -> tuple[tuple[Predictor, ...], pd.DataFrame, dict[str, Any]]:
+        shown = tuple(self.predictors[name] for name in effect)
+        held = {name: each.rest for name, each in self.predictors.items() if name not in effect}
+        for name in held.keys() & self.at.keys():
+            if np.size(self.at[name]) > 1:
+                remedy = f'Give it one, or show it too, as in `"{effect[0]}:{name}"`.'
+                raise UsageError(f"`at` holds `{name}` at several values.", remedy=remedy)
+            held[name] = np.ravel(self.at[name]).tolist()[0]
+        remedy = "Choose fewer values with `at`."
+        limits.enforce(self._size(effect), limits.EFFECT_POINTS, "points in an effect", remedy)
+        frame = pd.DataFrame(list(product(*self._axes(effect))), columns=list(effect))
+        return shown, pd.concat([frame, pd.DataFrame(held, index=frame.index)], axis=1), held
+
+    def _axes(self, effect: tuple[str, ...]) -> list[Sequence[Any]]:
+        usual = self.predictors[effect[0]].values, self.predictors[effect[-1]].few
+        return [
+            list(dict.fromkeys(np.ravel(self.at[name]).tolist())) if name in self.at else values
+            for name, values in zip(effect, usual, strict=False)
+        ]
+
+    def _size(self, effect: tuple[str, ...]) -> int:
+        return math.prod(map(len, self._axes(effect)))
+
+    def _named(self, name: str) -> Predictor:
+        if name not in self.predictors:
+            remedy = suggest(str(name), self.predictors, "predictors")
+            raise UsageError(f"`{name}` is not a population-level predictor.", remedy=remedy)
+        return self.predictors[name]
+
+    def _within(self, node: Node) -> list[str]:
+        names = (each.name for each in node.walk() if isinstance(each, Name))
+        return [name for name in names if name in self.predictors]
+
+    def _continuous_first(self, pair: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(pair, key=lambda name: self.predictors[name].is_discrete))
+
+    def _read(self, name: Name) -> Predictor:
+        bound = self.query.bound
+        column = bound.table.column(name)
+        nodes = (node for each in self._relations for node in each.right.walk())
+        calls = [node for node in nodes if isinstance(node, Call) and name in node.arguments]
+        as_factor = next((node for node in calls if is_factor_call(node)), None)
+        has_levels = (
+            not is_numeric(column)
+            or as_factor is not None
+            or any(node.name == "mo" for node in calls)
+            or any(grid.options.by == name for grid in bound.grids)
+        )
+        if has_levels or column.nunique() <= 2:
+            coded = Coded.of(column)
+            values = column.iloc[np.unique(coded.codes, return_index=True)[1]].tolist()
+            factor = learn(as_factor, bound.table) if as_factor else None
+            reference = factor.levels[0] if isinstance(factor, Factor) else label(values[0])
+            return Predictor(name.name, True, values, values, values[coded.labels.index(reference)])
+        x = numbers(name, bound.table)
+        weights = self.query.response.outcome.weights(bound.table)
+        x, weights = x[weights > 0], weights[weights > 0]
+        mean, sd = float(weighted.mean(x, weights)), weighted.sample_sd(x, weights)
+        few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
+        # A column on the left, such as a number of trials, may need a value that occurs.
+        is_addition = any(name in each.left.walk() for each in self._relations)
+        rest = np.quantile(x, 0.5, method="inverted_cdf", weights=weights) if is_addition else mean
+        values = np.linspace(x.min(), x.max(), _POINTS).tolist()
+        return Predictor(name.name, False, values, few.tolist(), float(rest))

@@ -1,0 +1,262 @@
+"""Average marginal effects: set a column for every row, predict, average, and take differences."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from formulaic_bayes.data.arithmetic import is_numeric, numbers
+from formulaic_bayes.data.levels import Coded, crossed, label
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.data.variables import Factor, is_factor_call, learn
+from formulaic_bayes.errors import UsageError, counted, listing, suggest
+from formulaic_bayes.families.ordinal import Ordinal
+from formulaic_bayes.graph.expressions import Arrays
+from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.responses.additions import Weights
+from formulaic_bayes.results import regrouping
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.posterior import Posterior
+from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.scenarios import Attendance
+from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+from formulaic_bayes.terms.builder import Need
+
+if TYPE_CHECKING:
+    from formulaic_bayes.codegen.cubature import Rule
+
+_NOT_AVERAGED = {
+    "keep": "with the effects of {} as fitted",
+    "population": "with the effects of {} as fitted",
+    "zero": "with the effects of {} at zero",
+    "new": "with one new draw of the effects of {}",
+}
+
+
+class _Change(NamedTuple):
+    """Each of `highs`, by label, against `low`. A slope has arrays by row, and divides by `per`."""
+
+    low: Any
+    highs: Mapping[str, Any]
+    per: np.ndarray | None = None
+
+
+def effect(
+    posterior: Posterior,
+    queries: Sequence[Query],
+    column: str,
+    data: Any,
+    values: Any,
+    at: Mapping[str, Any],
+    by: Sequence[str],
+    members: Any,
+    prob: float,
+) -> Estimates:
+    # A change passes through the traits, so those come from their population.
+    queries = [replace(_expected(each), reads_answers=False) for each in queries]
+    model, bound = queries[0].model, queries[0].bound
+    queries = [each for query in queries for each in query.by_category().values() or [query]]
+    if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
+        raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')
+    predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
+    for each in (column, *at):
+        if not isinstance(each, str) or each not in predictors:
+            remedy = suggest(str(each), predictors, "predictors")
+            raise UsageError(
+                f"`{each}` is not a predictor of `{queries[0].response.name}`.", remedy=remedy
+            )
+    name = predictors[column]
+    moving, named = regrouping.groupings_set(model, bound, name, [predictors[each] for each in at])
+    queries = [replace(each, kept=named) for each in queries]
+    table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
+    nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
+    uses = [node for node in nodes if name in node.walk()]
+    weights = _weights(queries[0], table)
+    strata, counts = _strata(table, by), np.ones(len(table)) if weights is None else weights
+    totals = np.bincount(strata.codes + 1, counts, len(strata.labels) + 1)[1:]
+    for at_fault in np.flatnonzero(totals == 0):
+        stratum = f" of the stratum `{strata.labels[at_fault]}`" * bool(by)
+        cause = f"Every row{stratum} has a weight of zero."
+        raise UsageError(cause, remedy="Give `data=` the rows to average over.")
+    notes = [_averaged_over(queries[0], table, data is None, weights is not None, by)]
+    used = np.flatnonzero(counts)
+    table, strata = table.take(used), replace(strata, codes=strata.codes[used])
+    rows = _Rows(table, strata, counts[used] / totals[strata.codes], moving)
+    labels, draws = [], []
+    for query, chosen in product(queries, product(*map(np.atleast_1d, at.values()))):
+        settings = dict(zip(at, chosen, strict=True))
+        change = _change(name, uses, query, table.with_columns(settings), values)
+        moved = [predictors[each] for each in settings] + [name] * (change.per is None)
+        attendance = Attendance.of(query, moved, members)
+        notes += attendance.notes()
+        side = partial(rows.under, query, attendance, settings, column, change.per)
+        low = side(change.low)
+        prefix = "" if query.kind == "mean" else f"{query.kind}."
+        fixed = [f"{each}={label(value)}" for each, value in settings.items()]
+        for shown, high in change.highs.items():
+            draws += list(_difference(low, side(high), posterior.pooled()))
+            for stratum in strata.labels:
+                given = ", ".join([*fixed, *([f"{':'.join(by)}={stratum}"] if by else [])])
+                labels.append(f"{prefix}{name.name}[{shown}]" + (f" | {given}" if given else ""))
+    if not isinstance(outcome := queries[0].response.outcome.node, Name):
+        notes.append(f"Effects are on the scale of {outcome}.")
+    return Estimates.of(np.reshape(draws, (-1, *posterior.shape)), labels, prob, notes)
+
+
+def _expected(query: Query) -> Query:
+    """Averaging simulated outcomes would only add noise to their expectation."""
+    if query.kind != "response":
+        return query
+    return replace(
+        query, kind="score" if isinstance(query.response.outcome.family, Ordinal) else "mean"
+    )
+
+
+def _weights(query: Query, table: Table) -> np.ndarray | None:
+    """Those of `weights()`, if the response has any and the table has their columns."""
+    outcome = query.response.outcome
+    weighings = [each for each in outcome.additions if isinstance(each, Weights)]
+    columns = (name for each in weighings for name, _ in each.required(table))
+    return outcome.weights(table) if weighings and all(x.name in table for x in columns) else None
+
+
+def _averaged_over(
+    query: Query, table: Table, is_fitted: bool, is_weighted: bool, by: Sequence[str]
+) -> str:
+    """The table's line on the rows and the groups."""
+    graph, groups = query.model.graph, query.groups
+    facts = [counted(len(table), "fitted row" if is_fitted else "given row")]
+    facts += ["by their weights"] * is_weighted + [f"within each {':'.join(by)}"] * bool(by)
+    treated: dict[str, dict[str, None]] = {}
+    for block in graph.beneath([graph[query.response.node]]).of_kind(Latent):
+        is_averaged = query.population and block in query.population.blocks
+        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[groups]
+        name = "persons" if block.is_personal else block.grouping
+        treated.setdefault(how, {})[name] = None
+    facts += [how.format(listing(treated[how])) for how in sorted(treated)]
+    return f"Averaged over {', '.join(facts)}."
+
+
+def _change(name: Name, uses: list[Node], query: Query, table: Table, values: Any) -> _Change:
+    """Each level against the reference, the higher of two values against the lower, or the slope.
+
+    `uses` are the formula's expressions that hold the column.
+    """
+    if values is not None:
+        if np.ndim(values) != 1 or len(values) < 2:
+            raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
+        low, *rest = values
+        return _Change(low, {f"{label(high)} - {label(low)}": high for high in rest})
+    fitted = query.bound.table
+    column = fitted.column(name)
+    as_factor = next(
+        (node for node in uses if is_factor_call(node) and name in node.children), None
+    )
+    is_monotonic = any(isinstance(x, Call) and x.name == "mo" and name in x.children for x in uses)
+    if as_factor or is_monotonic or not is_numeric(column):
+        coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
+        value_of = dict(zip(coded.values(), column, strict=True))
+        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
+        return _Change(value_of[low], {f"{high} - {low}": value_of[high] for high in rest})
+    x = numbers(name, fitted)[query.response.outcome.weights(fitted) > 0]
+    if len(distinct := np.unique(x)) == 2:
+        low, high = distinct
+        return _Change(low, {f"{label(high)} - {label(low)}": high})
+    if any(
+        is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
+        for node in uses
+    ):
+        cause = f"The model jumps as `{name}` changes, so it has no slope."
+        raise UsageError(cause, remedy="Name the values to compare, as in `values=(0, 3)`.")
+    sd, x = float(np.std(x)) or 1.0, numbers(name, table)
+    # A positive column may be under a log, which bends most where it is small.
+    step = 1e-5 * (np.minimum(sd, x) if (x > 0).all() else np.full(len(x), sd))
+    return _Change(x - step, {"per unit": x + step}, 2 * step)
+
+
+def _strata(table: Table, by: Sequence[str]) -> Coded:
+    if not by:
+        return Coded(np.zeros(len(table), dtype=int), ("",))
+    return crossed([Coded.of(table.column_named(each)) for each in by])
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One side of a comparison. `shares` is strata by rows: what each adds to each average."""
+
+    query: Query
+    table: Table
+    encoded: Arrays
+    shares: sparse.csc_array
+    by_rule: dict[bytes, np.ndarray] = field(default_factory=dict)
+
+    def average(self, draws: Arrays, rule: Rule | None) -> np.ndarray:
+        """Strata by draws."""
+        blocks = self.query.answers(self.table, self.encoded, draws, rule)
+        return sum((self.shares[:, rows] @ block.T for rows, block in blocks), np.zeros(()))
+
+
+def _difference(low: _Side, high: _Side, draws: Arrays) -> np.ndarray:
+    """Both sides take the same points, which are as many as their difference needs."""
+
+    def trial(rule: Rule, some: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        baseline = low.average(some, rule).T
+        with np.errstate(invalid="ignore"):
+            return high.average(some, rule).T - baseline, np.abs(baseline)
+
+    rule = low.query.rule(trial, draws)
+    if (key := rule.points.tobytes() if rule else b"") not in low.by_rule:
+        low.by_rule[key] = low.average(draws, rule)
+    return high.average(draws, rule) - low.by_rule[key]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows to average over, and each one's share of its stratum.
+
+    A row keeps its groups, but for those of the `moving` groupings.
+    """
+
+    table: Table
+    strata: Coded
+    shares: np.ndarray
+    moving: frozenset[str]
+
+    def under(
+        self,
+        query: Query,
+        attendance: Attendance,
+        settings: Mapping[str, Any],
+        column: str,
+        per: np.ndarray | None,
+        value: Any,
+    ) -> _Side:
+        """With the `settings`, and one more column at this value."""
+        settings, bound = {**settings, column: value}, query.bound
+        origin, members = attendance.apply(self.table, settings, value, query.seed)
+        table = replace(self.table.take(origin), members=members)
+        if Need.GROUPS in query.needs or bound.learning:
+            table = regrouping.in_own_groups(bound, table, self.moving)
+        table = table.with_columns({k: x[origin] if np.ndim(x) else x for k, x in settings.items()})
+        encoded, places = query.encoded(table), np.arange(len(table))
+        if query.population and not bound.learning:
+            # Without their groups many rows may be alike, and integrals are worth not repeating.
+            by_row = [name for name, each in query.model.graph.data.items() if each.by_row]
+            cells = np.column_stack([encoded[name].reshape(len(table), -1) for name in by_row])
+            _, first, places = np.unique(cells, return_index=True, return_inverse=True, axis=0)
+            table, encoded = (
+                table.take(first),
+                {**encoded, **{x: encoded[x][first] for x in by_row}},
+            )
+        shares = self.shares / (1 if per is None else per) * len(self.table) / len(origin)
+        strata = self.strata.codes[origin]
+        entries = shares[origin] * (strata >= 0), (np.maximum(strata, 0), places)
+        return _Side(
+            query, table, encoded, sparse.csc_array(entries, (len(self.strata.labels), len(table)))
+        )

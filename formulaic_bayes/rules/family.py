@@ -1,0 +1,82 @@
+"""A call to a rule, standing where a family would: its parts are the rule's parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.data.arithmetic import FUNCTIONS
+from formulaic_bayes.errors import FormulaError
+from formulaic_bayes.families.base import FAMILIES, ResponseModel, Support
+from formulaic_bayes.families.links import LINKS, Link, Stretch
+from formulaic_bayes.rules.declarations import SETTINGS, Declarations
+from formulaic_bayes.rules.library import BUILT_IN
+from formulaic_bayes.rules.translation import translate
+from formulaic_bayes.syntax.arguments import Arguments
+from formulaic_bayes.syntax.nodes import Call, Rule
+from formulaic_bayes.syntax.parser import parse
+
+
+class RuleFamily(ResponseModel):
+    support = Support("choices", lambda y: np.full(len(y), True), discrete=True)
+
+    def __init__(self, rule: Rule, node: Call, built_in: str | None = None) -> None:
+        """`built_in` names the library's rule whose codings the data must suit."""
+        self.rule, self.node, self.built_in = rule, node, built_in
+        self.declared = Declarations.read(rule)
+        self.translation = translate(rule, self.declared)
+        self.settings = Arguments(node, self.declared.arguments, SETTINGS)
+        self.arguments = {
+            name: default if default and name not in self.settings else self.settings[name]
+            for name, default in self.declared.arguments.items()
+        }
+
+    @property
+    def parts(self) -> Mapping[str, Link]:
+        return {name: scale_between(*ends)[0] for name, ends in self.declared.bounds.items()}
+
+    def __str__(self) -> str:
+        return self.node.name
+
+
+def scale_between(lower: float, upper: float) -> tuple[Link, Stretch]:
+    """The link, and the stretch of its range, that keep a parameter within bounds."""
+    if math.isfinite(lower) and math.isfinite(upper):
+        return LINKS["logit"], Stretch(lower, upper - lower)
+    if math.isfinite(lower):
+        return LINKS["log"], Stretch(lower, 1)
+    if math.isfinite(upper):
+        return LINKS["log"], Stretch(upper, -1)
+    return LINKS["identity"], Stretch()
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The rules that a formula may call. Its own take the place of built-in namesakes."""
+
+    own: Mapping[str, Rule]
+
+    @classmethod
+    def read(cls, rules: Iterable[Rule]) -> Rules:
+        own: dict[str, Rule] = {}
+        for rule in rules:
+            name = rule.signature.name
+            if name in (*own, *FAMILIES, *FUNCTIONS, "pool", "gr", "mm"):
+                cause = f"`{name}` already has a meaning."
+                raise FormulaError(cause, rule.signature.name_span, "Give the rule another name.")
+            translate(rule, Declarations.read(rule))
+            own[name] = rule
+        return cls(own)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.own or name in BUILT_IN
+
+    def family(self, node: Call) -> RuleFamily:
+        if node.name in self.own:
+            return RuleFamily(self.own[node.name], node)
+        rule = parse(BUILT_IN[node.name]).of_kind(Rule)[0]
+        return RuleFamily(rule, node, node.name if Convention.STRICT_INPUT.in_force else None)

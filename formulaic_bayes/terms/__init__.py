@@ -1,0 +1,1 @@
+"""The terms of a linear predictor, and the builder to which they add their nodes."""

@@ -1,0 +1,45 @@
+"""Terms that are more than columns of a design matrix, such as group effects."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Self
+
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.syntax.nodes import Name, Node
+from formulaic_bayes.syntax.terms import Term
+from formulaic_bayes.terms.builder import Builder, Need, Part
+
+
+class Special(ABC):
+    """A term of its own kind.
+
+    The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
+    `in_interaction` is the advice for someone who multiplies it by another term.
+    """
+
+    tie: Hashable | None = None
+    replaces_intercept = False
+    in_interaction = "For slopes that vary by group, write `(x | g)` or `(x | mm(...))`."
+
+    def join(self, plain: Sequence[Term]) -> list[Term]:
+        """Meet the part's plain terms, and return those that this term brings with it."""
+        return []
+
+    @abstractmethod
+    def required(self, table: Table) -> list[tuple[Name, Need]]:
+        """The columns in which a gap makes a row unusable."""
+
+    @classmethod
+    @abstractmethod
+    def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
+        """Add this term's nodes to the graph, and its contribution to each part."""
+
+    @staticmethod  # noqa: B027 (most kinds have nothing left to do)
+    def finish(builder: Builder, bound: Sequence[Special], parts: Sequence[Part]) -> None:
+        """Called once for a kind of term that needs all the others to be `bound` first."""
+
+
+SPECIAL_CALLS: dict[str, Callable[[Node, Table], Special]] = {}
+"""How to read each special term that is written as a call, by the call's name."""

@@ -1,0 +1,220 @@
+"""The parameters that say how a block's effects vary and covary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulaic_bayes.errors import UsageError
+from formulaic_bayes.graph.expressions import Expression, Ref, call
+from formulaic_bayes.graph.labels import Plate, Report
+from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.graph.priors import INF, Joint, Prior, default
+from formulaic_bayes.terms.builder import Builder
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block of effects: its name, its terms with a plausible size for each, and its processes.
+
+    `processes` is empty when all levels share one set of parameters. With `partial`, each
+    process's parameters are drawn round common ones.
+    """
+
+    builder: Builder
+    name: str
+    terms: Plate
+    units: np.ndarray
+    correlated: bool
+    processes: tuple[Plate, ...]
+    partial: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.terms)
+
+    @property
+    def separate(self) -> tuple[Plate, ...]:
+        """The plates over which parameters have independent priors."""
+        return () if self.partial else self.processes
+
+    def report(self, quantity: str, *plates: Plate, **fields: Any) -> Report:
+        return Report(f"{self.name}.{quantity}", plates, **fields)
+
+    def derived(self, report: Report, value: Expression, **fields: Any) -> Ref:
+        return self.builder.add(Derived, report.quantity, value, report=report, **fields)
+
+    def shared(
+        self,
+        quantity: str,
+        plates: tuple[Plate, ...],
+        priors: list[Prior],
+        near: Any,
+        reported: bool = True,
+        **fields: Any,
+    ) -> Ref:
+        """A parameter for each process, with these priors on its elements.
+
+        Under partial sharing, each process departs from a common value by a normal amount, on the
+        unconstrained scale, whose sd is estimated.
+        """
+        if not self.partial:
+            report = self.report(quantity, *self.processes, *plates)
+            repeated = priors * (report.size // len(priors))
+            return self.builder.parameter(report, repeated, near, reported=reported, **fields)
+        report = self.report(f"common_{quantity}", *plates)
+        common = self.builder.parameter(report, priors, near, reported=reported, **fields)
+        report = self.report(quantity, *self.processes, *plates)
+        value = self.departed(common, report, fields.get("bounds", (-INF, INF)))
+        return self.builder.add(
+            Derived, report.quantity, value, report=report if reported else None
+        )
+
+    def departed(
+        self, common: Expression, report: Report, bounds: tuple[float, float]
+    ) -> Expression:
+        spread = self.builder.parameter(
+            Report(f"{report.quantity}_spread"), default("normal", 0, 0.5), 0.3, bounds=(0, INF)
+        )
+        departures = self.builder.parameter(
+            Report(f"{report.quantity}_departure", report.plates),
+            default("normal", 0, 1),
+            near=0,
+            reported=False,
+            is_standardised=True,
+        )
+        lower, upper = (None if np.isinf(bound) else bound for bound in bounds)
+        return call(
+            "terms.groups.markov.departed", common, spread, departures, lower=lower, upper=upper
+        )
+
+
+def standard_deviations(block: Block, prior: Callable[[float], Prior]) -> Ref:
+    priors = [prior(unit) for unit in block.units]
+    return block.shared("sd", (block.terms,), priors, block.units / 2, bounds=(0, INF))
+
+
+def correlation_factor(block: Block, eta: float) -> tuple[Expression, Ref | None]:
+    """The Cholesky factor of an LKJ(eta) correlation matrix, and that matrix.
+
+    The unknowns are its canonical partial correlations, which are independent under LKJ.
+    """
+    if block.size == 1 or not block.correlated:
+        return None, None
+    builder, size = block.builder, block.size
+    report = block.report("cor", *block.separate, block.terms, block.terms, triangle=1)
+    pairs = Plate("pair", tuple(map(str, range(size * (size - 1) // 2))))
+    labels = Report(report.quantity, (*block.separate, pairs))
+    joint = Joint(default("lkj", eta), partial(_lkj, size, labels.size // len(pairs)))
+    partials = builder.parameter(
+        labels,
+        joint.spell_out(joint.prior),
+        near=0,
+        name=f"{block.name}.partial_cor",
+        reported=False,
+        bounds=(-1, 1),
+        joint=joint,
+    )
+    factor = builder.add(
+        Derived,
+        f"{block.name}.cor_factor",
+        call("terms.groups.cholesky.correlation_factor", partials, size),
+    )
+
+    def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {partials.name: partial_correlations(given_matrix(given[matrix.name], report, 1))}
+
+    matrix = block.derived(report, call("terms.groups.cholesky.squared", factor), invert=invert)
+    return factor, matrix
+
+
+def inverse_wishart_factor(block: Block, sizes: np.ndarray) -> Expression:
+    """The Cholesky factor of Σ ~ inverse Wishart(k + 1, D²), which is reported as `cov`.
+
+    D is the diagonal matrix of the `sizes`. The unknowns are Bartlett's: Σ⁻¹ = WᵀW, with WD lower
+    triangular, standard normal below the diagonal, and (WD)[i, i]² ~ χ²(df − k + 1 + i).
+    """
+    builder, size = block.builder, block.size
+    report = block.report("cov", *block.processes, block.terms, block.terms, triangle=0)
+    elements = Plate("element", tuple(map(str, range(size * (size + 1) // 2))))
+    labels = Report(report.quantity, (*block.separate, elements))
+    joint = Joint(
+        default("inv_wishart", size + 1, *sizes),
+        partial(_bartlett, size, labels.size // len(elements)),
+    )
+    below = np.tril_indices(size)
+    bartlett = builder.parameter(
+        labels,
+        joint.spell_out(joint.prior),
+        near=np.diag((size + 1) / sizes**2)[below],
+        spread=0.5 / sizes[below[1]],
+        name=f"{block.name}.bartlett",
+        reported=False,
+        joint=joint,
+    )
+    value: Expression = call("terms.groups.cholesky.bartlett_factor", bartlett, size)
+    if block.partial:
+        scales = block.departed(1.0, block.report("scale", *block.processes, block.terms), (0, INF))
+        value = call("terms.groups.cholesky.scaled", scales, value)
+    factor = builder.add(Derived, f"{block.name}.cov_factor", value)
+
+    def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        root = np.linalg.inv(np.linalg.cholesky(given_matrix(given[matrix.name], report, np.nan)))
+        squared_diagonal = np.where(np.eye(size, dtype=bool), root**2, root)
+        return {bartlett.name: squared_diagonal[..., *np.tril_indices(size)]}
+
+    invertible = None if block.partial else invert
+    matrix = block.derived(report, call("terms.groups.cholesky.squared", factor), invert=invertible)
+    return factor
+
+
+def given_matrix(given: np.ndarray, report: Report, diagonal: float) -> np.ndarray:
+    """A symmetric matrix from the elements that the user set; the others off the diagonal are 0."""
+    on_diagonal = np.eye(given.shape[-1], dtype=bool)
+    upper = np.triu(np.where(np.isnan(given), np.where(on_diagonal, diagonal, 0), given))
+    matrix = upper + np.triu(upper, 1).swapaxes(-1, -2)
+    if np.isnan(matrix).any():
+        raise UsageError(f"`{report.quantity}` is only partly set.", remedy="Set each variance.")
+    if (np.linalg.eigvalsh(matrix) <= 0).any():
+        cause = f"These values of `{report.quantity}` are not a positive definite matrix."
+        raise UsageError(cause, remedy="Move those off the diagonal towards zero.")
+    return matrix
+
+
+def partial_correlations(correlation: np.ndarray) -> np.ndarray:
+    factor = np.linalg.cholesky(correlation)
+    left = 1 - (np.cumsum(factor**2, axis=-1) - factor**2)
+    below = (..., *np.tril_indices(factor.shape[-1], -1))
+    return factor[below] / np.sqrt(left[below])
+
+
+def _lkj(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
+    columns = np.tril_indices(size, -1)[1]
+    if prior.name == "fixed" and (size == 2 or prior.arguments == (0,)):
+        if not abs(prior.arguments[0]) < 1:
+            raise ValueError("A correlation lies strictly between -1 and 1.")
+        return (prior,) * len(columns) * copies
+    if prior.name != "lkj":
+        raise ValueError("A correlation matrix takes `~ lkj(eta)` or `= 0`.")
+    shapes = prior.arguments[0] + (size - 2 - columns) / 2
+    return tuple(default("partial_correlation", shape) for shape in shapes) * copies
+
+
+def _bartlett(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
+    df, *scales = prior.arguments or (0,)
+    if prior.name != "inv_wishart" or df <= size - 1 or len(scales) not in (0, 1, size):
+        raise ValueError(
+            f"This matrix takes `~ inv_wishart(df)`, with df above {size - 1}, and then one scale "
+            f"for all its terms or one for each of {size}."
+        )
+    sizes = np.broadcast_to(scales or 1, size)
+    return copies * tuple(
+        default("gamma", (df - size + 1 + row) / 2, sizes[column] ** 2 / 2)
+        if row == column
+        else default("normal", 0, 1 / sizes[column])
+        for row, column in zip(*np.tril_indices(size), strict=True)
+    )

@@ -1,0 +1,133 @@
+"""The distributions that a block's effects may follow across its levels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from formulaic_bayes.graph.expressions import Attribute, Data, Expression, Ref, call
+from formulaic_bayes.graph.labels import Plate
+from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.graph.priors import INF, Prior, default
+from formulaic_bayes.terms.groups.centred_priors import Centring, has_own_priors, uncentred_factor
+from formulaic_bayes.terms.groups.covariance import (
+    Block,
+    correlation_factor,
+    inverse_wishart_factor,
+    standard_deviations,
+)
+from formulaic_bayes.terms.groups.options import Options
+from formulaic_bayes.terms.groups.stationary import solve_for_parameters
+
+
+def distribution(
+    block: Block,
+    options: Options,
+    levels: Mapping[str, Data],
+    sizes: np.ndarray,
+    centring: Centring | None,
+) -> tuple[Expression, str]:
+    """Add the process's parameters; return the effects' distribution, and how to print it.
+
+    The published priors of `stationary=false` are for effects measured in their `sizes`.
+    """
+    process, position = levels["process"], levels["position"]
+    if options.var:
+        order = options.var
+        chain = (
+            _stationary(block, order) if options.stationary else _unrestricted(block, order, sizes)
+        )
+        # Terms that `||` sets apart have a process, and so a radius, each.
+        own = () if block.correlated else (block.terms,)
+        block.derived(block.report("radius", *block.processes, *own), Attribute(chain, "radius"))
+        steps = call("terms.groups.markov.unroll", chain, process, position)
+        start = "stationary" if options.stationary else "from zero, not necessarily stationary"
+        written = f"VAR({options.var}), {start}"
+    elif options.car:
+        scale = _scale(block, _off_zero, eta=2)[0]
+        rho = block.shared("rho", (), [default("uniform", 0, 1)], near=0.5, bounds=(-1, 1))
+        steps = call(
+            "terms.groups.markov.conditional_autoregression", rho, scale, process, position
+        )
+        written = "proper CAR on adjacent steps"
+    else:
+        by_default = partial(_scale, prior=_half_t, eta=1)
+        if not options.stationary:
+            scale = inverse_wishart_factor(block, sizes)
+        elif centring and block.correlated and not block.partial and not has_own_priors(block):
+            scale = uncentred_factor(block, centring, by_default)
+        else:
+            scale = by_default(block)[0]
+        df = _degrees_of_freedom(block, options)
+        shape = "student_t" if options.student else "normal"
+        if block.size > 1:
+            shape += f", {'correlated' if block.correlated else 'uncorrelated'} within a level"
+        return call("terms.groups.effects.Independent", scale, process, df=df), shape
+    df = _degrees_of_freedom(block, options)
+    return call(
+        "terms.groups.effects.Markov", steps, df=df
+    ), written + ", Student-t innovations" * options.student
+
+
+def _half_t(unit: float) -> Prior:
+    return default("student_t", 3, 0, 1.5 * unit)
+
+
+def _off_zero(unit: float) -> Prior:
+    """A cross-lag is a ratio of two terms' scales, so those are kept away from zero."""
+    return default("gamma", 2, 2 / unit)
+
+
+def _scale(
+    block: Block, prior: Callable[[float], Prior], eta: float
+) -> tuple[Expression, Ref, Ref | None]:
+    sd = standard_deviations(block, prior)
+    factor, correlation = correlation_factor(block, eta)
+    return call("terms.groups.cholesky.scaled", sd, factor), sd, correlation
+
+
+def _degrees_of_freedom(block: Block, options: Options) -> Ref | None:
+    if not options.student:
+        return None
+    return block.builder.parameter(
+        block.report("nu"), default("gamma", 2, 0.1), 10, bounds=(1, INF)
+    )
+
+
+def _lag_plates(block: Block, order: int) -> tuple[Plate, ...]:
+    lags = Plate("lag", tuple(str(lag + 1) for lag in range(order)))
+    return lags, Plate("to", block.terms.levels), Plate("from", block.terms.levels)
+
+
+def _stationary(block: Block, order: int) -> Ref:
+    """Marginal sds and correlations, and a free matrix for each lag's partial autocorrelation."""
+    scale, sd, correlation = _scale(block, _off_zero, eta=2)
+    plates = _lag_plates(block, order)
+    priors = [
+        default("normal", 0, 1 / (lag + 1)) for lag in range(order) for _ in range(block.size**2)
+    ]
+    persistence = block.shared("persistence", plates, priors, near=0, spread=0.25, reported=False)
+    value = call("terms.groups.markov.stationary", scale, persistence)
+    chain = block.builder.add(Derived, f"{block.name}.var", value)
+    innovations = block.report("cov", *block.processes, block.terms, block.terms, triangle=0)
+
+    def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return solve_for_parameters(given, ar, cov, innovations, sd, correlation, persistence)
+
+    invertible = None if block.partial else invert
+    report = block.report("ar", *block.processes, *plates)
+    ar = block.derived(report, Attribute(chain, "ar"), invert=invertible)
+    cov = block.derived(innovations, Attribute(chain, "cov"), invert=invertible)
+    return chain
+
+
+def _unrestricted(block: Block, order: int, sizes: np.ndarray) -> Ref:
+    """Burgette and Paddock's process: standard normal lag entries, inverse Wishart innovations."""
+    plates = _lag_plates(block, order)
+    ratios = sizes[:, None] / sizes
+    priors = [default("normal", 0, each) for each in ratios.ravel()] * order
+    ar = block.shared("ar", plates, priors, near=0, spread=0.2 * ratios / (order * block.size))
+    value = call("terms.groups.markov.from_zero", inverse_wishart_factor(block, sizes), ar)
+    return block.builder.add(Derived, f"{block.name}.var", value)

@@ -1,0 +1,1 @@
+"""`pool()`: parameters that vary among units of a population."""

@@ -1,0 +1,1 @@
+"""Smooth terms: `s()` and `gp()`."""

@@ -1,0 +1,95 @@
+"""The planner changes coordinates and nothing else."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_planning_keeps_the_posterior, whitened_gradient
+from scipy import stats
+
+import formulaic_bayes as fb
+from formulaic_bayes.inference.mass_matrix import Metric
+from formulaic_bayes.inference.metropolis_parameters import Proposal
+from formulaic_bayes.linalg import banded
+
+FORMULAS = [
+    "y ~ x + z + (x | g) + (1 | a)\nprior x ~ uniform(0, 2); prior Intercept ~ normal(1, 3)",
+    "spend ~ hurdle(probit, gamma) + x + mm(visits, var=1)",
+    "spend ~ hurdle(logit, lognormal) + mm(visits, var=2, stationary=false) + (1 | b)",
+    "count ~ zero_inflated(logit, negbinomial) + (1 | gr(g, car=true, series=arm, share=none))",
+    "y ~ 0 + (1 | gr(g, var=1, series=arm, share=partial, dist=student))",
+    "y ~ x + (1 | i | gr(g, by=arm)) + mm(count, g); sigma ~ (1 | i | gr(g, by=arm))",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_the_planned_density_is_the_plain_one_times_a_jacobian(formula, table):
+    assert_planning_keeps_the_posterior(formula, table)
+
+
+@pytest.mark.parametrize("term", ["(x | g)", "mm(visits, var=2)"])
+def test_whitening_a_gaussian_model_leaves_standard_normal_coordinates(term, table):
+    model = fb.Model(f"y ~ x + {term}; prior sigma = 0.7", table)
+    np.testing.assert_allclose(*whitened_gradient(model), atol=1e-8)
+
+
+def test_leaps_alone_draw_from_a_skewed_and_curved_density():
+    """With u ~ gamma(3), the position is (unmoved, log u, log u squared + a standard normal)."""
+    rng, at = np.random.default_rng(0), np.array([1, 2])
+    metric = Metric(np.ones(3), np.arange(3), np.eye(3) + rng.uniform(0, 0.5, (3, 3)))
+    proposal = Proposal.unfitted(at, 3).fitted(rng.normal(1, 1.5, (1, 200, 3)), metric)
+
+    def potential(p):
+        return jnp.exp(p[1]) - 3 * p[1] + (p[2] - p[1] ** 2) ** 2 / 2
+
+    def step(x, key):
+        position = metric.position(x)
+        return x + proposal.leap(key, potential, position, potential(position)), position
+
+    with jax.enable_x64(True):
+        keys = jax.random.split(jax.random.key(0), 40_000)
+        unmoved, log_u, v = np.asarray(jax.lax.scan(step, jnp.ones(3), keys)[1])[10::10].T
+    np.testing.assert_allclose(unmoved, metric.dense[0].sum())
+    assert stats.kstest(np.exp(log_u), stats.gamma(3).cdf).pvalue > 0.01
+    assert stats.kstest(v - log_u**2, stats.norm.cdf).pvalue > 0.01
+
+
+def test_only_a_few_parameters_of_a_whitened_process_leap(table):
+    def leaping(term):
+        return fb.Model(f"y ~ x + {term}", table).planned.leaping
+
+    assert leaping("(1 | gr(g, car=true)) + (1 | a)") == ("g.rho", "g.sd")
+    assert not leaping("(1 | g)") and not leaping("(x + z | gr(g, var=2))")
+
+
+def test_the_printed_model_names_each_pass(table):
+    planned = str(fb.Model("y ~ x + (1 | g)", table))
+    assert "QR basis" in planned
+    assert "g.effect is whitened" in planned
+    assert "QR basis" not in str(fb.Model("y ~ x + (1 | g)", table, plan=False))
+
+
+def test_the_band_solver_and_its_derivative_match_dense_algebra():
+    rng, size, width = np.random.default_rng(2), 9, 4
+    arguments = (
+        rng.uniform(0, 1, (size, width)) + 5 * np.eye(1, width),
+        *rng.normal(size=(2, size)),
+    )
+
+    def dense(band, linear, z):
+        lower = sum(jnp.diag(band[: size - d, d], -d) for d in range(width))
+        root = jnp.linalg.cholesky(lower + jnp.tril(lower, -1).T)
+        return jnp.linalg.solve(root.T, jnp.linalg.solve(root, linear) + z), jnp.log(
+            jnp.diag(root)
+        ).sum()
+
+    def with_derivatives(function):
+        return jax.tree.leaves(
+            jax.jit(lambda *at: (function(*at), jax.jacrev(function, (0, 1, 2))(*at)))(*arguments)
+        )
+
+    with jax.enable_x64(True):
+        for ours, theirs in zip(
+            with_derivatives(banded.colour), with_derivatives(dense), strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, atol=1e-12)
