@@ -2,101 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property, reduce
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from formulaic_bayes.display.showing import FitDisplay
-from formulaic_bayes.errors import UsageError, counted
-from formulaic_bayes.inference.draws import Draws, Weighing, chosen_seed
+from formulaic_bayes.errors import counted
+from formulaic_bayes.inference.draws import chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.model import Model, split_options
 from formulaic_bayes.results import criteria, marginal_effects, pointwise, sensitivity
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
-from formulaic_bayes.results.hypotheses import satisfied, test
+from formulaic_bayes.results.hypotheses import test
 from formulaic_bayes.results.learning import LearningResults
-from formulaic_bayes.results.persons import WithScores
-from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.predictions import Query
-from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
-from formulaic_bayes.results.summary import as_text, summarise
+from formulaic_bayes.results.summary import as_text
 from formulaic_bayes.results.traits import TraitResults
-from formulaic_bayes.results.verdict import Verdict
-from formulaic_bayes.several import one_or_several
+from formulaic_bayes.several import listed
 
 
 class Fit(LearningResults, TraitResults, FitDisplay):
     """A model's posterior draws, and what follows from them."""
 
-    def __init__(self, model: Model, sampled: Draws, conditions: tuple[str, ...] = ()) -> None:
-        self.model, self.sampled, self.conditions = model, sampled, conditions
-        self.posterior = Posterior(model.graph, WithScores(model, sampled.values, self.seed))
-
-    @property
-    def seed(self) -> int:
-        return self.sampled.settings.seed
-
-    @property
-    def approximate(self) -> bool:
-        return self.sampled.weighing is not None
-
-    @property
-    def versions(self) -> dict[str, str]:
-        """The software that made the draws."""
-        return dict(self.sampled.versions)
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        """Whether the chains, a default prior, a cap or an approximation raise doubts."""
-        posterior = Posterior(self.model.graph, self.sampled.values)
-        missed = doubts_about_smooths(self.model, posterior)
-        return Verdict.of(posterior, self.sampled, self._summary, missed)
-
-    def summary(
-        self,
-        labels: str | Iterable[str] | None = None,
-        *,
-        prob: float = 0.95,
-        units: bool = False,
-        extra: bool | str | Iterable[str] = False,
-    ) -> pd.DataFrame:
-        """Mean, sd, central interval, ESS and R-hat for each label.
-
-        `labels` picks labels, quantities or patterns. Without it, per-unit rows such as each
-        group's effect are left out unless `units` is true. `extra` adds any of the columns
-        "median", "mcse" and "geweke", or if true all three.
-        """
-        graph = self.model.graph
-        if labels is None and prob == 0.95 and not units and extra is False:
-            return self._summary.copy()
-        if labels is None:
-            entries = (graph.all_labels if units else graph.population_labels).entries
-        else:
-            names = _listed(labels)
-            entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
-        draws, labels = self.posterior.stacked(entries), [entry.label for entry in entries]
-        return summarise(draws, labels, prob, extra, self._weighing)
-
-    @property
-    def _weighing(self) -> Weighing | None:
-        weighing = self.sampled.weighing
-        return weighing and weighing._replace(ess=weighing.ess * self.share)
-
-    @cached_property
-    def _summary(self) -> pd.DataFrame:
-        entries = self.model.graph.population_labels.entries
-        labels = [entry.label for entry in entries]
-        return summarise(self.posterior.stacked(entries), labels, weighing=self._weighing)
-
-    def draws(self, label: str) -> xr.DataArray:
-        """One label's draws by chain and draw; several labels' draws have a third axis, `label`."""
-        return self.posterior.labelled(label)
+    model: Model
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -189,7 +121,7 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         columns, `by` averages within strata, and `members` says what the rows would attend.
         Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
         """
-        queries = [self._query(response, each, groups, seed) for each in _listed(kind)]
+        queries = [self._query(response, each, groups, seed) for each in listed(kind)]
         return marginal_effects.effect(
             self.posterior,
             queries,
@@ -197,48 +129,20 @@ class Fit(LearningResults, TraitResults, FitDisplay):
             data,
             values,
             at or {},
-            _listed(by) if by else [],
+            listed(by) if by else [],
             members,
             prob,
         )
 
     def hypothesis(self, hypotheses: str | Sequence[str], *, prob: float = 0.95) -> Estimates:
         """For text such as `"a > 2 * b"`: the left side less the right, and its probability."""
-        return test(self.posterior, _listed(hypotheses), prob)
-
-    def where(self, condition: str) -> Fit:
-        """The draws that satisfy a condition, as a fit of one chain; `share` says how many did."""
-        kept = satisfied(self.posterior, condition)
-        if kept.sum() < 4:
-            cause = f"Only {kept.sum()} of {kept.size:,} draws satisfy `{condition}`."
-            raise UsageError(cause, remedy="Loosen the condition, or take more draws.")
-
-        def restrict(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-            return {name: each[kept.reshape(each.shape[:2])][None] for name, each in arrays.items()}
-
-        sampled = self.sampled
-        sampled = replace(
-            sampled, values=restrict(sampled.values), statistics=restrict(sampled.statistics)
-        )
-        return Fit(self.model, sampled, (*self.conditions, condition))
-
-    @property
-    def share(self) -> float:
-        """The share of the sampler's draws that this fit holds: 1, unless it came from `where`."""
-        settings = self.sampled.settings
-        return math.prod(self.posterior.shape) / (settings.chains * settings.draws)
+        return test(self.posterior, listed(hypotheses), prob)
 
     def update(self, change: str, data: Any = None, **options: Any) -> Fit:
         """Fit a changed formula, as in `". ~ . + age"`, with the same sampler settings."""
         building, sampling = split_options(options)
         model = self.model.update(change, data, **building)
         return model.fit(**asdict(self.sampled.settings) | sampling)
-
-    def refitted(self, model: Model) -> Fit:
-        """Another model, quietly, under this fit's settings and conditions."""
-        return reduce(
-            Fit.where, self.conditions, model.fit(**asdict(self.sampled.settings), quiet=True)
-        )
 
     def loo(self, *, by: str | None = None, refit: bool = False) -> Criterion:
         """Leave-one-out cross-validation. `refit` does exactly the units with a high Pareto k."""
@@ -287,10 +191,3 @@ class Fit(LearningResults, TraitResults, FitDisplay):
         return "\n\n".join([self.heading, as_text(self._summary), str(self.verdict)])
 
     __repr__ = __str__
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    listed = one_or_several(names)
-    if not listed:
-        raise UsageError("This list is empty.", remedy="Name at least one.")
-    return listed

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from copy import copy
-from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes import conventions, limits
-from formulaic_bayes import plan as planner
-from formulaic_bayes.binding import bind
-from formulaic_bayes.codegen.emit import Emitted, emit
 from formulaic_bayes.data.reading import Source
-from formulaic_bayes.data.table import Table
 from formulaic_bayes.display.showing import ModelDisplay
-from formulaic_bayes.errors import FitWarning, PriorError, UsageError, suggest, warn
+from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.graph import text
-from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
 from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
@@ -55,24 +45,7 @@ class Model(ModelDisplay):
         **unknown: Never,
     ) -> None:
         refuse_options(unknown)
-        self.formula, self.plan, self.conventions = formula, plan, conventions.in_force()
-        self.program = parse(formula)
-        table = Table.read(
-            data, tables, functions, sheet=sheet, encoding=encoding, program=self.program
-        )
-        self.bound = bind(self.program, table)
-        self.graph = self.bound.graph
-        self.planned = planner.plan(self.graph) if plan else self.graph
-
-    @cached_property
-    def emitted(self) -> Emitted:
-        """The source that the sampler runs."""
-        return emit(self.planned)
-
-    @cached_property
-    def forward(self) -> Emitted:
-        """The source that predicts, scores and simulates."""
-        return emit(self.graph)
+        super().__init__(formula, data, tables, functions, sheet, encoding, plan)
 
     def code(self) -> str:
         """The source of a NumPyro function `model(data)`; `arguments()` gives its data."""
@@ -103,40 +76,10 @@ class Model(ModelDisplay):
         refuse_options(unknown)
         settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept, method)
         check_whole("cores", 1 if cores is None else cores, 1)
-        if not self.graph.of_kind(Latent) and not any(
-            len(node.free) for node in self.graph.of_kind(Parameter)
-        ):
-            raise PriorError(
-                "The model has no unknowns to estimate.", remedy="Add a term, or unfix one."
-            )
-        size = sum(node.report.size for node in self.planned.reported if node.report)
-        limits.enforce(
-            size * chains * draws, limits.RESULT_CELLS, "values to keep", "Take fewer draws."
-        )
-
-        from formulaic_bayes.codegen.own_families import guarded
         from formulaic_bayes.fitted import Fit
-        from formulaic_bayes.inference.reflection import upright
-        from formulaic_bayes.inference.sampler import sample
-        from formulaic_bayes.results.verdict import thinning_wanted
 
-        shows_progress = False if quiet and progress is None else progress
-
-        def judge(values: Mapping[str, np.ndarray]) -> int:
-            return thinning_wanted(self.graph, upright(self.graph, values))
-
-        if method == "laplace":
-            from formulaic_bayes.inference.laplace import approximate
-
-            # In a model's own coordinates, the mode has every group sd at zero.
-            planned = self.planned if self.plan else planner.plan(self.planned)
-            sampled = approximate(planned, emit(planned), settings)
-        else:
-            sampled = sample(self.planned, settings, judge, cores, shows_progress)
-        fitted = Fit(guarded(self), replace(sampled, values=upright(self.graph, sampled.values)))
-        if not fitted.verdict.healthy:
-            warn(str(fitted.verdict), FitWarning)
-        elif not quiet:
+        fitted = Fit.of(self, settings, cores, False if quiet and progress is None else progress)
+        if fitted.verdict.healthy and not quiet:
             print(fitted.verdict, file=sys.stderr)
         return fitted
 
@@ -161,23 +104,6 @@ class Model(ModelDisplay):
             "plan": self.plan,
         }
         return built(formula, self.program, lambda revised: Model(revised, data, **kept | building))
-
-    def with_graph(self, graph: Graph) -> Model:
-        """This formula and table, with a graph that differs only in its priors."""
-        other = copy(self)
-        other.bound, other.graph = replace(self.bound, graph=graph), graph
-        other.planned = planner.plan(graph) if self.plan else graph
-        other.emitted, other.forward = emit(other.planned), emit(graph)
-        return other
-
-    def without_rows(self, held_out: np.ndarray) -> Model:
-        """The same model, blind to a share of each row. One compilation serves every choice."""
-        kept = Data("rows kept", 1.0 - held_out, by_row=True)
-        graph = self.graph.weighted_by(kept)
-        blind = copy(self)
-        blind.planned = planner.plan(graph) if self.plan else graph
-        blind.emitted = emit(blind.planned)
-        return blind
 
     def simulate(
         self,

@@ -14,10 +14,10 @@ from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.families.base import foreign_families
 
 if TYPE_CHECKING:
-    from formulaic_bayes.model import Model
+    from formulaic_bayes.pipeline import CompiledModel
 
 
-def guarded(model: Model) -> Model:
+def guarded(model: CompiledModel) -> CompiledModel:
     """The model, which will refuse to predict or score once its families' densities change."""
     if not foreign_families(model.emitted.source):
         return model

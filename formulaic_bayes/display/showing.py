@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from formulaic_bayes.inference.draws import chosen_seed
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from formulaic_bayes.fitted import Fit
-    from formulaic_bayes.model import Model
 
 type Names = str | Iterable[str] | None
 
 
-class ModelDisplay:
+class ModelDisplay(CompiledModel):
     """Methods of `Model`."""
 
     def prior_predict(
@@ -38,7 +38,7 @@ class ModelDisplay:
         from formulaic_bayes.results.predictions import Query
         from formulaic_bayes.results.simulation import prior
 
-        model = cast("Model", self)
+        model = self
         query = Query.of(model, response, kind, groups, chosen_seed(seed))
         return query.whole(query.rows_of(data, tables), prior(model, draws, query.seed), "row")
 
@@ -46,20 +46,20 @@ class ModelDisplay:
         """Outcomes drawn from the priors alone, beside the observed ones."""
         from formulaic_bayes.display.plots import canvas, checks
 
-        return canvas.shown(checks.of_prior(cast("Model", self), response, chosen_seed(seed)))
+        return canvas.shown(checks.of_prior(self, response, chosen_seed(seed)))
 
     def plot(self) -> Figure:
         """The plate diagram."""
         from formulaic_bayes.display.plots import canvas, diagram
 
-        model = cast("Model", self)
+        model = self
         return canvas.shown(diagram.diagram(model.graph, len(model.bound.table)))
 
     def plot_attendance(self, grouping: str | None = None) -> Figure:
         """Which levels of an `mm` term each row belongs to."""
         from formulaic_bayes.display.plots import canvas, groups
 
-        return canvas.shown(groups.attendance(cast("Model", self), grouping))
+        return canvas.shown(groups.attendance(self, grouping))
 
     def _repr_html_(self) -> str:
         from formulaic_bayes.display.pages.rendering import render
@@ -67,32 +67,32 @@ class ModelDisplay:
         return render("model.html", model=self)
 
 
-class FitDisplay:
+class FitDisplay(Fitted):
     """Methods of `Fit`. `labels` picks labels, quantities or patterns, as in `summary`."""
 
     def plot_posterior(self, labels: Names = None) -> Figure:
         """Each label's density, with its median and intervals."""
         from formulaic_bayes.display.plots import canvas, draws
 
-        return canvas.shown(draws.densities(cast("Fit", self), labels))
+        return canvas.shown(draws.densities(self, labels))
 
     def plot_trace(self, labels: Names = None) -> Figure:
         """Each chain's draws in order; by default, of the labels that mixed most slowly."""
         from formulaic_bayes.display.plots import canvas, draws
 
-        return canvas.shown(draws.traces(cast("Fit", self), labels))
+        return canvas.shown(draws.traces(self, labels))
 
     def plot_forest(self, labels: Names = None) -> Figure:
         """Each label's median and intervals, one above another."""
         from formulaic_bayes.display.plots import canvas, draws
 
-        return canvas.shown(draws.forest(cast("Fit", self), labels))
+        return canvas.shown(draws.forest(self, labels))
 
     def plot_check(self, *, response: str | None = None, seed: int | None = None) -> Figure:
         """Replicated outcomes beside the observed ones."""
         from formulaic_bayes.display.plots import canvas, checks
 
-        fit = cast("Fit", self)
+        fit = self
         seed = fit.seed if seed is None else chosen_seed(seed)
         return canvas.shown(checks.of_posterior(fit, response, seed))
 
@@ -112,7 +112,7 @@ class FitDisplay:
         """
         from formulaic_bayes.results.conditional_effects import Conditions
 
-        conditions = Conditions(cast("Fit", self), response, kind, at)
+        conditions = Conditions(self, response, kind, at)
         return conditions.curves([conditions.asked(effect)], prob)[0].table
 
     def plot_conditional(
@@ -128,25 +128,25 @@ class FitDisplay:
         from formulaic_bayes.display.plots import canvas, conditional
         from formulaic_bayes.results.conditional_effects import Conditions
 
-        conditions = Conditions(cast("Fit", self), response, kind, at)
+        conditions = Conditions(self, response, kind, at)
         curves = conditions.to_show(effect, prob)
         return canvas.shown(conditional.effects(conditions.query, curves, prob))
 
     def plot_attendance(self, grouping: str | None = None) -> Figure:
         """Which levels of an `mm` term each row belongs to."""
-        return cast("Fit", self).model.plot_attendance(grouping)
+        return self.model.plot_attendance(grouping)
 
     def plot_effects(self, grouping: str | None = None) -> Figure:
         """A grouping's effects over its levels, with bands."""
         from formulaic_bayes.display.plots import canvas, groups
 
-        return canvas.shown(groups.effects(cast("Fit", self), grouping))
+        return canvas.shown(groups.effects(self, grouping))
 
     def report(self, path: str | PathLike[str], *, title: str | None = None) -> Path:
         """Write one self-contained web page on the model, its diagnostics and its results."""
         from formulaic_bayes.display.pages.report import write_report
 
-        return write_report(cast("Fit", self), path, title)
+        return write_report(self, path, title)
 
     def _repr_html_(self) -> str:
         from formulaic_bayes.display.pages.rendering import render

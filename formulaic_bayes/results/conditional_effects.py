@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,9 @@ from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _POINTS = 100
 _MOST_CURVES = 12
@@ -74,7 +72,7 @@ class Conditions:
     """The predictors that a question depends on, and the settings that the user has fixed."""
 
     def __init__(
-        self, fit: Fit, response: str | None, kind: str, at: Mapping[str, Any] | None
+        self, fit: Fitted, response: str | None, kind: str, at: Mapping[str, Any] | None
     ) -> None:
         query = Query.of(fit.model, response, kind, "zero", fit.seed)
         self.query, self.posterior, bound = query, fit.posterior, query.bound

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.terms.builder import Pooled
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _SHARED_PRIOR = (
     "These groups share one prior, which pulls them together: Valton, Wise and Robinson (2020) "
@@ -27,7 +24,7 @@ _OF_THE_SAMPLE = (
 )
 
 
-def pooled_parameters(fit: Fit) -> dict[str, Pooled]:
+def pooled_parameters(fit: Fitted) -> dict[str, Pooled]:
     if not fit.model.bound.pools:
         remedy = "Add a term such as `pool(subject, by=group)`."
         raise UsageError("This model pools no parameter over subjects.", remedy=remedy)
@@ -44,7 +41,7 @@ class Subjects:
     groups: Coded
 
     @classmethod
-    def of(cls, fit: Fit, parameter: str, by: str | None) -> Subjects:
+    def of(cls, fit: Fitted, parameter: str, by: str | None) -> Subjects:
         pools = pooled_parameters(fit)
         choose("parameter", parameter, list(pools))
         pooled, values = pools[parameter], fit.posterior.values[pools[parameter].node]
@@ -75,7 +72,9 @@ class Subjects:
         return own is not None and own.name == self.by
 
 
-def contrast(fit: Fit, parameter: str, by: str | None, reference: object, prob: float) -> Estimates:
+def contrast(
+    fit: Fitted, parameter: str, by: str | None, reference: object, prob: float
+) -> Estimates:
     subjects = Subjects.of(fit, parameter, by)
     groups = subjects.groups.labels
     if len(groups) < 2:

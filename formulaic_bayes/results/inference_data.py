@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,11 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from formulaic_bayes import limits
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.pointwise import by_response
 from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.units import Units
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 
 class _Deferred(BackendArray):
@@ -40,7 +38,7 @@ class _Deferred(BackendArray):
         return self
 
 
-def inference_data(fit: Fit) -> xr.DataTree:
+def inference_data(fit: Fitted) -> xr.DataTree:
     bound, (chains, draws) = fit.model.bound, fit.posterior.shape
     names = [_variable(each.name) for each in bound.responses]
     by_unit = {"unit": _unit_labels(bound.table.frame.index)}
@@ -77,7 +75,7 @@ def inference_data(fit: Fit) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def _posterior(fit: Fit) -> xr.Dataset:
+def _posterior(fit: Fitted) -> xr.Dataset:
     """A variable for each population-level label, and an array for each per-unit quantity."""
     posterior = fit.posterior
     entries = posterior.graph.population_labels.entries
@@ -99,7 +97,7 @@ def _posterior(fit: Fit) -> xr.Dataset:
     return xr.Dataset(variables, coordinates)
 
 
-def _replicated(fit: Fit, at: int) -> np.ndarray:
+def _replicated(fit: Fitted, at: int) -> np.ndarray:
     """A row that lacks one of several responses has no replicate of it."""
     bound, response = fit.model.bound, fit.model.bound.responses[at]
     query = Query(fit.model, response, "response", seed=fit.seed)
@@ -109,7 +107,7 @@ def _replicated(fit: Fit, at: int) -> np.ndarray:
     return drawn
 
 
-def _draws_of(fit: Fit, node: str) -> np.ndarray:
+def _draws_of(fit: Fitted, node: str) -> np.ndarray:
     """Deferred arrays hold nothing but the fit, which pickles."""
     return fit.posterior.values[node]
 
@@ -125,7 +123,7 @@ def _unit_labels(index: pd.Index) -> np.ndarray:
     return np.array(index.tolist()) if is_plain and index.is_unique else np.arange(len(index))
 
 
-def _log_likelihood(fit: Fit) -> np.ndarray:
+def _log_likelihood(fit: Fitted) -> np.ndarray:
     count, units = int(np.prod(fit.posterior.shape)), Units(fit, None)
     remedy = "Use `fit.loo()`, which works through the rows in blocks."
     limits.enforce(count * len(units.index), limits.RESULT_CELLS, "draws times rows", remedy)

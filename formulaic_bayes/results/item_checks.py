@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.graph.measurement import Bank, Trait
 from formulaic_bayes.results import persons
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import evenly
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _REST_GROUPS = 5
 _FEWEST_PAIRS = 10
@@ -29,7 +27,7 @@ class _Answers(NamedTuple):
 
 
 class Checks:
-    def __init__(self, fit: Fit, draws: int, seed: int) -> None:
+    def __init__(self, fit: Fitted, draws: int, seed: int) -> None:
         model, measurement = fit.model, fit.model.bound.measurement
         assert measurement is not None
         self.graph, self.seed = model.graph, seed

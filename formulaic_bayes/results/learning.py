@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from formulaic_bayes.errors import UsageError
 from formulaic_bayes.inference.draws import STATES, check_whole, chosen_seed
 from formulaic_bayes.results import contrasts
 from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query, choose
 from formulaic_bayes.results.simulation import replay
 from formulaic_bayes.rules.statement import Learning
@@ -21,15 +22,13 @@ from formulaic_bayes.terms.builder import Need
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from formulaic_bayes.fitted import Fit
 
-
-class LearningResults:
+class LearningResults(Fitted):
     """Methods of `Fit`."""
 
     @property
-    def _fit(self) -> Fit:
-        return cast("Fit", self)
+    def _fit(self) -> Fitted:
+        return self
 
     def contrast(
         self, parameter: str, by: str | None = None, *, reference: Any = None, prob: float = 0.95
@@ -95,21 +94,21 @@ class LearningResults:
         return canvas.shown(learning.choices(fit, schedule, by, seed))
 
 
-def learning_of(fit: Fit) -> Learning:
+def learning_of(fit: Fitted) -> Learning:
     if fit.model.bound.learning is None:
         remedy = "Use `predict`, or fit a rule such as `choice ~ bandit(reward)`."
         raise UsageError("This model has no learning rule.", remedy=remedy)
     return fit.model.bound.learning
 
 
-def evenly(fit: Fit, count: int) -> np.ndarray:
+def evenly(fit: Fitted, count: int) -> np.ndarray:
     """The numbers of at most so many draws, spread over all the chains."""
     total = int(np.prod(fit.posterior.shape))
     return np.linspace(0, total - 1, min(count, total)).astype(int)
 
 
 def answers(
-    fit: Fit, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
+    fit: Fitted, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
 ) -> Iterator[np.ndarray]:
     """The rule's answers for the picked draws, a batch of them at a time."""
     from formulaic_bayes.codegen.evaluate import Question, by_batches
@@ -121,7 +120,7 @@ def answers(
         yield batch
 
 
-def replays(fit: Fit, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
+def replays(fit: Fitted, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
     """Tables of agents, each with its own draw of the posterior and of the outcomes."""
     choose("groups", groups, ("keep", "new", "zero"))
     learning_of(fit)

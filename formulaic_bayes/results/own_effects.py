@@ -14,10 +14,10 @@ from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent, Predictor, Varying
 from formulaic_bayes.plan.conditional import membership
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
     from formulaic_bayes.inference.marginal_likelihoods import Integrand
 
 # Past so many effects for one unit, its finest block keeps the fit's draws.
@@ -36,7 +36,7 @@ class OwnEffects:
     A row's likelihood enters its unit's to the power `shares`.
     """
 
-    fit: Fit
+    fit: Fitted
     of_row: np.ndarray
     shares: np.ndarray
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,15 +11,13 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name, Relation
 from formulaic_bayes.terms.builder import Need
 
-if TYPE_CHECKING:
-    from formulaic_bayes.model import Model
 
-
-def rounds(model: Model) -> Iterator[list[Response]]:
+def rounds(model: CompiledModel) -> Iterator[list[Response]]:
     """The responses in batches, each of which depends only on earlier ones."""
     responses, table = model.bound.responses, model.bound.table
     if model.bound.learning:
@@ -41,7 +38,7 @@ def rounds(model: Model) -> Iterator[list[Response]]:
         order.done(*ready)
 
 
-def _reads(model: Model, response: Response) -> list[str]:
+def _reads(model: CompiledModel, response: Response) -> list[str]:
     """Its own predictors, and those of the traits that it depends on."""
     names = list(response.reads)
     if model.bound.measurement:
@@ -52,7 +49,7 @@ def _reads(model: Model, response: Response) -> list[str]:
     return [name.name for name in names]
 
 
-def predictors_in(model: Model, table: Table) -> dict[str, np.ndarray]:
+def predictors_in(model: CompiledModel, table: Table) -> dict[str, np.ndarray]:
     """The graph's data for the fitted rows, once some of their responses have been drawn anew."""
     try:
         present = {x.name: x.used for x in model.bound.responses if x.used is not None}

@@ -13,12 +13,12 @@ from formulaic_bayes.graph.expressions import Arrays, Data, Operation, Ref
 from formulaic_bayes.graph.measurement import PERSONS, Trait
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.inference.draws import pooled
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
-    from formulaic_bayes.model import Model
+    from formulaic_bayes.results.fitted import Fitted
     from formulaic_bayes.results.predictions import Query
 
 
@@ -29,7 +29,7 @@ _FOR_SCORES = (Need.ALWAYS, Need.GROUPS)
 class WithScores(dict[str, np.ndarray]):
     """A fit's values. Scores that were integrated out are drawn back when first looked up."""
 
-    def __init__(self, model: Model, values: Arrays, seed: int) -> None:
+    def __init__(self, model: CompiledModel, values: Arrays, seed: int) -> None:
         super().__init__(values)
         self._model, self._seed = model, seed
         self._drawn: Arrays = {}
@@ -60,7 +60,7 @@ def chunks(graph: Graph, arrays: Arrays, draws: Arrays) -> Iterator[tuple[slice,
         yield own, {**arrays, **{name: arrays[name][own] for name in by_row}}
 
 
-def drift(fit: Fit, draws: Arrays) -> dict[str, np.ndarray]:
+def drift(fit: Fitted, draws: Arrays) -> dict[str, np.ndarray]:
     """By trait, draws by 1: how far its mean at the predictors' means lies from its posterior mean.
 
     That moves all persons and all items together, so it is no part of a score's error.
@@ -101,7 +101,9 @@ def scored(
             yield rows, own, drawn_scores(graph, own, draws, query.seed + rows.start + 1)
 
 
-def summarised_scores(fit: Fit, table: Table, draws: Arrays, prob: float) -> dict[str, np.ndarray]:
+def summarised_scores(
+    fit: Fitted, table: Table, draws: Arrays, prob: float
+) -> dict[str, np.ndarray]:
     """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
     from formulaic_bayes.inference import marginal_traits
 
@@ -117,7 +119,7 @@ def summarised_scores(fit: Fit, table: Table, draws: Arrays, prob: float) -> dic
     return dict(zip(("mean", "sd", "lower", "upper"), np.concatenate(parts, axis=-1), strict=True))
 
 
-def apart_from_traits(model: Model) -> list[Response]:
+def apart_from_traits(model: CompiledModel) -> list[Response]:
     """The responses that no trait affects."""
     graph = model.graph
     left = {node.name for node in graph.without(x.name for x in graph.of_kind(Trait)).nodes}
@@ -125,7 +127,7 @@ def apart_from_traits(model: Model) -> list[Response]:
 
 
 def log_likelihoods(
-    model: Model, table: Table, draws: Arrays, seed: int
+    model: CompiledModel, table: Table, draws: Arrays, seed: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Draws by persons, for some persons at a time, over the responses that traits affect."""
     from formulaic_bayes.inference import marginal_traits

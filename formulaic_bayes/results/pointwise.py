@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.lazy import xr
-from formulaic_bayes.model import Model
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results import persons
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query, response_named
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 type Blocks = Iterator[tuple[slice, np.ndarray]]
 
@@ -32,7 +30,7 @@ def by_response(bound: Bound, read: Callable[[Outcome, Table], np.ndarray]) -> n
     return found
 
 
-def whole(fit: Fit, data: Any, response: str | None, tables: Any) -> xr.DataArray:
+def whole(fit: Fitted, data: Any, response: str | None, tables: Any) -> xr.DataArray:
     """For one response; but a person's likelihood is not a sum over items, so is given whole."""
     model = fit.model
     if not model.bound.measurement:
@@ -48,7 +46,7 @@ def whole(fit: Fit, data: Any, response: str | None, tables: Any) -> xr.DataArra
 
 
 def unit_likelihoods(
-    model: Model,
+    model: CompiledModel,
     table: Table,
     draws: Mapping[str, np.ndarray],
     seed: int,

@@ -19,6 +19,7 @@ from formulaic_bayes.families.categories import CHANCE, Categories
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.lazy import xr
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results import persons, regrouping
 from formulaic_bayes.results.posterior import Posterior, by_draw
@@ -28,7 +29,6 @@ from formulaic_bayes.terms.builder import Need
 if TYPE_CHECKING:
     from formulaic_bayes.codegen.cubature import Rule
     from formulaic_bayes.codegen.population import Population
-    from formulaic_bayes.model import Model
 
 GROUPS = ("keep", "population", "zero", "new")
 _TRIAL_CELLS = 2**22
@@ -50,7 +50,7 @@ class Query:
     The `kept` groupings keep their fitted effects where those of others are averaged over.
     """
 
-    model: Model
+    model: CompiledModel
     response: Response
     kind: str
     groups: str = "keep"
@@ -59,7 +59,9 @@ class Query:
     kept: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, model: Model, response: str | None, kind: str, groups: str, seed: int) -> Query:
+    def of(
+        cls, model: CompiledModel, response: str | None, kind: str, groups: str, seed: int
+    ) -> Query:
         chosen = response_named(model, response)
         family = chosen.outcome.family
         kinds = (*family.parts, *family.kinds) if isinstance(family, Categories) else None
@@ -251,7 +253,7 @@ def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:
         yield block[:, start : start + _ROWS_A_STRIP].copy().T.copy()
 
 
-def response_named(model: Model, name: str | None) -> Response:
+def response_named(model: CompiledModel, name: str | None) -> Response:
     responses = {response.name: response for response in model.bound.responses}
     if name is None and len(responses) > 1:
         raise UsageError(

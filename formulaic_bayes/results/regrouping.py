@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,15 +13,13 @@ from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.sequences import combinations
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 from formulaic_bayes.terms.groups.grid import Grid
 from formulaic_bayes.terms.groups.options import GROUPING_CALLS
 
-if TYPE_CHECKING:
-    from formulaic_bayes.model import Model
 
-
-def _group_names(model: Model, bound: Bound) -> set[Name]:
+def _group_names(model: CompiledModel, bound: Bound) -> set[Name]:
     """The columns that do nothing but say which group a row is in."""
     relations = model.program.of_kind(Relation)
     names = {name for grid in bound.grids for name in grid.layout.required(bound.table)}
@@ -44,7 +41,7 @@ def _outside_groupings(node: Node) -> Iterator[Node]:
 
 
 def groupings_set(
-    model: Model, bound: Bound, changed: Name, fixed: Collection[Name]
+    model: CompiledModel, bound: Bound, changed: Name, fixed: Collection[Name]
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The groupings that a question puts rows into, and those of them that it is about.
 
@@ -63,7 +60,7 @@ def groupings_set(
     return frozenset(moving), frozenset(x for x, each in moving.items() if each & names)
 
 
-def with_groupings(model: Model, bound: Bound, table: Table) -> Table:
+def with_groupings(model: CompiledModel, bound: Bound, table: Table) -> Table:
     """The table, with a stand-in for each absent grouping column that a population ignores."""
     grids = (grid for grid in bound.grids if _needs_own_levels(bound, grid))
     needed = {name for grid in grids for name in grid.layout.required(bound.table)}

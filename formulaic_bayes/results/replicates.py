@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,19 +11,17 @@ from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results.kaplan_meier import Shares, cumulative_shares
 from formulaic_bayes.results.predictions import Query, response_named
-
-if TYPE_CHECKING:
-    from formulaic_bayes.model import Model
 
 MOST_RESPONSES = 6
 _MOST_ROWS = 20_000
 _DRAWS_AT_ONCE = 25
 
 
-def responses_to_show(model: Model, name: str | None) -> list[Response]:
+def responses_to_show(model: CompiledModel, name: str | None) -> list[Response]:
     """The response named, or else all of them if they are few."""
     if name is None and len(model.bound.responses) <= MOST_RESPONSES:
         return list(model.bound.responses)
@@ -48,7 +45,7 @@ class Replicates:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: CompiledModel,
         response: Response,
         draws: Mapping[str, np.ndarray],
         seed: int,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,17 +12,15 @@ import pandas as pd
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.results.criteria import Units
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.several import one_or_several
 from formulaic_bayes.variations import Variants
 
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
-
 _ORIGINAL = "as fitted"
 
 
-def refits(fit: Fit, priors: Mapping[str, str] | Iterable[str] | str) -> Variants:
+def refits(fit: Fitted, priors: Mapping[str, str] | Iterable[str] | str) -> Variants:
     named = priors if isinstance(priors, Mapping) else {x: x for x in one_or_several(priors)}
     if _ORIGINAL in named:
         raise UsageError(f"The name {_ORIGINAL!r} is taken.", remedy="Choose another.")
@@ -33,7 +30,7 @@ def refits(fit: Fit, priors: Mapping[str, str] | Iterable[str] | str) -> Variant
     )
 
 
-def power_scale(fit: Fit, labels: list[str]) -> pd.DataFrame:
+def power_scale(fit: Fitted, labels: list[str]) -> pd.DataFrame:
     """Sensitivity to a power of the prior or the likelihood (Kallioinen et al. 2024), by ArviZ."""
     from arviz_stats import psense_summary
 

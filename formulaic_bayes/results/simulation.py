@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,24 +17,22 @@ from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.inference.draws import check_whole
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.schedules import World
 from formulaic_bayes.syntax.nodes import Name
 
-if TYPE_CHECKING:
-    from formulaic_bayes.model import Model
-
 
 def simulate(
-    model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
+    model: CompiledModel, values: Mapping[str, Any], seed: int, schedule: Any = None
 ) -> pd.DataFrame:
     return table_and_unknowns(model, values, seed, schedule)[0]
 
 
 def table_and_unknowns(
-    model: Model, values: Mapping[str, Any], seed: int, schedule: Any = None
+    model: CompiledModel, values: Mapping[str, Any], seed: int, schedule: Any = None
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     if not isinstance(values, Mapping | pd.Series):
         raise UsageError("`values` maps labels to numbers.", remedy='Write `{"sigma": 1}`.')
@@ -43,7 +41,7 @@ def table_and_unknowns(
 
 
 def replay(
-    model: Model, draw: Mapping[str, np.ndarray], groups: str, seed: int, schedule: Any
+    model: CompiledModel, draw: Mapping[str, np.ndarray], groups: str, seed: int, schedule: Any
 ) -> Table:
     """From one draw of a posterior, with its units' effects kept, drawn anew, or zero."""
     given = _given(model.graph, {}) | {node.name: draw[node.name] for node in model.graph.unknowns}
@@ -53,7 +51,7 @@ def replay(
 
 
 def _drawn(
-    model: Model, given: Mapping[str, np.ndarray], seed: int, schedule: Any
+    model: CompiledModel, given: Mapping[str, np.ndarray], seed: int, schedule: Any
 ) -> tuple[Table, dict[str, np.ndarray]]:
     """A table that records its true values, and the unknowns: those that are NaN are drawn."""
     from formulaic_bayes.codegen import evaluate
@@ -119,7 +117,7 @@ def _population_values(graph: Graph, used: Mapping[str, np.ndarray]) -> dict[str
     return values
 
 
-def prior(model: Model, count: int, seed: int) -> Posterior:
+def prior(model: CompiledModel, count: int, seed: int) -> Posterior:
     """So many draws of every unknown from its prior, as one chain."""
     graph = model.graph
     check_whole("draws", count, 1)

@@ -12,11 +12,11 @@ from formulaic_bayes.graph.bases import Basis
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Likelihood, Predictor
 from formulaic_bayes.graph.recurrences import Recurrence
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.posterior import Posterior
 
 if TYPE_CHECKING:
     from formulaic_bayes.codegen.evaluate import Run
-    from formulaic_bayes.model import Model
 
 _FEWEST_DRAWS, _MOST_DRAWS, _CELLS = 20, 1000, 2**22
 
@@ -38,7 +38,7 @@ class _Score(NamedTuple):
         return jax.grad(log_likelihood)(run({})[self.predictor]["value"])
 
 
-def doubts_about_smooths(model: Model, posterior: Posterior) -> Iterator[str]:
+def doubts_about_smooths(model: CompiledModel, posterior: Posterior) -> Iterator[str]:
     """Scores are residuals for any family and any part: under a sound model they follow nothing.
 
     A learner's are not independent, since a trial's parameters reach all later trials.
@@ -51,7 +51,7 @@ def doubts_about_smooths(model: Model, posterior: Posterior) -> Iterator[str]:
             yield from filter(None, (doubt(scores) for doubt in doubts))
 
 
-def _scores(model: Model, posterior: Posterior, predictor: str) -> np.ndarray:
+def _scores(model: CompiledModel, posterior: Posterior, predictor: str) -> np.ndarray:
     """Averaged over some draws. For a trait's mean, they are the persons' distances from it."""
     from formulaic_bayes.codegen.evaluate import VALUE, Asked, Question, by_batches
 

@@ -18,6 +18,7 @@ from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.items.measurement import Measurement
 from formulaic_bayes.results import persons
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.item_checks import Checks
 from formulaic_bayes.results.learning import evenly
 from formulaic_bayes.results.predictions import Query, choose
@@ -26,12 +27,11 @@ from formulaic_bayes.results.summary import describe
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from formulaic_bayes.fitted import Fit
 
 _SCORING_DRAWS, _CURVE_DRAWS = 500, 200
 
 
-class TraitResults:
+class TraitResults(Fitted):
     """Methods of `Fit`."""
 
     def scores(
@@ -41,7 +41,7 @@ class TraitResults:
 
         With several traits and no `trait`, the columns have the trait as their first level.
         """
-        fit = cast("Fit", self)
+        fit = self
         measurement, traits = measurement_of(fit), traits_of(fit, trait)
         describe(np.zeros((1, 2)), [""], prob)
         if data is not None:
@@ -73,7 +73,7 @@ class TraitResults:
         That is var(means) / (var(means) + the mean posterior variance), the empirical reliability.
         Only persons who answered one of the trait's items count.
         """
-        fit = cast("Fit", self)
+        fit = self
         scores, traits = self.scores(), traits_of(fit, None)
         found = {}
         for trait in traits:
@@ -86,7 +86,7 @@ class TraitResults:
 
         `statistic` is "median", "mean", "sd", "lower" or "upper".
         """
-        fit = cast("Fit", self)
+        fit = self
         choose("statistic", statistic, ("median", "mean", "sd", "lower", "upper"))
         entries = fit.model.graph.population_labels.entries
         stacked = fit.posterior.stacked(entries).reshape(len(entries), -1)
@@ -105,7 +105,7 @@ class TraitResults:
 
         Under `dif=` an item's information is its groups' average, weighted by their answers.
         """
-        fit = cast("Fit", self)
+        fit = self
         chosen = one_trait(fit, trait)
         grid = span_of(fit, chosen) if at is None else _finite(at)
         columns, curves = curves_of(fit, chosen, grid, "information")
@@ -138,7 +138,7 @@ class TraitResults:
         return self._checks(draws, seed).local_dependence()
 
     def _checks(self, draws: int, seed: int | None) -> Checks:
-        fit = cast("Fit", self)
+        fit = self
         measurement_of(fit)
         check_whole("draws", draws, 1)
         return Checks(fit, draws, fit.seed if seed is None else chosen_seed(seed))
@@ -148,7 +148,7 @@ class TraitResults:
         from formulaic_bayes.display.plots import canvas
         from formulaic_bayes.display.plots.items import category_curves
 
-        return canvas.shown(category_curves(cast("Fit", self), items))
+        return canvas.shown(category_curves(self, items))
 
     def plot_information(self, trait: str | None = None) -> Figure:
         return self._plot_of_trait("information", trait)
@@ -164,18 +164,18 @@ class TraitResults:
     def _plot_of_trait(self, figure: str, trait: str | None) -> Figure:
         from formulaic_bayes.display.plots import canvas, items
 
-        fit = cast("Fit", self)
+        fit = self
         return canvas.shown(getattr(items, figure)(fit, one_trait(fit, trait)))
 
 
-def measurement_of(fit: Fit) -> Measurement:
+def measurement_of(fit: Fitted) -> Measurement:
     if fit.model.bound.measurement is None:
         remedy = "Fit a statement such as `ability =~ twopl(q1..q9)`."
         raise UsageError("This model has no trait.", remedy=remedy)
     return fit.model.bound.measurement
 
 
-def traits_of(fit: Fit, name: str | None) -> list[Trait]:
+def traits_of(fit: Fitted, name: str | None) -> list[Trait]:
     measurement_of(fit)
     traits = fit.model.graph.of_kind(Trait)
     if name is not None:
@@ -183,7 +183,7 @@ def traits_of(fit: Fit, name: str | None) -> list[Trait]:
     return [each for each in traits if name in (None, each.owner)]
 
 
-def one_trait(fit: Fit, name: str | None) -> Trait:
+def one_trait(fit: Fitted, name: str | None) -> Trait:
     first, *others = traits_of(fit, name)
     if others:
         remedy = f"Give `trait=` one of: {listing(each.owner for each in (first, *others))}."
@@ -191,24 +191,24 @@ def one_trait(fit: Fit, name: str | None) -> Trait:
     return first
 
 
-def columns_of(fit: Fit) -> list[tuple[Trait, Column]]:
+def columns_of(fit: Fitted) -> list[tuple[Trait, Column]]:
     graph, columns = fit.model.graph, measurement_of(fit).columns
     traits = {each.name: each for each in graph.of_kind(Trait)}
     return [(traits[x.trait.name], each) for x in graph.of_kind(Bank) for each in columns[x.name]]
 
 
-def respondents(fit: Fit, trait: Trait) -> np.ndarray:
+def respondents(fit: Fitted, trait: Trait) -> np.ndarray:
     """The rows that answered any of the trait's items."""
     return np.unique(np.concatenate([x.rows for owner, x in columns_of(fit) if owner is trait]))
 
 
-def span_of(fit: Fit, trait: Trait) -> np.ndarray:
+def span_of(fit: Fitted, trait: Trait) -> np.ndarray:
     """Four sds either side of the trait's mean, over the fitted persons."""
     drawn = population_draws(fit, trait, thinned(fit, _CURVE_DRAWS // 4))
     return np.linspace(-4, 4, 161) * drawn.std() + drawn.mean()
 
 
-def population_draws(fit: Fit, trait: Trait, draws: Arrays) -> np.ndarray:
+def population_draws(fit: Fitted, trait: Trait, draws: Arrays) -> np.ndarray:
     """Draws by persons of the trait, for persons like the fitted ones whose answers are unseen."""
     from formulaic_bayes.codegen.evaluate import VALUE, Question, by_blocks
 
@@ -219,7 +219,7 @@ def population_draws(fit: Fit, trait: Trait, draws: Arrays) -> np.ndarray:
 
 
 def curves_of(
-    fit: Fit, trait: Trait, grid: np.ndarray, wanted: str
+    fit: Fitted, trait: Trait, grid: np.ndarray, wanted: str
 ) -> tuple[list[Column], np.ndarray]:
     """The trait's columns, and draws by layers by those columns by the grid."""
     from formulaic_bayes.results.item_curves import of_banks
@@ -233,7 +233,7 @@ def curves_of(
     return [column for each, column in columns_of(fit) if each is trait], curves
 
 
-def thinned(fit: Fit, count: int) -> dict[str, np.ndarray]:
+def thinned(fit: Fitted, count: int) -> dict[str, np.ndarray]:
     return fit.posterior.picked(evenly(fit, count))
 
 

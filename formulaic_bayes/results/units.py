@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,10 @@ from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.levels import Coded, crossed
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.responses.outcome import Outcome
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.own_effects import OwnEffects
 from formulaic_bayes.results.pointwise import by_response, unit_likelihoods
 from formulaic_bayes.results.predictions import in_strips
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 type Measure = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 """Some columns, from log likelihoods, draws by units, and those units' counts."""
@@ -32,7 +29,7 @@ class Units:
     scores if `conditional`, and otherwise has them integrated out.
     """
 
-    def __init__(self, fit: Fit, by: str | None, conditional: bool = False) -> None:
+    def __init__(self, fit: Fitted, by: str | None, conditional: bool = False) -> None:
         self.fit, self.conditional, table = fit, conditional, fit.model.bound.table
         self.of_row, self.index = np.arange(len(table)), table.frame.index
         self.summed = by is not None

@@ -162,8 +162,8 @@ class Trial:
         a, b, c = self.policy.chance(self.chosen)
         scored = self.values["is scored"]
         if (weight := self.values.get("its weight")) is not None:
-            scored = scored & (weight > 0)
-            a, b, c = weight * (a + jnp.log(jnp.where(scored, b / c, 1.0))), 1.0, 1.0
+            scored, one = scored & (weight > 0), jnp.ones(())
+            a, b, c = weight * (a + jnp.log(jnp.where(scored, b / c, 1.0))), one, one
         return jnp.where(scored, a, 0.0), jnp.where(scored, b, 1.0), jnp.where(scored, c, 1.0)
 
     def log_chance(self) -> Array:

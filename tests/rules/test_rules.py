@@ -65,7 +65,7 @@ def test_forward_gradient_equals_the_backward_one(name):
     table.loc[[4, 30], "choice"] = np.nan
     table.loc[[9], ["reward", "gain"]] = np.nan
     graph = fb.Model(call_of(name), table).graph
-    assert "rules.forward_mode.Runs" in emit(sum_within_runs(graph)).source
+    assert "Runs(" in emit(sum_within_runs(graph)).source
     expected = potential_and_gradient(graph)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(potential_and_gradient(sum_within_runs(graph)), expected, 1e-8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from matplotlib.figure import Figure
 
@@ -21,10 +21,8 @@ from formulaic_bayes.display.plots import (
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.results import contrasts
 from formulaic_bayes.results.conditional_effects import Conditions
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.replicates import MOST_RESPONSES
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _MOST_IN_A_FOREST = 60
 
@@ -39,7 +37,7 @@ class Exhibit:
     draw: Callable[[], Figure | None]
 
 
-def _of_any_model(fit: Fit) -> Iterator[Exhibit]:
+def _of_any_model(fit: Fitted) -> Iterator[Exhibit]:
     yield Exhibit(
         "model",
         "Diagram",
@@ -63,7 +61,7 @@ def _of_any_model(fit: Fit) -> Iterator[Exhibit]:
     )
 
 
-def _of_responses(fit: Fit) -> Iterator[Exhibit]:
+def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
     measurement = fit.model.bound.measurement
     answers = measurement.items if measurement else ()
     responses = [each for each in fit.model.bound.responses if each.name not in answers]
@@ -94,13 +92,13 @@ def _of_responses(fit: Fit) -> Iterator[Exhibit]:
             )
 
 
-def _conditional_effects(fit: Fit, response: str) -> Figure | None:
+def _conditional_effects(fit: Fitted, response: str) -> Figure | None:
     conditions = Conditions(fit, response, "mean", None)
     curves = conditions.usual(0.95)
     return conditional.effects(conditions.query, curves, 0.95) if curves else None
 
 
-def _of_groups(fit: Fit) -> Iterator[Exhibit]:
+def _of_groups(fit: Fitted) -> Iterator[Exhibit]:
     grids = {grid.layout.name: grid for grid in fit.model.bound.grids}
     for name, grid in grids.items():
         if grid.layout.weighted:
@@ -119,7 +117,7 @@ def _of_groups(fit: Fit) -> Iterator[Exhibit]:
             )
 
 
-def _of_subjects(fit: Fit) -> Iterator[Exhibit]:
+def _of_subjects(fit: Fitted) -> Iterator[Exhibit]:
     if pools := fit.model.bound.pools:
         yield Exhibit(
             "estimates",
@@ -138,7 +136,7 @@ def _of_subjects(fit: Fit) -> Iterator[Exhibit]:
         )
 
 
-def _of_traits(fit: Fit) -> Iterator[Exhibit]:
+def _of_traits(fit: Fitted) -> Iterator[Exhibit]:
     if not fit.model.bound.measurement:
         return
     yield Exhibit(
@@ -162,7 +160,7 @@ def _of_traits(fit: Fit) -> Iterator[Exhibit]:
         )
 
 
-SOURCES: list[Callable[[Fit], Iterator[Exhibit]]] = [
+SOURCES: list[Callable[[Fitted], Iterator[Exhibit]]] = [
     _of_any_model,
     _of_responses,
     _of_groups,

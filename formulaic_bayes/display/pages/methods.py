@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from formulaic_bayes.errors import counted, listing
 from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.syntax.nodes import PriorStatement, Relation
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
-    from formulaic_bayes.model import Model
 
 _MOST_LISTED = 6
 _LIBRARIES = ("NumPyro", "JAX", "ArviZ", "Python")
 
 
-def methods(fit: Fit) -> str:
+def methods(fit: Fitted) -> str:
     sentences = [
         _model(fit.model),
         _priors(fit.model),
@@ -31,7 +27,7 @@ def methods(fit: Fit) -> str:
     return " ".join([*sentences, _software(fit)])
 
 
-def _model(model: Model) -> str:
+def _model(model: CompiledModel) -> str:
     bound, formulas = model.bound, "; ".join(map(str, model.program.of_kind(Relation)))
     dropped = len(bound.whole_table) - len(bound.table)
     gaps = f", after dropping {counted(dropped, 'row')} with missing values" * bool(dropped)
@@ -51,7 +47,7 @@ def _model(model: Model) -> str:
     return " ".join(sentences)
 
 
-def _priors(model: Model) -> str:
+def _priors(model: CompiledModel) -> str:
     defaults = "the package's weakly informative defaults, which follow the scale of the data"
     stated = [str(each).removeprefix("prior ") for each in model.program.of_kind(PriorStatement)]
     if not stated:
@@ -62,7 +58,7 @@ def _priors(model: Model) -> str:
     return f"We set these priors: {'; '.join(stated)}.{others}"
 
 
-def _sampling(fit: Fit) -> str:
+def _sampling(fit: Fitted) -> str:
     settings, last, verdict = fit.sampled.settings, fit.sampled.attempts[-1], fit.verdict
     thinned = f", keeping one iteration in {last.thin}" * (last.thin > 1)
     chains, diverged = counted(settings.chains, "chain"), counted(verdict.divergences, "transition")
@@ -75,7 +71,7 @@ def _sampling(fit: Fit) -> str:
     )
 
 
-def _approximation(fit: Fit) -> str:
+def _approximation(fit: Fitted) -> str:
     settings, verdict = fit.sampled.settings, fit.verdict
     return (
         "We approximated the posterior by Laplace's method, and took "
@@ -85,7 +81,7 @@ def _approximation(fit: Fit) -> str:
     )
 
 
-def _software(fit: Fit) -> str:
+def _software(fit: Fitted) -> str:
     others = listing(f"{name} {fit.versions[name.lower()]}" for name in _LIBRARIES)
     return (
         f"The model was fitted with formulaic-bayes {fit.versions['formulaic_bayes']} ({others})."

@@ -8,7 +8,6 @@ import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from matplotlib import style
 
@@ -17,11 +16,9 @@ from formulaic_bayes.display.pages.methods import methods
 from formulaic_bayes.display.pages.rendering import render
 from formulaic_bayes.errors import Error, UsageError, listing
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.verdict import HIGHEST_R_HAT, LOWEST_ESS
 from formulaic_bayes.storage.writing import as_path, replacing
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 # The browser sets the text, in any script, and the same fit gives the same bytes.
 _STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "report"}]
@@ -49,7 +46,7 @@ class _Drawn:
     excuse: str = ""
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None) -> Path:
+def write_report(fit: Fitted, path: str | os.PathLike[str], title: str | None) -> Path:
     if as_path(path).suffix.lower() not in (".html", ".htm"):
         cause = f"A report cannot be written to `{path}`."
         raise UsageError(cause, remedy='Give a name that ends in .html, such as "report.html".')
@@ -58,7 +55,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None) -> P
     return as_path(path)
 
 
-def _page(fit: Fit, title: str | None) -> str:
+def _page(fit: Fitted, title: str | None) -> str:
     with style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figures = [x for source in SOURCES for each in source(fit) if (x := _drawn(each))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,13 +15,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, MODEL, ink, plain
 from formulaic_bayes.families.two_part import TwoPart
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import evenly
 from formulaic_bayes.results.replicates import Replicates, responses_to_show
 from formulaic_bayes.results.simulation import prior
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
-    from formulaic_bayes.model import Model
 
 type Panel = Callable[[Axes, Replicates], None]
 
@@ -35,13 +33,13 @@ _FAR = 20
 _FURTHEST = 1e6
 
 
-def of_prior(model: Model, response: str | None, seed: int) -> Figure:
+def of_prior(model: CompiledModel, response: str | None, seed: int) -> Figure:
     responses = responses_to_show(model, response)
     draws = prior(model, _REPLICATES, seed).pooled()
     return _check([Replicates.of(model, each, draws, seed) for each in responses], "prior")
 
 
-def of_posterior(fit: Fit, response: str | None, seed: int) -> Figure:
+def of_posterior(fit: Fitted, response: str | None, seed: int) -> Figure:
     responses, picked = responses_to_show(fit.model, response), evenly(fit, _REPLICATES)
     draws = fit.posterior.picked(picked)
     replicates = [Replicates.of(fit.model, each, draws, seed, ranked=True) for each in responses]

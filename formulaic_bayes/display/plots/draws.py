@@ -15,12 +15,12 @@ from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import ALARM, BANDS, CROWD, FAINT, MODEL, SERIES, plain
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.several import one_or_several
 
 if TYPE_CHECKING:
     from formulaic_bayes.display.showing import Names
-    from formulaic_bayes.fitted import Fit
 
 _DENSITIES, _TRACES = 24, 8
 _MOST_AXES = 10
@@ -28,7 +28,7 @@ _MOST_TRACED_DRAWS = 2000
 _READING = "Medians, with thick 50% and thin 95% intervals."
 
 
-def chosen(fit: Fit, labels: Names) -> list[Entry]:
+def chosen(fit: Fitted, labels: Names) -> list[Entry]:
     """The entries asked for, or else the population-level ones that are not fixed."""
     graph = fit.model.graph
     if labels is None:
@@ -42,7 +42,7 @@ def chosen(fit: Fit, labels: Names) -> list[Entry]:
     return entries
 
 
-def densities(fit: Fit, labels: Names) -> Figure:
+def densities(fit: Fitted, labels: Names) -> Figure:
     """A panel for each label."""
     every = chosen(fit, labels)
     entries = every[:_DENSITIES] if labels is None else every
@@ -62,7 +62,7 @@ def densities(fit: Fit, labels: Names) -> Figure:
     return figure
 
 
-def traces(fit: Fit, labels: Names) -> Figure:
+def traces(fit: Fitted, labels: Names) -> Figure:
     """For each label, each chain's density and its draws in order."""
     if fit.approximate:
         cause = "An approximate fit has no chains to trace."
@@ -98,7 +98,7 @@ def traces(fit: Fit, labels: Names) -> Figure:
     return figure
 
 
-def forest(fit: Fit, labels: Names) -> Figure:
+def forest(fit: Fitted, labels: Names) -> Figure:
     """Intervals by label. Each kind of quantity has its own axis, as their scales differ."""
     kinds: dict[str, list[Entry]] = {}
     for entry in (entries := chosen(fit, labels)):
@@ -133,7 +133,7 @@ def forest(fit: Fit, labels: Names) -> Figure:
     return figure
 
 
-def _kind(fit: Fit, entry: Entry) -> str:
+def _kind(fit: Fitted, entry: Entry) -> str:
     report, last = fit.model.graph[entry.node].report, entry.quantity.rpartition(".")[2]
     return "coef" if report and report.is_of_coefficients and last != "Intercept" else last
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,15 +12,13 @@ from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, plain
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.terms.groups.grid import Grid
 
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
-    from formulaic_bayes.model import Model
 
-
-def attendance(model: Model, grouping: str | None) -> Figure:
+def attendance(model: CompiledModel, grouping: str | None) -> Figure:
     """A line for each client who attended, in order of first attendance."""
     grid = _grid(
         [each for each in model.bound.grids if each.layout.weighted], grouping, "an `mm` term"
@@ -43,7 +41,7 @@ def attendance(model: Model, grouping: str | None) -> Figure:
     return figure
 
 
-def effects(fit: Fit, grouping: str | None) -> Figure:
+def effects(fit: Fitted, grouping: str | None) -> Figure:
     """Each term's effect by level, as a band where the levels have an order."""
     grids = sorted(fit.model.bound.grids, key=lambda grid: not grid.options.serial)
     grid, pooled = _grid(grids, grouping, "a group term"), fit.posterior.pooled()

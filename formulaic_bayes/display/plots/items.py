@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,17 +13,15 @@ from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, ink, plai
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.results import persons, traits
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import choose
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _MOST_PANELS, _MOST_MAPPED, _MOST_NAMED = 30, 60, 8
 _DRAWS = 50
 _GROUP_LINES = ("-", "--", ":", "-.")
 
 
-def category_curves(fit: Fit, items: str | Iterable[str] | None) -> Figure:
+def category_curves(fit: Fitted, items: str | Iterable[str] | None) -> Figure:
     known = list(traits.measurement_of(fit).items)
     names = (
         known[:_MOST_PANELS]
@@ -75,7 +72,7 @@ def _draw_curves(
     canvas.title(axes, plain(column.item.name, 28))
 
 
-def information(fit: Fit, trait: Trait) -> Figure:
+def information(fit: Fitted, trait: Trait) -> Figure:
     table = fit.information(trait.owner)
     figure, (of_items, of_test) = canvas.panels(2, 2, (4.2, 3.2))
     items, (test, se) = table.iloc[:, :-2], table.iloc[:, -2:].T.to_numpy()
@@ -94,7 +91,7 @@ def information(fit: Fit, trait: Trait) -> Figure:
     return figure
 
 
-def person_item(fit: Fit, trait: Trait) -> Figure:
+def person_item(fit: Fitted, trait: Trait) -> Figure:
     scores = fit.scores(trait=trait.owner).iloc[traits.respondents(fit, trait)]
     items = fit.item_table()
     items = items[items["trait"] == trait.owner]
@@ -129,7 +126,7 @@ def person_item(fit: Fit, trait: Trait) -> Figure:
     return figure
 
 
-def distribution(fit: Fit, trait: Trait) -> Figure:
+def distribution(fit: Fitted, trait: Trait) -> Figure:
     draws = traits.thinned(fit, _DRAWS)
     figure, (axes,) = canvas.panels(1, 1, (4.2, 3.0))
     graph = fit.model.graph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,11 +15,9 @@ from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, SERIES, ink, plain
 from formulaic_bayes.results.contrasts import Subjects
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import answers, evenly, learning_of, replays
 from formulaic_bayes.terms.builder import Need
-
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
 _PANELS_A_ROW = 3
 _REPLICATES = 40
@@ -44,7 +42,7 @@ def subjects(parameters: Sequence[Subjects]) -> Figure:
     return figure
 
 
-def choices(fit: Fit, schedule: Any, by: str | None, seed: int) -> Figure:
+def choices(fit: Fitted, schedule: Any, by: str | None, seed: int) -> Figure:
     """A panel for each group and option. Trials are binned, and missed ones are left out."""
     trials, bound = learning_of(fit).trials, fit.model.bound
     table, options = bound.table, trials.options
@@ -84,7 +82,7 @@ def choices(fit: Fit, schedule: Any, by: str | None, seed: int) -> Figure:
     return figure
 
 
-def _simulated(fit: Fit, schedule: Any, seed: int) -> Iterator[np.ndarray]:
+def _simulated(fit: Fitted, schedule: Any, seed: int) -> Iterator[np.ndarray]:
     """Every trial's choice, for one replicate at a time."""
     if schedule is not None:
         options = learning_of(fit).trials.options

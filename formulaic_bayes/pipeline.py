@@ -1,0 +1,109 @@
+"""The pipeline: text → syntax tree → graph → planned graph → NumPyro source → draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from formulaic_bayes import conventions, limits
+from formulaic_bayes import plan as planner
+from formulaic_bayes.binding import bind
+from formulaic_bayes.codegen.emit import Emitted, emit
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import PriorError
+from formulaic_bayes.graph.expressions import Data
+from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.inference.draws import Draws, Settings
+from formulaic_bayes.syntax.parser import parse
+
+
+class CompiledModel:
+    """Each stage's output, for one formula and one table."""
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        tables: Mapping[str, Any] | None,
+        functions: Mapping[str, Callable[..., Any]] | None,
+        sheet: str | int | None,
+        encoding: str | None,
+        plan: bool,
+    ) -> None:
+        self.formula, self.plan, self.conventions = formula, plan, conventions.in_force()
+        self.program = parse(formula)
+        table = Table.read(
+            data, tables, functions, sheet=sheet, encoding=encoding, program=self.program
+        )
+        self.bound = bind(self.program, table)
+        self.graph = self.bound.graph
+        self.planned = planner.plan(self.graph) if plan else self.graph
+
+    @cached_property
+    def emitted(self) -> Emitted:
+        """The source that the sampler runs."""
+        return emit(self.planned)
+
+    @cached_property
+    def forward(self) -> Emitted:
+        """The source that predicts, scores and simulates."""
+        return emit(self.graph)
+
+    def with_graph(self, graph: Graph) -> Self:
+        """This formula and table, with a graph that differs only in its priors."""
+        other = copy(self)
+        other.bound, other.graph = replace(self.bound, graph=graph), graph
+        other.planned = planner.plan(graph) if self.plan else graph
+        other.emitted, other.forward = emit(other.planned), emit(graph)
+        return other
+
+    def without_rows(self, held_out: np.ndarray) -> Self:
+        """The same model, blind to a share of each row. One compilation serves every choice."""
+        kept = Data("rows kept", 1.0 - held_out, by_row=True)
+        graph = self.graph.weighted_by(kept)
+        blind = copy(self)
+        blind.planned = planner.plan(graph) if self.plan else graph
+        blind.emitted = emit(blind.planned)
+        return blind
+
+    def sample(
+        self,
+        settings: Settings,
+        thinning_wanted: Callable[[Graph, Mapping[str, np.ndarray]], int],
+        cores: int | None,
+        progress: bool | None,
+    ) -> Draws:
+        if not self.graph.of_kind(Latent) and not any(
+            len(node.free) for node in self.graph.of_kind(Parameter)
+        ):
+            raise PriorError(
+                "The model has no unknowns to estimate.", remedy="Add a term, or unfix one."
+            )
+        size = sum(node.report.size for node in self.planned.reported if node.report)
+        limits.enforce(
+            size * settings.chains * settings.draws,
+            limits.RESULT_CELLS,
+            "values to keep",
+            "Take fewer draws.",
+        )
+
+        from formulaic_bayes.inference.reflection import upright
+        from formulaic_bayes.inference.sampler import sample
+
+        def judge(values: Mapping[str, np.ndarray]) -> int:
+            return thinning_wanted(self.graph, upright(self.graph, values))
+
+        if settings.method == "laplace":
+            from formulaic_bayes.inference.laplace import approximate
+
+            # In a model's own coordinates, the mode has every group sd at zero.
+            planned = self.planned if self.plan else planner.plan(self.planned)
+            sampled = approximate(planned, emit(planned), settings)
+        else:
+            sampled = sample(self.planned, settings, judge, cores, progress)
+        return replace(sampled, values=upright(self.graph, sampled.values))

@@ -1,0 +1,129 @@
+"""A model with its draws: what every function of results reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from formulaic_bayes.codegen.own_families import guarded
+from formulaic_bayes.errors import FitWarning, UsageError, warn
+from formulaic_bayes.inference.draws import Draws, Settings, Weighing
+from formulaic_bayes.lazy import xr
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.hypotheses import satisfied
+from formulaic_bayes.results.persons import WithScores
+from formulaic_bayes.results.posterior import Posterior, find
+from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
+from formulaic_bayes.results.summary import summarise
+from formulaic_bayes.results.verdict import Verdict, thinning_wanted
+from formulaic_bayes.several import listed
+
+
+class Fitted:
+    def __init__(
+        self, model: CompiledModel, sampled: Draws, conditions: tuple[str, ...] = ()
+    ) -> None:
+        self.model, self.sampled, self.conditions = model, sampled, conditions
+        self.posterior = Posterior(model.graph, WithScores(model, sampled.values, self.seed))
+
+    @classmethod
+    def of(
+        cls, model: CompiledModel, settings: Settings, cores: int | None, progress: bool | None
+    ) -> Self:
+        fit = cls(guarded(model), model.sample(settings, thinning_wanted, cores, progress))
+        if not fit.verdict.healthy:
+            warn(str(fit.verdict), FitWarning)
+        return fit
+
+    @property
+    def seed(self) -> int:
+        return self.sampled.settings.seed
+
+    @property
+    def approximate(self) -> bool:
+        return self.sampled.weighing is not None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The software that made the draws."""
+        return dict(self.sampled.versions)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the chains, a default prior, a cap or an approximation raise doubts."""
+        posterior = Posterior(self.model.graph, self.sampled.values)
+        missed = doubts_about_smooths(self.model, posterior)
+        return Verdict.of(posterior, self.sampled, self._summary, missed)
+
+    def summary(
+        self,
+        labels: str | Iterable[str] | None = None,
+        *,
+        prob: float = 0.95,
+        units: bool = False,
+        extra: bool | str | Iterable[str] = False,
+    ) -> pd.DataFrame:
+        """Mean, sd, central interval, ESS and R-hat for each label.
+
+        `labels` picks labels, quantities or patterns. Without it, per-unit rows such as each
+        group's effect are left out unless `units` is true. `extra` adds any of the columns
+        "median", "mcse" and "geweke", or if true all three.
+        """
+        graph = self.model.graph
+        if labels is None and prob == 0.95 and not units and extra is False:
+            return self._summary.copy()
+        if labels is None:
+            entries = (graph.all_labels if units else graph.population_labels).entries
+        else:
+            names = listed(labels)
+            entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
+        draws, labels = self.posterior.stacked(entries), [entry.label for entry in entries]
+        return summarise(draws, labels, prob, extra, self._weighing)
+
+    @property
+    def _weighing(self) -> Weighing | None:
+        weighing = self.sampled.weighing
+        return weighing and weighing._replace(ess=weighing.ess * self.share)
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        entries = self.model.graph.population_labels.entries
+        labels = [entry.label for entry in entries]
+        return summarise(self.posterior.stacked(entries), labels, weighing=self._weighing)
+
+    def draws(self, label: str) -> xr.DataArray:
+        """One label's draws by chain and draw; several labels' draws have a third axis, `label`."""
+        return self.posterior.labelled(label)
+
+    def where(self, condition: str) -> Self:
+        """The draws that satisfy a condition, as a fit of one chain; `share` says how many did."""
+        kept = satisfied(self.posterior, condition)
+        if kept.sum() < 4:
+            cause = f"Only {kept.sum()} of {kept.size:,} draws satisfy `{condition}`."
+            raise UsageError(cause, remedy="Loosen the condition, or take more draws.")
+
+        def restrict(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {name: each[kept.reshape(each.shape[:2])][None] for name, each in arrays.items()}
+
+        sampled = self.sampled
+        sampled = replace(
+            sampled, values=restrict(sampled.values), statistics=restrict(sampled.statistics)
+        )
+        return type(self)(self.model, sampled, (*self.conditions, condition))
+
+    @property
+    def share(self) -> float:
+        """The share of the sampler's draws that this fit holds: 1, unless it came from `where`."""
+        settings = self.sampled.settings
+        return math.prod(self.posterior.shape) / (settings.chains * settings.draws)
+
+    def refitted(self, model: CompiledModel) -> Self:
+        """Another model, quietly, under this fit's settings and conditions."""
+        fit = self.of(model, self.sampled.settings, None, False)
+        return reduce(type(self).where, self.conditions, fit)
