@@ -8,13 +8,31 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.graph.measurement import Bank, Trait
+from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.learning import evenly
+from formulaic_bayes.results.traits import columns_of, thinned
 
 _REST_GROUPS = 5
 _FEWEST_PAIRS = 10
+
+
+def item_fit(fit: Fitted, *, draws: int = 200, seed: int | None = None) -> pd.DataFrame:
+    """For each item: `infit`, `outfit`, its correlation with the rest, and a predictive `p`.
+
+    `p` is the share of replicated data sets that stray further from the item's curve, over
+    groups of the rest score, than the data do; a small one signals misfit.
+    """
+    return _Checks(fit, draws, seed).item_fit()
+
+
+def local_dependence(fit: Fitted, *, draws: int = 200, seed: int | None = None) -> pd.DataFrame:
+    """For each pair of items, strongest first, the correlation `q3` of their residuals.
+
+    `p` is the share of replicated data sets with a higher one: near 0 or 1 signals dependence.
+    """
+    return _Checks(fit, draws, seed).local_dependence()
 
 
 class _Answers(NamedTuple):
@@ -26,23 +44,19 @@ class _Answers(NamedTuple):
     variance: np.ndarray
 
 
-class Checks:
-    def __init__(self, fit: Fitted, draws: int, seed: int) -> None:
-        model, measurement = fit.model, fit.model.bound.measurement
-        assert measurement is not None
-        self.graph, self.seed = model.graph, seed
-        self.arrays = self.graph.arrays
-        self.draws = fit.posterior.picked(evenly(fit, draws))
-        columns = [x for bank in self.graph.of_kind(Bank) for x in measurement.columns[bank.name]]
+class _Checks:
+    def __init__(self, fit: Fitted, draws: int, seed: int | None) -> None:
+        traits, columns = zip(*columns_of(fit), strict=True)
+        check_whole("draws", draws, 1)
+        self.graph, self.seed = fit.model.graph, fit.seed if seed is None else chosen_seed(seed)
+        self.arrays, self.draws = self.graph.arrays, thinned(fit, draws)
         self.items = list(dict.fromkeys(each.item for each in columns))
         self.names = pd.Index([item.name for item in self.items], name="item")
         self.answered = np.array([~np.isnan(item.y) for item in self.items])
         self.column: np.ndarray = np.zeros(self.answered.shape, dtype=int)
         for at, each in enumerate(columns):
             self.column[self.names.get_loc(each.item.name), each.rows] = at
-        trait_of = {
-            x.item: b.trait for b in self.graph.of_kind(Bank) for x in measurement.columns[b.name]
-        }
+        trait_of = {x.item: trait for trait, x in zip(traits, columns, strict=True)}
         self.trait = pd.factorize(pd.Series([trait_of[item].name for item in self.items]))[0]
 
     def _by_draw(self) -> Iterator[_Answers]:
