@@ -25,7 +25,7 @@ from jax.experimental import serialize_executable
 
 from formulaic_bayes.codegen import cache
 from formulaic_bayes.families.base import foreign_families
-from formulaic_bayes.inference.draws import installed_versions
+from formulaic_bayes.versions import installed_versions
 
 type Build = Callable[[], tuple[Callable[..., Any], tuple[Any, ...], Any]]
 

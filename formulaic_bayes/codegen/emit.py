@@ -23,7 +23,9 @@ from formulaic_bayes.graph.expressions import (
     Data,
     Expression,
     Function,
+    Index,
     Local,
+    Method,
     Operation,
     Ref,
     Structured,
@@ -169,6 +171,11 @@ class _Writer:
                 return self._write(expression.expression)
             case Attribute(inner, name):
                 return ast.Attribute(self._write(inner), name)
+            case Index(inner, at):
+                return ast.Subscript(self._write(inner), self._write(at))
+            case Method(inner, name, arguments):
+                method = ast.Attribute(self._write(inner), name)
+                return ast.Call(method, [self._write(each) for each in arguments], [])
             case Call(function, arguments, keywords):
                 return ast.Call(
                     ast.Name(self._imported.get(function, function)),

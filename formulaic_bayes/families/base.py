@@ -176,7 +176,11 @@ class Family(ResponseModel):
 
     @classmethod
     def read(cls, node: Call) -> Self:
-        return cls(Arguments(node, ["link"]).choice("link", cls.links))
+        return cls(Arguments(node, ["link"]).choice("link", cls.offered_links()))
+
+    @classmethod
+    def offered_links(cls) -> tuple[str, ...]:
+        return (*cls.links, *(name for name, link in LINKS.items() if link.like in cls.links))
 
     def for_response(self, node: Node, table: Table) -> Self:
         """This family, with whatever it must learn from the response's column."""

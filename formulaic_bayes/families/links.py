@@ -40,19 +40,31 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """g, its inverse, and log g⁻¹. A `symmetric` link has 1 − g⁻¹(η) = g⁻¹(−η).
+    """A link g, from a parameter within `bounds` to a linear predictor η.
 
-    `unit` is None where the link's scale carries the data's units.
+    `g` is given the array library to use, as binding calls it without JAX; the other functions use
+    `lazy.jnp`. `log_inverse` is log g⁻¹(η) and `log_complement` is log(1 − g⁻¹(η)), for where the
+    plain formulas would lose the tails. A `symmetric` link has 1 − g⁻¹(η) = g⁻¹(−η).
+
+    `unit` is a large change in η, on which default priors are built; it is None where η carries
+    the data's units. Families that list the link named in `like` offer this one too.
     """
 
     name: str
-    forward: Callable[[float], float]
+    g: Callable[[Array, Any], Array]
     inverse: Callable[[Array], Array]
     log_inverse: Callable[[Array], Array] | None = None
     log_complement: Callable[[Array], Array] | None = None
     unit: float | None = None
     symmetric: bool = False
     bounds: tuple[float, float] = (-math.inf, math.inf)
+    like: str = ""
+
+    def forward(self, value: float) -> float:
+        return float(self.g(np.float64(value), np))
+
+    def function(self, value: Array) -> Array:
+        return self.g(value, jnp)
 
     def typical(self, values: np.ndarray) -> Typical:
         """Where the values lie on this scale."""
@@ -93,52 +105,79 @@ def _log_cloglog_inverse(eta: Array) -> Array:
     return jnp.where(eta < -36, eta, log1mexp(-_hazard(jnp.maximum(eta, -36))))
 
 
-_POSITIVE, _UNIT = (0.0, math.inf), (0.0, 1.0)
-LINKS = {
-    link.name: link
-    for link in (
-        Link("identity", float, lambda eta: eta),
-        Link("log", math.log, lambda eta: jnp.exp(eta), lambda eta: eta, unit=1, bounds=_POSITIVE),
-        Link("sqrt", math.sqrt, lambda eta: eta**2, bounds=_POSITIVE),
-        Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta, bounds=_POSITIVE),
-        Link(
-            "logm1",
-            lambda value: math.log(value - 1),
-            lambda eta: 1 + jnp.exp(eta),
-            unit=0.5,
-            bounds=(1.0, math.inf),
-        ),
-        Link("atanh", math.atanh, lambda eta: jnp.tanh(eta), unit=0.4, bounds=(-1.0, 1.0)),
-        Link(
-            "logit",
-            lambda p: math.log(p / (1 - p)),
-            lambda eta: nn.sigmoid(eta),
-            _log_logistic,
-            unit=1,
-            symmetric=True,
-            bounds=_UNIT,
-        ),
-        Link(
-            "probit",
-            NormalDist().inv_cdf,
-            lambda eta: special.ndtr(eta),
-            lambda eta: special.log_ndtr(eta),
-            unit=0.6,
-            symmetric=True,
-            bounds=_UNIT,
-        ),
-        Link(
-            "cloglog",
-            lambda p: math.log(-math.log1p(-p)),
-            lambda eta: -jnp.expm1(-_hazard(eta)),
-            _log_cloglog_inverse,
-            lambda eta: -_hazard(eta),
-            unit=0.75,
-            bounds=_UNIT,
-        ),
-    )
-}
+def _probit(p: Array, xp: Any) -> Array:
+    return NormalDist().inv_cdf(p) if xp is np else special.ndtri(p)
+
+
+ABOVE_ZERO, ZERO_TO_ONE = (0.0, math.inf), (0.0, 1.0)
 PROBABILITY_LINKS = ("logit", "probit", "cloglog")
+LINKS: dict[str, Link] = {}
+
+
+def register_link(link: Link) -> None:
+    LINKS[link.name] = link
+
+
+register_link(Link("identity", lambda x, xp: xp.asarray(x), lambda eta: eta))
+register_link(
+    Link(
+        "log",
+        lambda x, xp: xp.log(x),
+        lambda eta: jnp.exp(eta),
+        log_inverse=lambda eta: eta,
+        unit=1,
+        bounds=ABOVE_ZERO,
+    )
+)
+register_link(Link("sqrt", lambda x, xp: xp.sqrt(x), lambda eta: eta**2, bounds=ABOVE_ZERO))
+register_link(Link("inverse", lambda x, xp: 1 / x, lambda eta: 1 / eta, bounds=ABOVE_ZERO))
+register_link(
+    Link(
+        "logm1",
+        lambda x, xp: xp.log(x - 1),
+        lambda eta: 1 + jnp.exp(eta),
+        unit=0.5,
+        bounds=(1.0, math.inf),
+    )
+)
+register_link(
+    Link(
+        "atanh", lambda x, xp: xp.atanh(x), lambda eta: jnp.tanh(eta), unit=0.4, bounds=(-1.0, 1.0)
+    )
+)
+register_link(
+    Link(
+        "logit",
+        lambda p, xp: xp.log(p / (1 - p)),
+        lambda eta: nn.sigmoid(eta),
+        log_inverse=_log_logistic,
+        unit=1,
+        symmetric=True,
+        bounds=ZERO_TO_ONE,
+    )
+)
+register_link(
+    Link(
+        "probit",
+        _probit,
+        lambda eta: special.ndtr(eta),
+        log_inverse=lambda eta: special.log_ndtr(eta),
+        unit=0.6,
+        symmetric=True,
+        bounds=ZERO_TO_ONE,
+    )
+)
+register_link(
+    Link(
+        "cloglog",
+        lambda p, xp: xp.log(-xp.log1p(-p)),
+        lambda eta: -jnp.expm1(-_hazard(eta)),
+        log_inverse=_log_cloglog_inverse,
+        log_complement=lambda eta: -_hazard(eta),
+        unit=0.75,
+        bounds=ZERO_TO_ONE,
+    )
+)
 
 
 class Linked:

@@ -60,7 +60,7 @@ class TwoPart(Family):
         inner = read_family(family)
         if not cls.accepts(type(inner)):
             raise FormulaError(f"`{cls.name}` cannot wrap `{inner}`.", family.span, remedy)
-        return cls(inner, word(link, cls.links, "The link") if link else None)
+        return cls(inner, word(link, cls.offered_links(), "The link") if link else None)
 
     def takes(self, addition: str) -> bool:
         return addition != "se" and self.inner.takes(addition)

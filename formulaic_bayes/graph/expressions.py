@@ -62,6 +62,23 @@ class Attribute:
 
 
 @dataclass(frozen=True)
+class Index:
+    """`of[at]`; a tuple indexes several axes."""
+
+    of: Expression
+    at: Expression
+
+
+@dataclass(frozen=True)
+class Method:
+    """`of.name(*arguments)`."""
+
+    of: Expression
+    name: str
+    arguments: tuple[Expression, ...] = ()
+
+
+@dataclass(frozen=True)
 class Operation:
     """Operands joined, left to right, by one of Python's binary operators."""
 
@@ -101,6 +118,11 @@ class Structured(ABC):
     @abstractmethod
     def expression(self) -> Expression: ...
 
+    @property
+    def ordinary(self) -> Expression:
+        """The same in plain NumPyro and JAX, if it has such a spelling, however slow."""
+        return None
+
     def __str__(self) -> str:
         return str(self.expression)
 
@@ -111,6 +133,8 @@ type Expression = (
     | Data
     | Call
     | Attribute
+    | Index
+    | Method
     | Operation
     | Local
     | Function
@@ -133,6 +157,8 @@ def walk(expression: Expression) -> Iterator[Expression]:
             yield from walk((*arguments, *(value for _, value in keywords)))
         case Attribute(inner) | Operation(_, inner) | Structured(expression=inner):
             yield from walk(inner)
+        case Index(inner, others) | Method(inner, _, others):
+            yield from walk((inner, others))
         case Function(steps=inner):
             yield from walk(inner)
         case tuple():

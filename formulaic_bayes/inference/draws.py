@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import metadata
 from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
 from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.versions import installed_versions
 
 METHODS = ("nuts", "laplace")
 HIGHEST_PARETO_K = 0.7
 # What a learning rule can be asked for, besides what any response can.
 STATES, AGENTS = "all states", "agents' own choices"
-_LIBRARIES = ("formulaic_bayes", "numpyro", "jax", "numpy", "scipy", "pandas", "formulae", "arviz")
 
 
 def check_whole(name: str, value: object, least: int) -> None:
@@ -74,12 +71,6 @@ class Weighing(NamedTuple):
 
     pareto_k: float
     ess: float
-
-
-@cache
-def installed_versions() -> Mapping[str, str]:
-    found = {name: metadata.version(name) for name in _LIBRARIES}
-    return found | {"python": platform.python_version()}
 
 
 @dataclass(frozen=True)
