@@ -17,6 +17,7 @@ from formulaic_bayes.data.levels import NUMBER, Coded, crossed, is_ordered, labe
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values, variable_columns
 from formulaic_bayes.errors import DataError
+from formulaic_bayes.sizes import rounded_up
 from formulaic_bayes.syntax.nodes import Name, Node
 
 _LISTS = (list, tuple, set, frozenset, range, np.ndarray, pd.Series)
@@ -50,15 +51,6 @@ class Members:
         index, weights = np.zeros((n_rows, width), dtype=np.int32), np.zeros((n_rows, width))
         index[rows, places], weights[rows, places] = codes[order], self.weights[order]
         return index, weights
-
-
-def rounded_up(size: int, bits: int = 2) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, …, so that like tables share a compiled program.
-
-    Those sizes have two significant `bits`; more give finer steps.
-    """
-    step = 1 << max((size - 1).bit_length() - bits, 0)
-    return -(-size // step) * step
 
 
 class Layout(ABC):

@@ -8,7 +8,7 @@ from study_parts import t_test, two_arms
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen import compiling
-from formulaic_bayes.data.memberships import rounded_up
+from formulaic_bayes.sizes import rounded_up
 from formulaic_bayes.studies.performance import MEASURES, performance
 
 QUICK = {"chains": 1, "draws": 200, "warmup": 100, "workers": 1, "seed": 1}
@@ -137,6 +137,8 @@ def test_like_memberships_give_one_source_and_one_set_of_shapes():
 
     assert program(7) == program(8) != program(9)
     assert sorted({rounded_up(n) for n in range(1, 33)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
+    assert [rounded_up(n, bits=1) for n in (1, 2, 3, 8, 9)] == [1, 2, 4, 8, 16]
+    assert [rounded_up(n, step=10) for n in (1, 30, 31, 41, 61)] == [10, 30, 40, 60, 80]
 
 
 def test_failed_fits_are_counted_and_keep_their_rows():
