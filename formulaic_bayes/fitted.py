@@ -22,7 +22,7 @@ from formulaic_bayes.results.learning import LearningResults
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.summary import as_text
 from formulaic_bayes.results.traits import TraitResults
-from formulaic_bayes.several import listed
+from formulaic_bayes.validation import listed
 
 
 class Fit(LearningResults, TraitResults, FitDisplay):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.model import Model, split_options
-from formulaic_bayes.several import one_or_several
+from formulaic_bayes.validation import one_or_several
 
 if TYPE_CHECKING:
     from formulaic_bayes.fitted import Fit

@@ -62,7 +62,7 @@ class ModelDisplay(CompiledModel):
         return canvas.shown(groups.attendance(self, grouping))
 
     def _repr_html_(self) -> str:
-        from formulaic_bayes.display.pages.rendering import render
+        from formulaic_bayes.results.rendering import render
 
         return render("model.html", model=self)
 
@@ -149,7 +149,7 @@ class FitDisplay(Fitted):
         return write_report(self, path, title)
 
     def _repr_html_(self) -> str:
-        from formulaic_bayes.display.pages.rendering import render
+        from formulaic_bayes.results.rendering import render
 
         return render("fit.html", fit=self)
 

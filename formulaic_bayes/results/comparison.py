@@ -22,7 +22,7 @@ from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.results import criteria
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.pointwise import by_response
-from formulaic_bayes.results.predictions import choose
+from formulaic_bayes.validation import choose
 from formulaic_bayes.variations import Variants
 
 type Fits = Mapping[Any, Fit] | Iterable[Fit]

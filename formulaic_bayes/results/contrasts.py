@@ -11,8 +11,8 @@ from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.terms.builder import Pooled
+from formulaic_bayes.validation import choose
 
 _SHARED_PRIOR = (
     "These groups share one prior, which pulls them together: Valton, Wise and Robinson (2020) "

@@ -33,7 +33,7 @@ class Estimates(pd.DataFrame):
         return "\n".join([super().__repr__(), *self.notes])
 
     def _repr_html_(self) -> str | None:
-        from formulaic_bayes.display.pages.rendering import render
+        from formulaic_bayes.results.rendering import render
 
         table = super()._repr_html_()
         return table and render("estimates.html", table=table, notes=self.notes)

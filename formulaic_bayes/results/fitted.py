@@ -11,18 +11,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.codegen.own_families import guarded
 from formulaic_bayes.errors import FitWarning, UsageError, warn
-from formulaic_bayes.inference.draws import Draws, Settings, Weighing
+from formulaic_bayes.inference.draws import Draws, Settings, Weighing, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.hypotheses import satisfied
+from formulaic_bayes.results.own_families import guarded
 from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find
 from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
 from formulaic_bayes.results.summary import summarise
 from formulaic_bayes.results.verdict import Verdict, thinning_wanted
-from formulaic_bayes.several import listed
+from formulaic_bayes.validation import listed
 
 
 class Fitted:
@@ -44,6 +44,10 @@ class Fitted:
     @property
     def seed(self) -> int:
         return self.sampled.settings.seed
+
+    def seed_or(self, seed: int | None) -> int:
+        """The seed given, or else the fit's own."""
+        return self.seed if seed is None else chosen_seed(seed)
 
     @property
     def approximate(self) -> bool:

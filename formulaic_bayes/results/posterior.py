@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -61,6 +62,11 @@ class Posterior:
     def picked(self, numbers: np.ndarray | list[int]) -> dict[str, np.ndarray]:
         """The pooled draws with these numbers."""
         return {name: each[numbers] for name, each in self.pooled().items()}
+
+    def thinned(self, count: int) -> dict[str, np.ndarray]:
+        """At most so many pooled draws, spread evenly over all the chains."""
+        total = math.prod(self.shape)
+        return self.picked(np.linspace(0, total - 1, min(count, total)).astype(int))
 
     def labelled(self, name: str) -> xr.DataArray:
         entries = find(self.graph, name)

@@ -14,7 +14,7 @@ from formulaic_bayes.lazy import xr
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import by_draw, safe_name
-from formulaic_bayes.several import one_or_several
+from formulaic_bayes.validation import one_or_several
 from formulaic_bayes.variations import Variants
 
 _ORIGINAL = "as fitted"

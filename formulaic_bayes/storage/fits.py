@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from formulaic_bayes import conventions
-from formulaic_bayes.codegen.own_families import guarded
 from formulaic_bayes.errors import DataWarning, Error, FileError, UsageError, listing
 from formulaic_bayes.fitted import Fit
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings, Weighing
 from formulaic_bayes.model import Model
+from formulaic_bayes.results.own_families import guarded
 from formulaic_bayes.storage import frames, netcdf, pairing, tables
 from formulaic_bayes.storage.netcdf import Contents
 from formulaic_bayes.storage.writing import as_path, replacing, writable

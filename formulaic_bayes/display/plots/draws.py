@@ -17,7 +17,7 @@ from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import find
-from formulaic_bayes.several import one_or_several
+from formulaic_bayes.validation import one_or_several
 
 if TYPE_CHECKING:
     from formulaic_bayes.display.showing import Names

@@ -14,8 +14,8 @@ from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.validation import choose
 
 
 def attendance(model: CompiledModel, grouping: str | None) -> Figure:

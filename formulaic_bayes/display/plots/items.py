@@ -14,7 +14,7 @@ from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.results import persons, traits
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import choose
+from formulaic_bayes.validation import choose
 
 _MOST_PANELS, _MOST_MAPPED, _MOST_NAMED = 30, 60, 8
 _DRAWS = 50

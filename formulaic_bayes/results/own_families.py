@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulaic_bayes.codegen.emit import Emitted
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.families.base import foreign_families
-
-if TYPE_CHECKING:
-    from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.pipeline import CompiledModel
 
 
-def guarded(model: CompiledModel) -> CompiledModel:
+def guarded[M: CompiledModel](model: M) -> M:
     """The model, which will refuse to predict or score once its families' densities change."""
     if not foreign_families(model.emitted.source):
         return model

@@ -1,0 +1,27 @@
+"""Reading and checking the arguments of public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from formulaic_bayes.errors import UsageError, suggest
+
+
+def choose(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        remedy = suggest(str(value), choices, "choices")
+        raise UsageError(f"`{name}` cannot be {value!r}.", remedy=remedy)
+
+
+def one_or_several(given: Any, *whole: type) -> list[Any]:
+    """Text is one value, and so is anything that is not iterable or is of a type in `whole`."""
+    is_one = isinstance(given, (str, *whole)) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    found = one_or_several(names)
+    if not found:
+        raise UsageError("This list is empty.", remedy="Name at least one.")
+    return found
