@@ -33,7 +33,7 @@ def microseconds_a_gradient(built):
     with precision():
         advance, tuning = Programs(built.planned, built.emitted).advance(1)
         data = jax.device_put(dict(built.emitted.data))
-        start = Chain.at(np.zeros(len(tuning.metric.scale)), 1.0, np.zeros(2, np.uint32), 0)
+        start = Chain.at(np.zeros(len(tuning.mass.scale)), 1.0, np.zeros(2, np.uint32), 0)
         chain, _ = advance(data, tuning, [start], Run.evaluate())
         timings = []
         for _ in range(7):

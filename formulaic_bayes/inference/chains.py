@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.inference.mass_matrix import Metric
+from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
 
 DEEPEST_TREE = 10
@@ -20,16 +20,16 @@ UNEVALUATED = 1e300
 class Tuning(NamedTuple):
     """What warm-up has learned about the posterior."""
 
-    metric: Metric
+    mass: MassMatrix
     proposal: Proposal
 
     def adapted(self, trace: Trace) -> Tuning:
-        metric = self.metric.adapted(trace.positions, trace.gradients)
-        return Tuning(metric, self.proposal.fitted(trace.positions, metric))
+        mass = self.mass.adapted(trace.positions, trace.gradients)
+        return Tuning(mass, self.proposal.fitted(trace.positions, mass))
 
 
 class Chain(NamedTuple):
-    """A chain's state, in the coordinates x of its metric. `averaging` adapts the step size."""
+    """A chain's state, where x has a unit mass matrix. `averaging` adapts the step size."""
 
     x: Any
     potential: Any

@@ -1,4 +1,4 @@
-"""The linear map under which the sampler sees the posterior, learned from draws and gradients.
+"""The mass matrix, learned from draws and gradients, and held as a root of its inverse.
 
 If the draws have covariance C and their gradients covariance G, the normal distribution nearest in
 Fisher divergence has covariance Σ with ΣGΣ = C (Seyboldt, Carlson and Carpenter's adaptation for
@@ -17,7 +17,7 @@ _MOST_DENSE = 160
 _LARGEST_DENSE_LATENT = 60
 
 
-class Metric(NamedTuple):
+class MassMatrix(NamedTuple):
     """position = scale × x, except that the elements `at` are `dense @ x[at]`."""
 
     scale: Any
@@ -27,7 +27,7 @@ class Metric(NamedTuple):
     @classmethod
     def identity(
         cls, sizes: Mapping[str, int], latent: Collection[str], apart: Collection[str] = ()
-    ) -> Metric:
+    ) -> MassMatrix:
         """The dense part takes the parameters and then small blocks of effects, while they fit.
 
         It takes none of those `apart`.
@@ -52,8 +52,8 @@ class Metric(NamedTuple):
         x[..., self.at] = positions[..., self.at] @ np.linalg.inv(self.dense).T
         return x
 
-    def adapted(self, positions: np.ndarray, gradients: np.ndarray) -> Metric:
-        """A better metric, from chains by draws of positions and of gradients with respect to x.
+    def adapted(self, positions: np.ndarray, gradients: np.ndarray) -> MassMatrix:
+        """A better mass, from chains by draws of positions and of gradients with respect to x.
 
         Each chain is centred on itself, so that chains in different modes do not inflate it.
         """
@@ -69,7 +69,7 @@ class Metric(NamedTuple):
             return self
         own = factor[self.at]
         mixing = _square_root_of_covariance(x[:, self.at] / own, g[:, self.at] * own)
-        return Metric(self.scale * factor, self.at, self.dense @ (own[:, None] * mixing))
+        return MassMatrix(self.scale * factor, self.at, self.dense @ (own[:, None] * mixing))
 
 
 def _square_root_of_covariance(x: np.ndarray, g: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 
-from formulaic_bayes.inference.mass_matrix import Metric
+from formulaic_bayes.inference.mass_matrix import MassMatrix
 
 _OFFERS_A_DIMENSION = 2
 _DEGREES = 8
@@ -24,7 +24,7 @@ _DRAWS_A_DIMENSION = 5
 class Proposal(NamedTuple):
     """Offers `centre + root @ t` for the position's elements `at`, if it `is_fitted`.
 
-    `to_x` turns a change in those elements into one in the metric's coordinates.
+    `to_x` turns a change in those elements into one in the mass matrix's coordinates.
     """
 
     at: Any
@@ -39,17 +39,17 @@ class Proposal(NamedTuple):
         eye = np.eye(len(at))
         return cls(at, np.zeros(len(at)), eye, eye, np.zeros((len(at), dimension)), np.False_)
 
-    def fitted(self, positions: np.ndarray, metric: Metric) -> Proposal:
+    def fitted(self, positions: np.ndarray, mass: MassMatrix) -> Proposal:
         """To the mean and covariance of these positions, chains by draws."""
         draws = np.concatenate(positions[..., self.at])
         if not len(self.at) or len(np.unique(draws, axis=0)) < _DRAWS_A_DIMENSION * len(self.at):
-            return self.unfitted(self.at, len(metric.scale))
+            return self.unfitted(self.at, len(mass.scale))
         values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(draws.T)))
         sds = np.sqrt(np.maximum(values, 1e-14 * values.max()) * (1 - 2 / _DEGREES))
-        to_x = metric.coordinates(1.0 * (self.at[:, None] == np.arange(len(metric.scale))))
+        to_x = mass.coordinates(1.0 * (self.at[:, None] == np.arange(len(mass.scale))))
         return Proposal(self.at, draws.mean(0), vectors * sds, (vectors / sds).T, to_x, np.True_)
 
-    def leap(
+    def step(
         self, key: Array, potential: Callable[[Array], Array], position: Array, current: Array
     ) -> Array:
         """The change in x after all the offers, from a position whose potential is `current`."""

@@ -28,21 +28,21 @@ from formulaic_bayes.inference.metropolis_levels import jumper
 def advance(
     density: Density, data: Arrays, tuning: Tuning, chain: Chain, run: Run
 ) -> tuple[Chain, Trace]:
-    size, (metric, proposal) = density.dimension, tuning
+    size, (mass, proposal) = density.dimension, tuning
     potential = specialise(density.potential, data, chain.x)
     kinetic = hmc_util.euclidean_kinetic_energy
-    _, leapfrog = hmc_util.velocity_verlet(lambda x: potential(metric.position(x)), kinetic)
+    _, leapfrog = hmc_util.velocity_verlet(lambda x: potential(mass.position(x)), kinetic)
     _, average = hmc_util.dual_averaging()
 
     def moved(chain: Chain, key: Array) -> Array:
         """The chain's x after its Metropolis steps."""
-        position = metric.position(chain.x)
+        position = mass.position(chain.x)
         if density.jumping:
             places = density.places(*density.jumping)
             jumped = jumper(density, data)(key, position)
-            return chain.x.at[places].set(jumped[places] / metric.scale[places])
+            return chain.x.at[places].set(jumped[places] / mass.scale[places])
         offering = proposal._replace(is_fitted=proposal.is_fitted & (run.step_size != 0))
-        return chain.x + offering.leap(key, potential, position, chain.potential)
+        return chain.x + offering.step(key, potential, position, chain.potential)
 
     def grown(start: Any, key: Array, step_size: Array, depth: Any) -> Any:
         depths = (depth, DEEPEST_TREE)
@@ -84,7 +84,7 @@ def advance(
             -energy, tree.z_proposal_energy, acceptance, step_size,
             tree.depth, tree.num_proposals, tree.diverging,
         )  # fmt: skip
-        latest = Trace(metric.position(x), gradient, jnp.array(statistics, dtype=float))
+        latest = Trace(mass.position(x), gradient, jnp.array(statistics, dtype=float))
         return (
             Chain(x, energy, gradient, averaging, chain.key, chain.iteration + 1),
             jax.tree.map(lambda rows, value: rows.at[row].set(value), trace, latest),

@@ -20,7 +20,7 @@ from formulaic_bayes.codegen.emit import Emitted
 from formulaic_bayes.families.base import foreign_families
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.inference.chains import Chain, Run, Trace, Tuning, longest_run
-from formulaic_bayes.inference.mass_matrix import Metric
+from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
 from formulaic_bayes.plan.conditional import Probe, Whitened
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from formulaic_bayes.codegen.density import Arrays, Density
 
 type Advance = Callable[[Arrays, Tuning, list[Chain], Run], tuple[list[Chain], list[Trace]]]
+
+_REFIT_SHARES = (1.0, 0.7, 0.4)
 
 
 class Programs:
@@ -68,12 +70,12 @@ class Programs:
             from formulaic_bayes.inference import nuts
 
             self.is_tracing.set()
-            metric = Metric.identity(
+            mass = MassMatrix.identity(
                 self._density.sizes, self._latent_sites(), self._density.jumping
             )
             places = (self._density.places(name) for name in self._graph.leaping)
             at = np.array([x for each in places for x in range(each.start, each.stop)], np.int32)
-            tuning = Tuning(metric, Proposal.unfitted(at, self._density.dimension))
+            tuning = Tuning(mass, Proposal.unfitted(at, self._density.dimension))
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
             function = partial(nuts.advance, self._density)
             if team > 1:
@@ -127,6 +129,23 @@ class Programs:
 
         return self._compile("probe", build)[0]
 
+    def refitted(
+        self, data: Arrays, probe: Probe, potential: Callable[[Arrays], float], dimension: int
+    ) -> Arrays:
+        """The data with each block's conditional posterior approximated at the probed draws.
+
+        A refit that lands somewhere far worse, as a Newton step can, is shortened or dropped.
+        """
+        if not probe.is_finite:
+            return data
+        ceiling = potential(data) + 5 * dimension
+        wanted = {k: v for block in self.whitened for k, v in block.refit(probe).items()}
+        for share in _REFIT_SHARES:
+            mixed = {k: share * v + (1 - share) * np.asarray(data[k]) for k, v in wanted.items()}
+            if potential(moved := {**data, **jax.device_put(mixed)}) < ceiling:
+                return moved
+        return data
+
     def _latent_sites(self) -> set[str]:
         return self._density.sizes.keys() - {node.name for node in self._graph.of_kind(Parameter)}
 
@@ -134,6 +153,10 @@ class Programs:
 def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
     probes = (Probe.of(*jax.device_get(program(data, at))) for at in positions)
     return reduce(partial(jax.tree.map, np.add), probes)
+
+
+def mean_probe(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
+    return jax.tree.map(lambda x: x / len(positions), summed_probes(program, data, positions))
 
 
 def _stack(chains: list[Chain]) -> Chain:

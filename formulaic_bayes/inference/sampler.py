@@ -20,6 +20,7 @@ import numpy as np
 from formulaic_bayes.codegen.compiling import on_accelerator, precision
 from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.errors import SamplingError
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Latent
 from formulaic_bayes.inference.chains import (
     DEEPEST_TREE,
@@ -30,8 +31,9 @@ from formulaic_bayes.inference.chains import (
     longest_run,
 )
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
-from formulaic_bayes.inference.programs import Programs, summed_probes
+from formulaic_bayes.inference.programs import Programs, mean_probe
 from formulaic_bayes.inference.quadrature_check import reviewed
+from formulaic_bayes.inference.retries import with_retries
 from formulaic_bayes.inference.workers import Workers
 from formulaic_bayes.plan.pad import padded
 
@@ -43,7 +45,6 @@ _CAREFUL_TARGETS = (0.96, 0.99)
 _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
-_REFIT_SHARES = (1.0, 0.7, 0.4)
 _MOST_STARTS = 30
 # Chains that need more thinning than this may be badly tuned, so they warm up again.
 _MOST_TO_CARRY_ON = 4
@@ -85,62 +86,59 @@ def sample(
     progress: bool | None,
 ) -> Draws:
     with precision(), Workers(settings.chains, cores, progress) as workers:
-        while True:
-            sampler = _Sampler(padded(graph), settings, workers)
-            if isinstance(result := sampler.run(thinning_wanted), Draws):
-                return result
-            graph = result
+        return with_retries(
+            lambda each: _Sampler(padded(each), settings, thinning_wanted, workers), graph
+        )
 
 
 class _Sampler:
-    def __init__(self, graph: Graph, settings: Settings, workers: Workers) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, thinning_wanted: Judge, workers: Workers
+    ) -> None:
         emitted = emit(graph)
-        programs = Programs(graph, emitted)
+        self.programs = programs = Programs(graph, emitted)
         self.graph = self.revised = graph
-        self.settings, self.workers, self.whitened = settings, workers, programs.whitened
+        self.settings, self.thinning_wanted, self.workers = settings, thinning_wanted, workers
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
-        self.first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
+        first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
+        self.target, self.thin = settings.target_accept or first_target, 1
+        self.attempts: list[Attempt] = []
+        self.so_far: _Drawn | None = None
         team = settings.chains if on_accelerator() else 1
         self.teams = [slice(at, at + team) for at in range(0, settings.chains, team)]
         advance = workers.in_background(partial(programs.advance, team))
         # Programs are traced one at a time, and this one takes longest to compile afterwards.
         advance.add_done_callback(lambda _: programs.is_tracing.set())
         programs.is_tracing.wait()
-        if self.whitened:
+        if programs.whitened:
             self.probe = workers.in_background(programs.probe)
         self.report = workers.in_background(programs.report)
         self.data = jax.device_put(dict(emitted.data))
         self.advance, self.tuning = workers.result(advance)
-        self.dimension = len(self.tuning.metric.scale)
+        self.dimension = len(self.tuning.mass.scale)
         self.step_size = min(1.0, self.dimension**-0.25)
         self.call_length = 1
+        self.chains = self._start()
 
-    def run(self, thinning_wanted: Judge) -> Draws | Graph:
-        """Retry with smaller steps after a divergence, and go on, thinned, after slow mixing.
-
-        If the draws show a fault in the plan, the result is a better graph to sample.
-        """
-        settings = self.settings
-        chains = self._start()
-        target, thin = settings.target_accept or self.first_target, 1
-        attempts: list[Attempt] = []
-        so_far = None
-        while True:
-            if so_far is None:
-                chains = self._warm_up(chains, target, thin, again=bool(attempts))
-            higher = next((each for each in _CAREFUL_TARGETS if each > target), None)
-            chains, so_far = self._draw(chains, thin, bool(higher), so_far)
-            if self.revised is not self.graph:
-                return self.revised
-            statistics = _by_name(so_far.statistics, thin)
-            diverging = statistics["diverging"]
-            attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
-            if diverging.any() and higher:
-                target, so_far = higher, None
-            elif thin > 1 or (thin := thinning_wanted(so_far.values)) == 1:
-                return Draws(so_far.values, statistics, settings, tuple(attempts))
-            elif thin > _MOST_TO_CARRY_ON:
-                so_far = None
+    def attempt(self) -> Draws | Graph | None:
+        """The next has smaller steps after a divergence, or goes on, thinned, after slow mixing."""
+        target, thin = self.target, self.thin
+        if self.so_far is None:
+            self.chains = self._warm_up(self.chains, target, thin, again=bool(self.attempts))
+        higher = next((each for each in _CAREFUL_TARGETS if each > target), None)
+        self.chains, drawn = self._draw(self.chains, thin, bool(higher), self.so_far)
+        if self.revised is not self.graph:
+            return self.revised
+        statistics, self.so_far = _by_name(drawn.statistics, thin), None
+        diverging = statistics["diverging"]
+        self.attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
+        if diverging.any() and higher:
+            self.target = higher
+        elif thin == 1 and (thin := self.thinning_wanted(drawn.values)) > 1:
+            self.thin, self.so_far = thin, drawn if thin <= _MOST_TO_CARRY_ON else None
+        else:
+            return Draws(drawn.values, statistics, self.settings, tuple(self.attempts))
+        return None
 
     def _warm_up(self, chains: list[Chain], target: float, thin: int, again: bool) -> list[Chain]:
         windows = _WINDOWS[-3:] if again else _WINDOWS
@@ -163,7 +161,9 @@ class _Sampler:
         for attempt in range(_MOST_STARTS):
             points = (each.uniform(-2, 2, self.dimension) * 0.8**attempt for each in generators)
             starts = [Chain.at(x, self.step_size, k, 0) for x, k in zip(points, keys, strict=True)]
-            found = {at: x for at, x in enumerate(self._evaluated(starts)) if x.is_finite} | found
+            found = {
+                at: x for at, x in enumerate(self._evaluated(starts, self.data)) if x.is_finite
+            } | found
             if len(found) == len(keys):
                 return [found[at] for at in range(len(keys))]
         raise SamplingError(
@@ -175,9 +175,9 @@ class _Sampler:
     def _by_teams[Result](self, work: Callable[[slice], list[Result]]) -> list[Result]:
         return [each for team in self.workers.in_parallel(work, self.teams) for each in team]
 
-    def _evaluated(self, chains: list[Chain]) -> list[Chain]:
+    def _evaluated(self, chains: list[Chain], data: Arrays) -> list[Chain]:
         return self._by_teams(
-            lambda team: self.advance(self.data, self.tuning, chains[team], Run.evaluate())[0]
+            lambda team: self.advance(data, self.tuning, chains[team], Run.evaluate())[0]
         )
 
     def _transitions(
@@ -218,46 +218,30 @@ class _Sampler:
         chains, trace = self._warm(chains, run)
         self.tuning = self.tuning.adapted(trace)
         if window.depth < 7:
-            # An early metric changes so much that the last step size says nothing about the next.
+            # Early mass matrices differ so much that one's step size says nothing of the next's.
             self.step_size = min(1.0, self.dimension**-0.25)
         restarts = [
             Chain.at(x, self.step_size, chain.key, chain.iteration)
             for x, chain in zip(
-                self.tuning.metric.coordinates(trace.positions[:, -1]), chains, strict=True
+                self.tuning.mass.coordinates(trace.positions[:, -1]), chains, strict=True
             )
         ]
-        chains = self._evaluated(restarts)
-        if window.refits and self.whitened:
-            return self._refit_whitening(trace.positions, restarts, chains)
-        return chains
+        if window.refits and self.programs.whitened:
+            self._refit(trace.positions, restarts)
+        return self._evaluated(restarts, self.data)
 
-    def _refit_whitening(
-        self, positions: np.ndarray, restarts: list[Chain], chains: list[Chain]
-    ) -> list[Chain]:
-        """Shorten a refit that lands the chains somewhere far worse, as a Newton step can."""
-        later = np.linspace(
-            positions.shape[1] // 2, positions.shape[1] - 1, _PROBES_A_CHAIN
-        ).astype(int)
+    def _refit(self, positions: np.ndarray, restarts: list[Chain]) -> None:
+        length = positions.shape[1]
+        later = np.linspace(length // 2, length - 1, _PROBES_A_CHAIN).astype(int)
+        mean = partial(mean_probe, self.workers.result(self.probe), self.data)
+        by_chain = self.workers.in_parallel(mean, positions[:, later])
 
-        total = partial(summed_probes, self.workers.result(self.probe), self.data)
-        totals = self.workers.in_parallel(total, positions[:, later])
-        probe = jax.tree.map(lambda *each: np.mean(each, axis=0) / len(later), *totals)
-        if not probe.is_finite:
-            return chains
-        before = self.data
-        wanted = {k: v for block in self.whitened for k, v in block.refit(probe).items()}
-        for share in _REFIT_SHARES:
-            self.data = before | jax.device_put(
-                {k: share * v + (1 - share) * np.asarray(before[k]) for k, v in wanted.items()}
-            )
-            moved = self._evaluated(restarts)
-            rise = np.mean(
-                [new.potential - old.potential for new, old in zip(moved, chains, strict=True)]
-            )
-            if all(chain.is_finite for chain in moved) and rise < 5 * self.dimension:
-                return moved
-        self.data = before
-        return chains
+        def potential(data: Arrays) -> float:
+            chains = self._evaluated(restarts, data)
+            return float(np.mean([x.potential if x.is_finite else np.inf for x in chains]))
+
+        probe = jax.tree.map(lambda *each: np.mean(each, axis=0), *by_chain)
+        self.data = self.programs.refitted(self.data, probe, potential, self.dimension)
 
     def _draw(
         self, chains: list[Chain], thin: int, give_up_on_divergence: bool, earlier: _Drawn | None

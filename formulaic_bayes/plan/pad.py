@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Unit
 from formulaic_bayes.plan.conditional import resized
+from formulaic_bayes.sizes import rounded_up
 
 # With more rows, sampling the added ones would cost more than compiling.
 _MOST_ROWS = 50_000
@@ -55,7 +55,7 @@ def padded(graph: Graph) -> Graph:
 
 def bucket(size: int, step: int) -> int:
     """A multiple of the step, and the nearer to the size the more that the excess would cost."""
-    return rounded_up(-(-size // step), 3 + (size > _FINER_FROM) + 2 * (size > _MOST_ROWS)) * step
+    return rounded_up(size, 3 + (size > _FINER_FROM) + 2 * (size > _MOST_ROWS), step)
 
 
 def _lengthened(data: Data, length: int) -> np.ndarray:

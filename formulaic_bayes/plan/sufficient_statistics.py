@@ -13,6 +13,7 @@ from formulaic_bayes.graph.families import Capabilities, FromFamily, InverseLink
 from formulaic_bayes.graph.nodes import Fixed, Graph, Likelihood, Parameter, Predictor, Unit
 from formulaic_bayes.plan.duplicate_rows import FEWEST_ROWS
 from formulaic_bayes.plan.pad import bucket
+from formulaic_bayes.sizes import rounded_up
 
 # A block of the design should fit in a core's own cache.
 _CELLS_A_BLOCK = 2**16
@@ -122,8 +123,8 @@ def _in_blocks(part: _Regression) -> Likelihood:
     linear = [each for each in part.parameters.values() if isinstance(each, _Linear)]
     designs = {each.fixed.matrix.name: each.fixed.matrix.value for each in linear if each.fixed}
     width = max(1, sum(each.shape[1] for each in designs.values()))
-    height = int(np.clip(1 << (_CELLS_A_BLOCK // width).bit_length() >> 1, *_BLOCK_ROWS))
-    height = min(height, 1 << (len(part.y) // 8).bit_length())
+    height = int(np.clip(rounded_up(_CELLS_A_BLOCK // width + 1, bits=1) // 2, *_BLOCK_ROWS))
+    height = min(height, rounded_up(len(part.y) // 8 + 1, bits=1))
     weights = np.pad(part.weights, (0, bucket(len(part.y), height) - len(part.y)))
     picked = np.where(weights > 0, np.arange(len(weights)), weights.argmax()).reshape(-1, height)
 
