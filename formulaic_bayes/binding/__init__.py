@@ -41,8 +41,7 @@ def bind(program: Program, table: Table) -> Bound:
         required = [(name, Need.ALWAYS) for name in learner.required]
         learner.sequencing.refuse_broken_runs(table, learner.required)
         builder, rows = _start(program, table, required, [])
-        response, learning = learner.bind(builder)
-        responses = [response]
+        responses = [learning := learner.bind(builder)]
     else:
         if measurer:
             measurer.take_uses(statements)
@@ -78,6 +77,7 @@ def bind(program: Program, table: Table) -> Bound:
         learning,
         measurement,
         tuple(calls_made(program, builder.table)),
+        frozenset(builder.factors),
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from formulaic_bayes.binding.own_functions import Called
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.base import FAMILIES
+from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.nodes import Graph, Latent
 from formulaic_bayes.items.measurement import Measurement
 from formulaic_bayes.items.trait import DISTRIBUTIONS
@@ -42,6 +43,21 @@ class Bound:
     learning: Learning | None = None
     measurement: Measurement | None = None
     calls: tuple[Called, ...] = ()
+    factors: frozenset[Name] = frozenset()
+
+    def responses_of[Kind](self, kind: type[Kind]) -> list[Kind]:
+        return [each for each in self.responses if isinstance(each, kind)]
+
+    def readers(self, source: Data | Grid) -> list[Response]:
+        """The responses whose predictors read these data, or have this grouping."""
+        encoders = (x for x in self.encoders if x.recipe is source or source in x.data.values())
+        owners = {name for each in encoders for name in each.responses}
+        return [each for each in self.responses if each.name in owners or not owners]
+
+    def as_given(self, table: Table) -> Table:
+        """The fitted rows, with any new values, in the layout of the user's table."""
+        long = self.measurement and self.measurement.long
+        return long.narrowed(table, self.whole_table) if long else table
 
     @property
     def family_names(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from formulaic_bayes.families.links import Link
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.measurement import Item
 from formulaic_bayes.graph.nodes import Likelihood, Unit
-from formulaic_bayes.items.columns import ColumnOf, ReadItem
+from formulaic_bayes.items.columns import Column, ColumnOf, ReadItem
 from formulaic_bayes.items.statement import Section
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
@@ -66,8 +66,20 @@ class Answer(Outcome):
         return {name: pd.Categorical.from_codes(places, pd.Index(codes.levels), ordered=True)}
 
 
-def add_items(builder: Builder, bank: Ref, trait: Ref, recipes: list[ColumnOf]) -> list[Response]:
-    responses = []
+@dataclass(frozen=True, kw_only=True)
+class ItemResponse(Response):
+    """`bank` names the node that holds its parameters, and `columns` are all of that bank's."""
+
+    unit = Unit.PERSON
+
+    bank: str
+    columns: list[Column] = field(compare=False)
+
+
+def add_items(
+    builder: Builder, bank: Ref, trait: Ref, columns: list[Column], recipes: list[ColumnOf]
+) -> list[Response]:
+    responses: list[Response] = []
     for recipe in recipes:
         item = recipe.item
         outcome = Answer(item.listed.node, ItemModel(item.section), item.read)  # type: ignore[arg-type]
@@ -79,7 +91,9 @@ def add_items(builder: Builder, bank: Ref, trait: Ref, recipes: list[ColumnOf]) 
             Unit.PERSON,
             equation=_equation(recipes, trait) if recipe is recipes[0] else "",
         )
-        responses.append(Response(item.name, likelihood.name, outcome, ()))
+        responses.append(
+            ItemResponse(item.name, likelihood.name, outcome, (), bank=bank.name, columns=columns)
+        )
     builder.notes += _describe([each.item for each in recipes])
     return responses
 

@@ -142,7 +142,7 @@ class MeasurementBinder:
         for trait, score in zip(self.traits, add_traits(builder, spreads), strict=True):
             for columns, recipes in trait.layouts:
                 bank = add_bank(Unknowns(builder, columns, trait.scale), score, trait.is_signed)
-                responses += add_items(builder, bank, score, recipes)
+                responses += add_items(builder, bank, score, columns, recipes)
                 by_bank[bank.name] = columns
         answered = np.array([~np.isnan(each.outcome(builder.table)) for each in responses])
         facts = [counted(len(responses), "item"), f"{1 - answered.mean():.1%} of answers missing"]

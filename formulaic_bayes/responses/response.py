@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,8 @@ class Response:
     an item have neither, as they use every row.
     """
 
+    unit: ClassVar[Unit] = Unit.ROW
+
     name: str
     node: str
     outcome: Outcome
@@ -62,6 +64,19 @@ class Response:
     def observes(self, table: Table) -> np.ndarray:
         """Which of a table's rows have a likelihood for this response."""
         return self.rows.counting(table) if self.rows else ~np.isnan(self.outcome(table))
+
+    @property
+    def subject(self) -> tuple[Name, ...]:
+        """The columns that say whose history a row continues."""
+        return ()
+
+    def runs(self, table: Table) -> np.ndarray:
+        """Each row's run, within which it depends on earlier rows; a row is one by default."""
+        return np.arange(len(table))
+
+    def cells(self, table: Table) -> np.ndarray:
+        """The element of this response's predictors that each row reads."""
+        return np.arange(len(table))
 
     def as_columns(self, drawn: np.ndarray, table: Table) -> dict[str, Any]:
         """Values simulated for the fitted rows. Those that are not its own stay as they were."""

@@ -52,18 +52,33 @@ class Choice(Outcome):
         return self.values(table)
 
 
-@dataclass(frozen=True)
-class Learning:
+@dataclass(frozen=True, kw_only=True)
+class RuleResponse(Response):
     """What results need to know of a rule.
 
     `traced` names the columns of the table of states, and `outcomes` gives the data that hold each
     argument that is read after the choice.
     """
 
+    unit = Unit.RUN
+
     family: RuleFamily
     trials: Trials
     traced: tuple[str, ...]
     outcomes: Mapping[str, Data]
+
+    @property
+    def subject(self) -> tuple[Name, ...]:
+        return self.trials.sequencing.subject
+
+    def runs(self, table: Table) -> np.ndarray:
+        return self.trials.sequencing(table).run
+
+    def cells(self, table: Table) -> np.ndarray:
+        return self.trials.cells.index(table)
+
+
+Learning = RuleResponse
 
 
 class RuleBinder:
@@ -95,7 +110,7 @@ class RuleBinder:
             raise FormulaError(cause, self.family.node.span, "Add `subject=column` to this call.")
         return units.pop() if units else ()
 
-    def bind(self, builder: Builder) -> tuple[Response, Learning]:
+    def bind(self, builder: Builder) -> RuleResponse:
         family, table, name = self.family, builder.table, self.statement.name
         options = read_options(self.statement.outcome, family.settings.get("options"), table)
         if family.translation.binary and len(options.levels) != 2:
@@ -149,9 +164,15 @@ class RuleBinder:
         )
         columns = tuple(each for listed in traced.values() for each in listed)
         outcomes = {each: given[each] for each in family.translation.outcomes}
-        return (
-            Response(name, likelihood.name, outcome, (*family.parts, *columns)),
-            Learning(family, trials, columns, outcomes),
+        return RuleResponse(
+            name,
+            likelihood.name,
+            outcome,
+            (*family.parts, *columns),
+            family=family,
+            trials=trials,
+            traced=columns,
+            outcomes=outcomes,
         )
 
     def _scored_trials(self, options: Codes, table: Table) -> Table:

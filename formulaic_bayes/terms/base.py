@@ -12,7 +12,7 @@ from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, Part
 
 
-class Special(ABC):
+class PredictorTerm(ABC):
     """A term of its own kind.
 
     The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
@@ -27,6 +27,10 @@ class Special(ABC):
         """Meet the part's plain terms, and return those that this term brings with it."""
         return []
 
+    def factors(self) -> list[Name]:
+        """The columns that effects and their plots must vary by level, though they be numbers."""
+        return []
+
     @abstractmethod
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         """The columns in which a gap makes a row unusable."""
@@ -37,9 +41,10 @@ class Special(ABC):
         """Add this term's nodes to the graph, and its contribution to each part."""
 
     @staticmethod  # noqa: B027 (most kinds have nothing left to do)
-    def finish(builder: Builder, bound: Sequence[Special], parts: Sequence[Part]) -> None:
+    def finish(builder: Builder, bound: Sequence[PredictorTerm], parts: Sequence[Part]) -> None:
         """Called once for a kind of term that needs all the others to be `bound` first."""
 
 
+Special = PredictorTerm
 SPECIAL_CALLS: dict[str, Callable[[Node, Table], Special]] = {}
 """How to read each special term that is written as a call, by the call's name."""

@@ -107,6 +107,7 @@ class Builder:
     grids: list[Grid] = field(default_factory=list)
     pools: list[Pooled] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    factors: list[Name] = field(default_factory=list)
     used: dict[str, np.ndarray] = field(default_factory=dict)
     weights: dict[str, np.ndarray] = field(default_factory=dict)
     prior_targets: Sequence[str] = ()

@@ -21,17 +21,18 @@ from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import Joint, Prior, default
+from formulaic_bayes.lazy import jax, jnp
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name, Node
-from formulaic_bayes.terms.base import SPECIAL_CALLS, Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import coefficient_prior
 
 _MOST_LEVELS = 100
 
 
-class Monotonic(Special):
+class Monotonic(PredictorTerm):
     """Level j of 0, …, D adds b D (ζ₁ + … + ζⱼ), as in Bürkner and Charpentier (2020).
 
     So the coefficient b is the average step, and the simplex ζ is each step's share of the whole.
@@ -46,6 +47,9 @@ class Monotonic(Special):
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         return [(name, Need.ALWAYS) for name in variable_columns(self.x, table)]
+
+    def factors(self) -> list[Name]:
+        return [self.x] if isinstance(self.x, Name) else []
 
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
@@ -68,7 +72,7 @@ class Monotonic(Special):
             )
             climbed: Expression = index
             if len(levels) > 2:
-                climbed = call("terms.simplex.climbed", _simplex(builder, name, levels), index)
+                climbed = call("terms.monotonic.climbed", _simplex(builder, name, levels), index)
             part.add(Operation("*", (step, climbed)), str(term.node))
 
     def _levels(self, table: Table) -> tuple[str, ...]:
@@ -115,7 +119,7 @@ def _simplex(builder: Builder, name: str, levels: tuple[str, ...]) -> Ref:
         left = np.cumsum(shares[::-1])[::-1]
         return {breaks.name: (shares / np.where(left > 0, left, 1))[:-1]}
 
-    value = call("terms.simplex.shares", breaks)
+    value = call("terms.monotonic.shares", breaks)
     simplex = builder.add(Derived, report.quantity, value, report=report, invert=invert)
     return simplex
 
@@ -130,4 +134,12 @@ def _dirichlet(size: int, prior: Prior) -> tuple[Prior, ...]:
     return tuple(default("beta", alphas[at], alphas[at + 1 :].sum()) for at in range(size - 1))
 
 
-SPECIAL_CALLS["mo"] = Monotonic
+def shares(breaks: jax.Array) -> jax.Array:
+    """The simplex in which each element takes its break's share of what is left."""
+    left = jnp.concatenate([jnp.ones(1), jnp.cumprod(1 - breaks)])
+    return left * jnp.append(breaks, 1)
+
+
+def climbed(simplex: jax.Array, levels: jax.Array) -> jax.Array:
+    """Each row's height above the first level, in average steps."""
+    return len(simplex) * jnp.concatenate([jnp.zeros(1), jnp.cumsum(simplex)])[levels]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import insort
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,12 +20,22 @@ from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Number
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term
-from formulaic_bayes.terms.base import SPECIAL_CALLS, Special
+from formulaic_bayes.terms.base import Special
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_coefficients
 from formulaic_bayes.terms.groups.options import GROUPING_CALLS
 from formulaic_bayes.terms.groups.term import GroupTerm
+from formulaic_bayes.terms.monotonic import Monotonic
 from formulaic_bayes.terms.offset import add_offset, is_offset
+from formulaic_bayes.terms.pooling.term import Pool
+from formulaic_bayes.terms.smooths.term import GaussianProcess, Spline
+
+TERMS: dict[str, Callable[[Node, Table], Special]] = {
+    "mo": Monotonic,
+    "s": Spline,
+    "gp": GaussianProcess,
+    "pool": Pool,
+}
 
 
 @dataclass
@@ -98,6 +108,7 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
         with builder.among_rows_of(*(part.response for _, part in uses)):
             uses[0][0].bind(builder, uses)
     bound = [uses[0][0] for uses in together.values()]
+    builder.factors += [name for each in bound for name in each.factors()]
     for finish in dict.fromkeys(each.finish for each in bound):
         finish(builder, bound, [part for part, _ in parts])
     return [_add_predictor(builder, part) for part, _ in parts]
@@ -134,9 +145,9 @@ def _special(node: Node, table: Table) -> Special | None:
     if node.name in GROUPING_CALLS:
         intercept = Number(1.0, span=node.span)
         return _special(Group(intercept, None, (node,), True, span=node.span), table)
-    if node.name in SPECIAL_CALLS:
-        return SPECIAL_CALLS[node.name](node, table)
+    if node.name in TERMS:
+        return TERMS[node.name](node, table)
     dialects.refuse_call(node)
-    known = [*FUNCTIONS, *GROUPING_CALLS, *SPECIAL_CALLS, *FAMILIES, *BUILT_IN, *table.functions]
+    known = [*FUNCTIONS, *GROUPING_CALLS, *TERMS, *FAMILIES, *BUILT_IN, *table.functions]
     cause = f"There is no function or family `{node.name}`."
     raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))
