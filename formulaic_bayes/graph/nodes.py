@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from formulaic_bayes.errors import Error
 from formulaic_bayes.graph.expressions import (
+    Attribute,
     Data,
     Expression,
+    Index,
+    Method,
     Operation,
     Ref,
     Structured,
@@ -23,17 +27,28 @@ from formulaic_bayes.graph.labels import Labels, Report
 from formulaic_bayes.graph.priors import INF, Joint, Prior
 
 
+class Doubt(NamedTuple):
+    """A check of a fit: `judge` says why it cannot be trusted, or returns "".
+
+    It is given its node's draws. If it `reads_scores`, it is given instead the log likelihood's
+    derivative, row by row, with respect to the predictor that the node enters.
+    """
+
+    judge: Callable[[np.ndarray], str]
+    reads_scores: bool = False
+
+    def __call__(self, draws: np.ndarray) -> str:
+        return "" if self.reads_scores else self.judge(draws)
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`equation` is the node's line in the printed model, if it has one.
-
-    `doubt` reads its draws, and says why they cannot be trusted, if they cannot.
-    """
+    """`equation` is the node's line in the printed model, if it has one."""
 
     name: str
     report: Report | None = field(default=None, kw_only=True)
     equation: str = field(default="", kw_only=True)
-    doubt: Callable[[np.ndarray], str] | None = field(default=None, kw_only=True)
+    doubt: Doubt | None = field(default=None, kw_only=True)
 
     @property
     def definition(self) -> Expression:
@@ -95,25 +110,59 @@ class Derived(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Latent(Node):
-    """Effects, levels by terms, whose distribution depends on parameters.
+class BlockPrior(Structured):
+    """A block's distribution: a `kernel` that makes a `terms.groups.effects.Effects`, and facts.
 
-    `fitted` gives each level's place among the fitted levels, or -1 for a new one. `memory` is
-    how many earlier levels an effect depends on, and `may_explode` says that the process need not
-    be stationary. `coordinates`, set by the planner, draws the effects in an easier form. A block
+    `memory` is how many earlier levels an effect depends on, so the precision is banded, or at 0
+    is by level. `may_explode` says that a process need not be stationary. `is_normal` says that
+    what reaches the predictors is normal, and `is_student` that a level's innovations share a
+    random scale.
+    """
+
+    kernel: Expression
+    _: KW_ONLY
+    memory: int = 0
+    may_explode: bool = False
+    is_normal: bool = True
+    is_student: bool = False
+    in_plain_numpyro: Expression = None
+
+    @property
+    def expression(self) -> Expression:
+        return self.kernel
+
+    @property
+    def ordinary(self) -> Expression:
+        return self.in_plain_numpyro
+
+
+@dataclass(frozen=True, eq=False)
+class Latent(Node):
+    """A block of unknowns whose distribution depends on parameters.
+
+    These are effects, levels by terms, unless the block `is_weights`: a vector that multiplies a
+    basis, and is the same for every table. `fitted` gives each level's place among the fitted
+    levels, or -1 for a new one. `coordinates`, set by the planner, reparameterizes the block. One
     that can take further levels lists its arrays `by_level`, in which zeros describe such a level.
     """
 
-    distribution: Expression
+    distribution: Any
     fitted: Data
-    memory: int = 0
-    may_explode: bool = False
     coordinates: Structured | None = None
     by_level: tuple[Data, ...] = ()
+    is_weights: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(law := self.distribution, BlockPrior):
+            object.__setattr__(self, "distribution", BlockPrior(law, is_normal=type(law) is Ref))
 
     @property
     def definition(self) -> Expression:
         return self.coordinates or self.distribution
+
+    @property
+    def memory(self) -> int:
+        return self.distribution.memory
 
     @property
     def grouping(self) -> str:
@@ -169,6 +218,18 @@ class Varying(Structured):
     @property
     def expression(self) -> Expression:
         return call("terms.groups.effects.to_rows", self.effects, self.loading)
+
+    @property
+    def ordinary(self) -> Expression:
+        def of_term(at: int) -> Expression:
+            values: Expression = Index(self.effects, (self.index, self.first + at))
+            if self.weights:
+                values = Method(Operation("*", (values, self.weights)), "sum", (1,))
+            if self.columns:
+                values = Operation("*", (values, Index(Attribute(self.columns, "T"), at)))
+            return values
+
+        return Operation("+", tuple(map(of_term, range(self.width))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,19 +296,30 @@ class Graph:
     """Nodes in the order in which results report them, and the planner's remarks.
 
     `padding` has the lengths to which the sampler should extend some of the data, and
-    `leaping` the parameters that it should offer independent draws.
+    `metropolis` the parameters that take independence Metropolis steps. With `in_plain_numpyro`,
+    each `Structured` is emitted in its `ordinary` spelling.
     """
 
     nodes: tuple[Node, ...]
     remarks: tuple[str, ...] = ()
     padding: Mapping[str, int] = field(default_factory=dict)
-    leaping: tuple[str, ...] = ()
+    metropolis: tuple[str, ...] = ()
+    in_plain_numpyro: bool = False
+
+    @property
+    def leaping(self) -> tuple[str, ...]:
+        return self.metropolis
 
     def __getitem__(self, name: str) -> Node:
         return self._by_name[name]
 
     def of_kind[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [node for node in self.nodes if isinstance(node, kind)]
+
+    @property
+    def effects(self) -> list[Latent]:
+        """The blocks whose levels are groups, steps or persons, so may be new, zero or averaged."""
+        return [node for node in self.of_kind(Latent) if not node.is_weights]
 
     @property
     def unknowns(self) -> list[Node]:

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Attribute, Call, Data, Function, Operation, Structured
+from formulaic_bayes.graph.expressions import (
+    Attribute,
+    Call,
+    Data,
+    Function,
+    Index,
+    Method,
+    Operation,
+    Structured,
+)
 from formulaic_bayes.graph.nodes import Graph, Node
 
 
@@ -19,7 +28,16 @@ def with_arrays(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
         match part:
             case Data(name):
                 return replace(part, value=arrays.get(name, part.value))
-            case Node() | Call() | Attribute() | Operation() | Function() | Structured():
+            case (
+                Node()
+                | Call()
+                | Attribute()
+                | Index()
+                | Method()
+                | Operation()
+                | Function()
+                | Structured()
+            ):
                 assert is_dataclass(part)
                 own = {each.name: rewritten(getattr(part, each.name)) for each in fields(part)}
                 return replace(part, **own)

@@ -47,3 +47,6 @@ def jumper(density: Density, data: Arrays) -> Callable[[Array, Array], Array]:
         return position.at[places].set(z.ravel())
 
     return jump
+
+
+level_updates = jumper

@@ -159,3 +159,6 @@ def _precision_band(prior: Markov, width: int) -> Array:
     return jnp.pad(
         jnp.moveaxis(band, -1, 0).reshape(steps * size, reach), ((0, 0), (0, width - reach))
     )
+
+
+LevelProposal = Jumping

@@ -59,6 +59,10 @@ class Whitened(Structured):
     runs: tuple[str, Data] | None = None
 
     @property
+    def splits(self) -> tuple[Reach, ...]:
+        return self.reaches
+
+    @property
     def rows(self) -> int:
         return len(self.reaches[0].terms[0].index.value)
 
@@ -250,3 +254,6 @@ def _as_band(blocks: np.ndarray) -> np.ndarray:
     rows = blocks.reshape(levels, size, -1)
     shifted = [np.pad(rows[:, at, at:], ((0, 0), (0, at))) for at in range(size)]
     return np.stack(shifted, axis=1).reshape(levels * size, -1)
+
+
+Conditional, Derivatives = Whitened, Probe

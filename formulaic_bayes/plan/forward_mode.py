@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Call, Data, Ref, call
+from formulaic_bayes.graph.expressions import Data, Ref, call
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
 from formulaic_bayes.plan.conditional import Whitened
@@ -46,11 +46,9 @@ def _with_jumps(graph: Graph, likelihood: str, cell: np.ndarray) -> Graph:
             if {x.name for x in graph.of_kind(Likelihood) if x not in unaffected} != {likelihood}:
                 return graph
             term = whitened.reaches[0].terms[0]
-            assert isinstance(block.distribution, Call) and block.report
+            assert block.report
             levels = np.atleast_2d(term.index.value[cell])
-            is_plain = not (
-                block.memory or term.weights or "df" in dict(block.distribution.keywords)
-            )
+            is_plain = not (block.memory or term.weights or block.distribution.is_student)
             if (
                 is_plain
                 and (levels == levels[0]).all()

@@ -7,12 +7,12 @@ from dataclasses import replace
 from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
 from formulaic_bayes.plan.conditional import Whitened
 
-# With more, hardly any offer is accepted.
+# With more, hardly any proposal is accepted.
 _MOST_PARAMETERS = 16
 
 
-def choose_leaps(graph: Graph) -> Graph:
-    """Those of whitened processes. Non-centred effects would move too far with each offer."""
+def choose_metropolis(graph: Graph) -> Graph:
+    """Those of processes. Non-centred effects would move too far with each proposal."""
     blocks = [x for x in graph.of_kind(Latent) if x.memory and isinstance(x.coordinates, Whitened)]
     laws = [replace(block, coordinates=None) for block in blocks]
     beneath = [
@@ -21,5 +21,8 @@ def choose_leaps(graph: Graph) -> Graph:
     if not 0 < sum(len(node.free) for node in beneath) <= _MOST_PARAMETERS:
         return graph
     names = ", ".join(block.name for block in blocks)
-    remark = f"Between transitions, the parameters of {names} are offered independent draws."
-    return replace(graph.with_nodes([], remark), leaping=tuple(node.name for node in beneath))
+    remark = f"Between transitions, the parameters of {names} take independence Metropolis steps."
+    return replace(graph.with_nodes([], remark), metropolis=tuple(node.name for node in beneath))
+
+
+choose_leaps = choose_metropolis

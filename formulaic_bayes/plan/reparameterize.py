@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call, leaves
 from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
 from formulaic_bayes.plan.conditional import Reach, Whitened
+from formulaic_bayes.plan.reparameterize_weights import whiten_weights
+from formulaic_bayes.sizes import rounded_up
 
 # In rows' worth of information. Below the first, the prior outweighs the data on each level; above
 # the second, the data pin the process down too tightly for non-centred chains to move.
@@ -60,7 +61,7 @@ def _block_of(term: Expression) -> str | None:
 
 def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
     """Whitening shared memberships is costly or rough, and weak data do not repay it."""
-    if block.may_explode:
+    if block.distribution.may_explode:
         return False
     term = next(iter(_uses(graph, block).values()))[0]
     if term.weights is None:
@@ -109,3 +110,7 @@ def _bandwidth(block: Latent, term: Varying) -> int:
     )
     reach = rounded_up(int(spans.max()) + 1)
     return max(block.memory, min(reach, _WIDEST_BAND // block.report.shape[1]) - 1)
+
+
+def reparameterize(graph: Graph) -> Graph:
+    return choose_centring(whiten_weights(graph))

@@ -15,11 +15,11 @@ import numpy as np
 
 from formulaic_bayes.data import weighted
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.graph.expressions import Expression, Ref, call
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.labels import Labels
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.terms.column_scales import ColumnScales
-from formulaic_bayes.terms.groups.covariance import Block, given_matrix
+from formulaic_bayes.terms.groups.covariance import Block, Covariance, given_matrix
 
 _FAR_SDS = 3.0
 
@@ -46,7 +46,7 @@ def has_own_priors(block: Block) -> bool:
 
 
 def uncentred_factor(
-    block: Block, centring: Centring, scale: Callable[[Block], tuple[Expression, Ref, Ref | None]]
+    block: Block, centring: Centring, scale: Callable[[Block], Covariance]
 ) -> Expression:
     """The Cholesky factor of the effects' covariance. `scale` adds sds and correlations."""
     builder, name = block.builder, block.name
@@ -68,7 +68,7 @@ def uncentred_factor(
         root = np.linalg.solve(centring.uncentre, sds[..., None] * np.linalg.cholesky(correlation))
         own = np.linalg.norm(root, axis=-1, keepdims=True)
         assert isinstance(inner, Derived) and inner.invert
-        return {own_sd.name: own} | inner.invert({inner.name: (root / own) @ (root / own).mT})
+        return {str(own_sd): own} | inner.invert({inner.name: (root / own) @ (root / own).mT})
 
     sd = block.derived(of_sd, call("terms.groups.cholesky.deviations", moved), invert=invert)
     cor = block.derived(of_cor, call("terms.groups.cholesky.correlation", moved), invert=invert)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.graph.expressions import Expression, Ref, call
+from formulaic_bayes.graph.expressions import Data, Expression, Method, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.graph.nodes import BlockPrior, Derived
 from formulaic_bayes.graph.priors import INF, Joint, Prior, default
 from formulaic_bayes.terms.builder import Builder
 
@@ -93,9 +93,34 @@ class Block:
         )
 
 
-def standard_deviations(block: Block, prior: Callable[[float], Prior]) -> Ref:
-    priors = [prior(unit) for unit in block.units]
-    return block.shared("sd", (block.terms,), priors, block.units / 2, bounds=(0, INF))
+class Covariance(NamedTuple):
+    """Its Cholesky `factor`, and the sds and the correlation matrix that it is made of, if any."""
+
+    factor: Expression
+    sd: Expression = None
+    correlation: Ref | None = None
+
+
+def from_sds(block: Block, sd: Expression, eta: float) -> Covariance:
+    factor, correlation = correlation_factor(block, eta)
+    return Covariance(call("terms.groups.cholesky.scaled", sd, factor), sd, correlation)
+
+
+def independent(block: Block, cov: Covariance, process: Data, df: Ref | None = None) -> BlockPrior:
+    """Levels that are independent and normal, or Student-t with `df`."""
+    levels = len(process.value)
+    if cov.sd and not cov.correlation:
+        plain, shape = call("dist.Normal", 0, cov.sd), [levels, block.size]
+    else:
+        factor = Method(cov.factor, "squeeze", (-1,))
+        plain, shape = call("dist.MultivariateNormal", scale_tril=factor), [levels]
+    whole = Method(Method(plain, "expand", (tuple(shape),)), "to_event", (len(shape),))
+    return BlockPrior(
+        call("terms.groups.effects.Independent", cov.factor, process, df=df),
+        is_normal=not df,
+        is_student=bool(df),
+        in_plain_numpyro=None if df or block.processes else whole,
+    )
 
 
 def correlation_factor(block: Block, eta: float) -> tuple[Expression, Ref | None]:

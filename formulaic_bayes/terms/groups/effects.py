@@ -27,9 +27,11 @@ class Effects(dist.Distribution):
         self.scale, self.df = scale, df
         super().__init__(event_shape=(levels, len(scale)))
 
-    def colour(self, innovations: Array) -> Array:
-        """The effects that these innovations produce."""
+    def from_innovations(self, innovations: Array) -> Array:
         raise NotImplementedError
+
+    def colour(self, innovations: Array) -> Array:
+        return self.from_innovations(innovations)
 
     def innovations(self, effects: Array) -> Array:
         raise NotImplementedError
@@ -51,14 +53,14 @@ class Effects(dist.Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = random.split(key, math.prod(sample_shape))
-        draws = jax.vmap(lambda each: self.colour(self.fresh_innovations(each)))(keys)
+        draws = jax.vmap(lambda each: self.from_innovations(self.fresh_innovations(each)))(keys)
         return draws.reshape(sample_shape + self.event_shape)
 
     def complete(self, key: Array, given: Array) -> Array:
         """The given effects, with draws in place of NaN that follow on from them."""
         unknown = jnp.isnan(given)
         implied = self.innovations(jnp.where(unknown, 0, given))
-        drawn = self.colour(jnp.where(unknown.T, self.fresh_innovations(key), implied))
+        drawn = self.from_innovations(jnp.where(unknown.T, self.fresh_innovations(key), implied))
         return jnp.where(unknown, drawn, given)
 
     def fresh_innovations(self, key: Array) -> Array:
@@ -77,7 +79,7 @@ class Independent(Effects):
     def __init__(self, scale: Array, process: Array, df: Array | None = None) -> None:
         super().__init__(scale if scale.shape[-1] == 1 else scale[..., process], len(process), df)
 
-    def colour(self, innovations: Array) -> Array:
+    def from_innovations(self, innovations: Array) -> Array:
         return batched.times(self.scale, innovations).T
 
     def innovations(self, effects: Array) -> Array:
@@ -92,7 +94,7 @@ class Markov(Effects):
         self.order = steps.lags.shape[1] // len(steps.lags)
         super().__init__(steps.scale, steps.scale.shape[-1], df)
 
-    def colour(self, innovations: Array) -> Array:
+    def from_innovations(self, innovations: Array) -> Array:
         def step(recent: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             lags, shock = inputs
             current = batched.times(lags, recent) + shock

@@ -7,16 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Attribute, Data, Expression, Ref, call
+from formulaic_bayes.graph.expressions import Attribute, Data, Ref, call
 from formulaic_bayes.graph.labels import Plate
-from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.graph.nodes import BlockPrior, Derived
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.terms.groups.centred_priors import Centring, has_own_priors, uncentred_factor
 from formulaic_bayes.terms.groups.covariance import (
     Block,
-    correlation_factor,
+    Covariance,
+    from_sds,
+    independent,
     inverse_wishart_factor,
-    standard_deviations,
 )
 from formulaic_bayes.terms.groups.options import Options
 from formulaic_bayes.terms.groups.stationary import solve_for_parameters
@@ -28,14 +29,25 @@ def distribution(
     levels: Mapping[str, Data],
     sizes: np.ndarray,
     centring: Centring | None,
-) -> tuple[Expression, str]:
+) -> tuple[BlockPrior, str]:
     """Add the process's parameters; return the effects' distribution, and how to print it.
 
     The published priors of `stationary=false` are for effects measured in their `sizes`.
     """
     process, position = levels["process"], levels["position"]
-    if options.var:
-        order = options.var
+    if not options.serial:
+        by_default = partial(_scale, prior=_half_t, eta=1)
+        if not options.stationary:
+            scale = Covariance(inverse_wishart_factor(block, sizes))
+        elif centring and block.correlated and not block.partial and not has_own_priors(block):
+            scale = Covariance(uncentred_factor(block, centring, by_default))
+        else:
+            scale = by_default(block)
+        shape = "student_t" if options.student else "normal"
+        if block.size > 1:
+            shape += f", {'correlated' if block.correlated else 'uncorrelated'} within a level"
+        return independent(block, scale, process, _degrees_of_freedom(block, options)), shape
+    if order := options.var:
         chain = (
             _stationary(block, order) if options.stationary else _unrestricted(block, order, sizes)
         )
@@ -44,31 +56,22 @@ def distribution(
         block.derived(block.report("radius", *block.processes, *own), Attribute(chain, "radius"))
         steps = call("terms.groups.markov.unroll", chain, process, position)
         start = "stationary" if options.stationary else "from zero, not necessarily stationary"
-        written = f"VAR({options.var}), {start}"
-    elif options.car:
-        scale = _scale(block, _off_zero, eta=2)[0]
+        written = f"VAR({order}), {start}"
+    else:
+        factor = _scale(block, _off_zero, eta=2).factor
         rho = block.shared("rho", (), [default("uniform", 0, 1)], near=0.5, bounds=(-1, 1))
         steps = call(
-            "terms.groups.markov.conditional_autoregression", rho, scale, process, position
+            "terms.groups.markov.conditional_autoregression", rho, factor, process, position
         )
         written = "proper CAR on adjacent steps"
-    else:
-        by_default = partial(_scale, prior=_half_t, eta=1)
-        if not options.stationary:
-            scale = inverse_wishart_factor(block, sizes)
-        elif centring and block.correlated and not block.partial and not has_own_priors(block):
-            scale = uncentred_factor(block, centring, by_default)
-        else:
-            scale = by_default(block)[0]
-        df = _degrees_of_freedom(block, options)
-        shape = "student_t" if options.student else "normal"
-        if block.size > 1:
-            shape += f", {'correlated' if block.correlated else 'uncorrelated'} within a level"
-        return call("terms.groups.effects.Independent", scale, process, df=df), shape
-    df = _degrees_of_freedom(block, options)
-    return call(
-        "terms.groups.effects.Markov", steps, df=df
-    ), written + ", Student-t innovations" * options.student
+    prior = BlockPrior(
+        call("terms.groups.effects.Markov", steps, df=_degrees_of_freedom(block, options)),
+        memory=order or 1,
+        may_explode=not options.stationary,
+        is_normal=not options.student,
+        is_student=options.student,
+    )
+    return prior, written + ", Student-t innovations" * options.student
 
 
 def _half_t(unit: float) -> Prior:
@@ -80,12 +83,10 @@ def _off_zero(unit: float) -> Prior:
     return default("gamma", 2, 2 / unit)
 
 
-def _scale(
-    block: Block, prior: Callable[[float], Prior], eta: float
-) -> tuple[Expression, Ref, Ref | None]:
-    sd = standard_deviations(block, prior)
-    factor, correlation = correlation_factor(block, eta)
-    return call("terms.groups.cholesky.scaled", sd, factor), sd, correlation
+def _scale(block: Block, prior: Callable[[float], Prior], eta: float) -> Covariance:
+    priors = [prior(unit) for unit in block.units]
+    sd = block.shared("sd", (block.terms,), priors, block.units / 2, bounds=(0, INF))
+    return from_sds(block, sd, eta)
 
 
 def _degrees_of_freedom(block: Block, options: Options) -> Ref | None:
@@ -103,18 +104,18 @@ def _lag_plates(block: Block, order: int) -> tuple[Plate, ...]:
 
 def _stationary(block: Block, order: int) -> Ref:
     """Marginal sds and correlations, and a free matrix for each lag's partial autocorrelation."""
-    scale, sd, correlation = _scale(block, _off_zero, eta=2)
+    marginal = _scale(block, _off_zero, eta=2)
     plates = _lag_plates(block, order)
     priors = [
         default("normal", 0, 1 / (lag + 1)) for lag in range(order) for _ in range(block.size**2)
     ]
     persistence = block.shared("persistence", plates, priors, near=0, spread=0.25, reported=False)
-    value = call("terms.groups.markov.stationary", scale, persistence)
+    value = call("terms.groups.markov.stationary", marginal.factor, persistence)
     chain = block.builder.add(Derived, f"{block.name}.var", value)
     innovations = block.report("cov", *block.processes, block.terms, block.terms, triangle=0)
 
     def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return solve_for_parameters(given, ar, cov, innovations, sd, correlation, persistence)
+        return solve_for_parameters(given, ar, cov, innovations, marginal, persistence)
 
     invertible = None if block.partial else invert
     report = block.report("ar", *block.processes, *plates)

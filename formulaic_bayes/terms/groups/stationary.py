@@ -9,7 +9,7 @@ import numpy as np
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.labels import Report
-from formulaic_bayes.terms.groups.covariance import given_matrix
+from formulaic_bayes.terms.groups.covariance import Covariance, given_matrix
 
 
 def solve_for_parameters(
@@ -17,8 +17,7 @@ def solve_for_parameters(
     ar: Ref,
     cov: Ref,
     cov_report: Report,
-    sd: Ref,
-    correlation: Ref | None,
+    unknowns: Covariance,
     persistence: Ref,
 ) -> dict[str, np.ndarray]:
     """The values beneath `ar` and `cov`, which must be set together; unset lag entries are 0."""
@@ -35,7 +34,8 @@ def solve_for_parameters(
     autocovariances = [_autocovariances(*pair, ar.name) for pair in pairs]
     marginal = np.array([each[0] for each in autocovariances])
     sds = np.sqrt(np.diagonal(marginal, axis1=1, axis2=2))
-    values = {sd.name: sds, persistence.name: np.array(list(map(_persistence, autocovariances)))}
+    _, sd, correlation = unknowns
+    values = {str(sd): sds, persistence.name: np.array(list(map(_persistence, autocovariances)))}
     if correlation:
         values[correlation.name] = marginal / sds[:, :, None] / sds[:, None, :]
     return values

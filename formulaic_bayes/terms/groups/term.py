@@ -140,8 +140,6 @@ class GroupTerm(Special):
             report.quantity,
             law,
             levels["fitted"],
-            memory=max(options.var, options.car),
-            may_explode=options.var > 0 and not options.stationary,
             by_level=(levels["fitted"], levels["process"], levels["position"]),
             report=report,
             equation=f"{report.quantity}[{listing(terms.levels)}] ~ {written}",

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, nn, random
-from jax.scipy.special import gammaln, logit, ndtri
+from jax.scipy.special import gammaln
 
 from formulaic_bayes.families.links import LINKS
 from formulaic_bayes.linalg import batched
 from formulaic_bayes.terms.groups.effects import Independent
-
-_FORWARD: dict[str, Callable[[Array], Array]] = {
-    "identity": jnp.asarray,
-    "log": jnp.log,
-    "sqrt": jnp.sqrt,
-    "inverse": jnp.reciprocal,
-    "logm1": lambda value: jnp.log(value - 1),
-    "atanh": jnp.arctanh,
-    "logit": logit,
-    "probit": ndtri,
-    "cloglog": lambda p: jnp.log(-jnp.log1p(-p)),
-}
 
 
 class Scale(NamedTuple):
@@ -40,7 +28,7 @@ def natural(scale: Scale, eta: Array) -> Array:
 
 
 def linked(scale: Scale, value: Array) -> Array:
-    return _FORWARD[scale.link]((value - scale.offset) / scale.factor)
+    return LINKS[scale.link].function((value - scale.offset) / scale.factor)
 
 
 def of_groups(values: Array, group: Array) -> Array:

@@ -21,14 +21,14 @@ from formulaic_bayes.errors import FormulaError, counted, listing
 from formulaic_bayes.families.links import Stretch
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Derived, Latent, Varying
+from formulaic_bayes.graph.nodes import BlockPrior, Derived, Doubt, Latent, Varying
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.syntax.arguments import Arguments, column
 from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
 from formulaic_bayes.terms.base import SPECIAL_CALLS, Special
 from formulaic_bayes.terms.builder import Builder, Need, Part, Pooled
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
-from formulaic_bayes.terms.groups.covariance import Block, correlation_factor
+from formulaic_bayes.terms.groups.covariance import Block, from_sds, independent
 from formulaic_bayes.terms.groups.grid import Grid
 from formulaic_bayes.terms.groups.options import Options
 
@@ -97,15 +97,12 @@ class Pool(Special):
         block = Block(builder, name, terms, np.ones(len(parts)), pool.correlated, separate, False)
         _, centres, spreads, shifts = zip(*populations, strict=True)
         if pool.is_beta:
-            law = call("terms.pooling.populations.LogitBeta", centres, spreads, shifts, process)
+            kernel = call("terms.pooling.populations.LogitBeta", centres, spreads, shifts, process)
+            law = BlockPrior(kernel, is_normal=False)
             written = "beta(mean * spread, (1 - mean) * spread), as departures from logit(mean)"
         else:
             sds = call("jnp.stack", spreads, axis=-1)
-            scale = call("terms.groups.cholesky.scaled", sds, correlation_factor(block, eta=2)[0])
-            law, written = (
-                call("terms.groups.effects.Independent", scale, process),
-                "normal(0, spread)",
-            )
+            law, written = independent(block, from_sds(block, sds, 2), process), "normal(0, spread)"
         level = Plate("level", units.grid.labels)
         report = block.report("effect", level, terms, per_unit=True)
         effects = builder.add(
@@ -258,17 +255,17 @@ def natural_parameter(builder: Builder, part: Part, report: Report, alone: bool 
     return builder.parameter(report, prior, near, unit, bounds=(lower, upper), doubt=doubt)
 
 
-def _crowding(part: Part) -> Callable[[np.ndarray], str]:
+def _crowding(part: Part) -> Doubt:
     name, caps, width = part.name, part.caps, abs(part.stretch.factor)
 
-    def doubt(draws: np.ndarray) -> str:
+    def judge(draws: np.ndarray) -> str:
         for cap, remedy in caps.items():
             is_near = np.abs(draws - cap) < _CROWDED_RANGE * width
             if np.ptp(draws) and is_near.mean() > _CROWDED_SHARE:
                 return f"The data press {name} against its cap of {cap:.3g}. {remedy}"
         return ""
 
-    return doubt
+    return Doubt(judge)
 
 
 def _departures(builder: Builder, part: Part, plates: tuple[Plate, ...]) -> Expression:

@@ -30,7 +30,7 @@ from formulaic_bayes.errors import DataError, FormulaError, counted, listing
 from formulaic_bayes.graph.bases import Basis
 from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.graph.nodes import Doubt, Latent
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments, word
@@ -219,6 +219,7 @@ class Smooth(Special):
                 spread=unit / 2,
                 scales=self.scales(builder, name, sd, starts),
                 equation=f"{name} ~ {self.law.format(name=name)}",
+                doubt=Doubt(partial(self._doubt, name), reads_scores=True),
             )
             likely = self._likely_scales(estimates, unit)
             # Only in the response's own units is a stand-in sure of its sign and size.
@@ -446,7 +447,7 @@ class GaussianProcess(Smooth):
                     half * own.reshape(report.shape),
                     _start_spread(starts),
                     bounds=(half * shortest, half * longest),
-                    doubt=partial(self._pressing, report.quantity, half * shortest),
+                    doubt=Doubt(partial(self._pressing, report.quantity, half * shortest)),
                 )
             )
         return call(
