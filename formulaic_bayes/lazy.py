@@ -1,13 +1,14 @@
 """Large modules that load on first use.
 
 A family keeps its declaration and its density in one module, yet checking a model must not pay
-for importing JAX. Nor should a fit and its summary pay for xarray.
+for importing JAX. Nor should a fit and its summary pay for xarray or matplotlib.
+`lazy_loader.load` will not serve, since for `jax.numpy` it imports `jax` at once.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["jax", "jnp", "lax", "nn", "random", "special", "xr"]
+__all__ = ["jax", "jnp", "lax", "mpl", "nn", "random", "special", "xr"]
 
 
 class _Deferred:
@@ -21,6 +22,7 @@ class _Deferred:
 if TYPE_CHECKING:
     import jax
     import jax.numpy as jnp
+    import matplotlib as mpl
     import xarray as xr
     from jax import lax, nn, random
     from jax.scipy import special
@@ -28,6 +30,7 @@ else:
     jax = _Deferred("jax")
     jnp = _Deferred("jax.numpy")
     lax = _Deferred("jax.lax")
+    mpl = _Deferred("matplotlib")
     nn = _Deferred("jax.nn")
     random = _Deferred("jax.random")
     special = _Deferred("jax.scipy.special")

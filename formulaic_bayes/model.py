@@ -1,29 +1,64 @@
-"""The whole pipeline: text → syntax tree → graph → planned graph → NumPyro source → fit."""
+"""`Model` and `Fit`: the public faces of the pipeline, the results, storage and display."""
 
 from __future__ import annotations
 
+import io
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.reading import Source
-from formulaic_bayes.display.showing import ModelDisplay
-from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.display.plots import checks, conditional, draws, groups, items
+from formulaic_bayes.display.plots.canvas import shown
+from formulaic_bayes.display.plots.learning import plot_choices, plot_subjects
+from formulaic_bayes.errors import FileError, UsageError, counted, suggest
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
+from formulaic_bayes.lazy import xr
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results import (
+    contrasts,
+    criteria,
+    item_checks,
+    item_tables,
+    learning,
+    marginal_effects,
+    pointwise,
+    simulation,
+    traits,
+)
+from formulaic_bayes.results.comparison import Variants
+from formulaic_bayes.results.conditional_effects import Conditions
+from formulaic_bayes.results.criteria import Criterion
+from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fitted import Fitted
+from formulaic_bayes.results.hypotheses import test
+from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.rendering import render
+from formulaic_bayes.results.sensitivity import power_scale
+from formulaic_bayes.results.summary import as_text
+from formulaic_bayes.storage import fits
+from formulaic_bayes.storage.writing import as_path
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import built, revise
+from formulaic_bayes.validation import Names, listed, one_or_several
 
 if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
+    from matplotlib.figure import Figure
+
+_AS_FITTED = "as fitted"
 
 
-class Model(ModelDisplay):
+class Model(CompiledModel):
     """A formula bound to data. Building one checks and compiles the formula, and samples nothing.
 
     `data` is a table or the path of one. `tables` holds the further tables that `mm(table=)` and
@@ -76,8 +111,6 @@ class Model(ModelDisplay):
         refuse_options(unknown)
         settings = Settings(chosen_seed(seed), chains, draws, warmup, target_accept, method)
         check_whole("cores", 1 if cores is None else cores, 1)
-        from formulaic_bayes.fitted import Fit
-
         fitted = Fit.of(self, settings, cores, False if quiet and progress is None else progress)
         if fitted.verdict.healthy and not quiet:
             print(fitted.verdict, file=sys.stderr)
@@ -118,9 +151,40 @@ class Model(ModelDisplay):
         The table's `attrs["parameters"]` holds every population-level value used, and
         `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
         """
-        from formulaic_bayes.results.simulation import simulate
+        return simulation.simulate(
+            self, {} if values is None else values, chosen_seed(seed), schedule
+        )
 
-        return simulate(self, {} if values is None else values, chosen_seed(seed), schedule)
+    def prior_predict(
+        self,
+        data: Any = None,
+        kind: str = "response",
+        *,
+        draws: int = 1000,
+        groups: str = "keep",
+        seed: int | None = None,
+        response: str | None = None,
+        tables: Mapping[str, Any] | None = None,
+    ) -> xr.DataArray:
+        """As `Fit.predict`, with every unknown drawn from its prior. The draws form one chain."""
+        model = self
+        query = Query.of(model, response, kind, groups, chosen_seed(seed))
+        return query.whole(
+            query.rows_of(data, tables), simulation.prior(model, draws, query.seed), "row"
+        )
+
+    plot_prior_check = shown(checks.plot_prior_check)
+    plot_attendance = shown(groups.plot_attendance)
+
+    @shown
+    def plot(self) -> Figure:
+        """The plate diagram."""
+        from formulaic_bayes.display.plots.diagram import diagram
+
+        return diagram(self.graph, len(self.bound.table))
+
+    def _repr_html_(self) -> str:
+        return render("model.html", model=self)
 
     def __str__(self) -> str:
         sections = {
@@ -132,6 +196,242 @@ class Model(ModelDisplay):
         return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
 
     __repr__ = __str__
+
+
+class Fit(Fitted):
+    """A model's posterior draws, and what follows from them.
+
+    `labels` picks labels, quantities or patterns, as in `summary`.
+    """
+
+    model: Model
+
+    contrast = contrasts.contrast
+    power_scale = power_scale
+    save = fits.save
+
+    states = learning.states
+    simulate = learning.simulate
+
+    scores = traits.scores
+    reliability = traits.reliability
+    item_table = item_tables.item_table
+    information = item_tables.information
+    item_fit = item_checks.item_fit
+    local_dependence = item_checks.local_dependence
+
+    plot_posterior = shown(draws.plot_posterior)
+    plot_trace = shown(draws.plot_trace)
+    plot_forest = shown(draws.plot_forest)
+    plot_check = shown(checks.plot_check)
+    plot_conditional = shown(conditional.plot_conditional)
+    plot_effects = shown(groups.plot_effects)
+    plot_subjects = shown(plot_subjects)
+    plot_choices = shown(plot_choices)
+    plot_items = shown(items.plot_items)
+    plot_information = shown(items.plot_information)
+    plot_person_item = shown(items.plot_person_item)
+    plot_trait = shown(items.plot_trait)
+
+    def plot_attendance(self, grouping: str | None = None) -> Figure:
+        """Which levels of an `mm` term each row belongs to."""
+        return self.model.plot_attendance(grouping)
+
+    def report(self, path: str | PathLike[str], *, title: str | None = None) -> Path:
+        """Write one self-contained web page on the model, its diagnostics and its results."""
+        from formulaic_bayes.display.pages.report import write_report
+
+        return write_report(self, path, title)
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        groups: str = "keep",
+        seed: int | None = None,
+        response: str | None = None,
+        tables: Mapping[str, Any] | None = None,
+    ) -> xr.DataArray:
+        """Predictions by chain, draw and row, for new data or else the fitted rows.
+
+        `kind` is "mean", "response" (a simulated outcome) or a parameter's name. `groups` is
+        "keep" (fitted levels keep their effects, and new ones are drawn), "population"
+        (exchangeable effects are integrated out), "zero" or "new". The mean of an ordinal or
+        categorical response is each category's probability, along a further axis.
+        """
+        query = self._query(response, kind, groups, seed)
+        return query.whole(query.rows_of(data, tables), self.posterior, "row")
+
+    def predict_summary(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        prob: float = 0.95,
+        groups: str = "keep",
+        seed: int | None = None,
+        response: str | None = None,
+        tables: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
+        query = self._query(response, kind, groups, seed)
+        return query.described(query.rows_of(data, tables), self.posterior, prob)
+
+    def log_likelihood(
+        self,
+        data: Any = None,
+        *,
+        response: str | None = None,
+        tables: Mapping[str, Any] | None = None,
+    ) -> xr.DataArray:
+        """The normalised log density of each unit, by chain and draw, on the data's own scale."""
+        return pointwise.whole(self, data, response, tables)
+
+    def effect(
+        self,
+        column: str,
+        *,
+        kind: str | Sequence[str] = "mean",
+        values: Sequence[Any] | None = None,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        groups: str = "population",
+        members: Any = None,
+        data: Any = None,
+        prob: float = 0.95,
+        seed: int | None = None,
+        response: str | None = None,
+    ) -> Estimates:
+        """The average marginal effect of a column on the mean outcome, or on the parts in `kind`.
+
+        That is each level against the reference, the higher of two values against the lower, the
+        slope of a continuous column, or the later `values` against the first. `at` fixes other
+        columns, `by` averages within strata, and `members` says what the rows would attend.
+        Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
+        """
+        queries = [self._query(response, each, groups, seed) for each in listed(kind)]
+        return marginal_effects.effect(
+            self.posterior,
+            queries,
+            column,
+            data,
+            values,
+            at or {},
+            listed(by) if by else [],
+            members,
+            prob,
+        )
+
+    def conditional_effects(
+        self,
+        effect: str | Sequence[str],
+        *,
+        kind: str = "mean",
+        at: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        response: str | None = None,
+    ) -> pd.DataFrame:
+        """Predictions along one predictor, or two as in `"age:sex"`, with group effects at zero.
+
+        Other predictors rest at their means or reference levels, which `attrs["held"]` lists.
+        `at` moves them, or gives the values of those shown.
+        """
+        conditions = Conditions(self, response, kind, at)
+        return conditions.curves([conditions.asked(effect)], prob)[0].table
+
+    def loo(self, *, by: str | None = None, refit: bool = False) -> Criterion:
+        """Leave-one-out cross-validation. `refit` does exactly the units with a high Pareto k."""
+        return criteria.warn_unless_reliable(criteria.loo(criteria.Units(self, by), refit))
+
+    def waic(self, *, by: str | None = None) -> Criterion:
+        return criteria.warn_unless_reliable(criteria.waic(criteria.Units(self, by)))
+
+    def dic(self, *, conditional: bool = False) -> Criterion:
+        """With `conditional`, given the persons' scores, as BUGS computes it."""
+        return criteria.warn_unless_reliable(criteria.dic(criteria.Units(self, None, conditional)))
+
+    def kfold(self, folds: int = 10, *, by: str | None = None, seed: int = 0) -> Criterion:
+        """Cross-validation by refitting without each fold of rows, or of the levels of `by`."""
+        found = criteria.kfold(criteria.Units(self, by), folds, chosen_seed(seed))
+        return criteria.warn_unless_reliable(found)
+
+    def _query(self, response: str | None, kind: str, groups: str, seed: int | None) -> Query:
+        return Query.of(
+            self.model, response, kind, groups, self.seed if seed is None else chosen_seed(seed)
+        )
+
+    def hypothesis(self, hypotheses: str | Sequence[str], *, prob: float = 0.95) -> Estimates:
+        """For text such as `"a > 2 * b"`: the left side less the right, and its probability."""
+        return test(self.posterior, listed(hypotheses), prob)
+
+    def update(self, change: str, data: Any = None, **options: Any) -> Fit:
+        """Fit a changed formula, as in `". ~ . + age"`, with the same sampler settings."""
+        building, sampling = split_options(options)
+        model = self.model.update(change, data, **building)
+        return model.fit(**asdict(self.sampled.settings) | sampling)
+
+    def sensitivity(
+        self, priors: Mapping[str, str] | Iterable[str], labels: Names = None
+    ) -> pd.DataFrame:
+        """One summary of this fit and of a refit under each text of `prior` statements."""
+        named = priors if isinstance(priors, Mapping) else {x: x for x in one_or_several(priors)}
+        if _AS_FITTED in named:
+            raise UsageError(f"The name {_AS_FITTED!r} is taken.", remedy="Choose another.")
+        models = {name: self.model.update(change) for name, change in named.items()}
+        refits = {name: self.refitted(model) for name, model in models.items()}
+        return Variants({_AS_FITTED: self, **refits}, ["priors"]).summary(labels)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The fit as ArviZ reads it. Arrays of draws by rows are computed on first use."""
+        from formulaic_bayes.results.inference_data import inference_data
+
+        return inference_data(self)
+
+    @property
+    def heading(self) -> str:
+        """The formula, the rows used, and where the draws came from."""
+        settings = self.sampled.settings
+        size = f"{counted(settings.chains, 'chain')} of {settings.draws:,} draws, seed {self.seed}."
+        if self.approximate:
+            count = settings.chains * settings.draws
+            size = f"Approximate: {count:,} draws by Laplace's method, seed {self.seed}."
+        if self.conditions:
+            size += f" Only the {self.share:.1%} with {' & '.join(self.conditions)} are used."
+        return "\n".join([str(self.model.program), *self.model.bound.notes, size])
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.heading, as_text(self._summary), str(self.verdict)])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return render("fit.html", fit=self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (fits.encoded(self, "all"), fits.functions_of(self))
+
+    def __copy__(self) -> Fit:
+        return Fit(self.model, self.sampled, self.conditions)
+
+
+def _unpickled(content: bytes, functions: fits.Functions) -> Fit:
+    return Fit(*fits.read(Model, io.BytesIO(content), "the pickled fit", functions))
+
+
+def load(path: Any, *, functions: fits.Functions | None = None, data: Any = None) -> Fit:
+    """Open a fit that `Fit.save` wrote.
+
+    `functions` are those that the formula calls, which no file can hold. `data` is the table that
+    was fitted, for the sake of columns that were not saved.
+    """
+    try:
+        with as_path(path).open("rb") as file:
+            return Fit(*fits.read(Model, file, str(path), functions or {}, data))
+    except OSError as failure:
+        cause = f"`{path}` cannot be opened: {failure.strerror}."
+        raise FileError(cause, remedy="Check the path.") from None
 
 
 def fit(formula: str, data: Any, **options: Any) -> Fit:

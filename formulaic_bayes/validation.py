@@ -7,6 +7,8 @@ from typing import Any
 
 from formulaic_bayes.errors import UsageError, suggest
 
+type Names = str | Iterable[str] | None
+
 
 def choose(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:

@@ -3,42 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
 from itertools import product
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from typing import Any
 
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.model import Model, split_options
+from formulaic_bayes.model import Fit, Model, split_options
+from formulaic_bayes.results.comparison import Variants
 from formulaic_bayes.validation import one_or_several
 
-if TYPE_CHECKING:
-    from formulaic_bayes.fitted import Fit
 
-
-class Variants(dict[Hashable, "Fit"]):
-    """Fits by the value substituted, or by the tuple of values where several `names` vary."""
-
-    def __init__(self, fits: dict[Hashable, Fit], names: list[str]) -> None:
-        super().__init__(fits)
-        self.names = names
-
-    def summary(
-        self, labels: str | Iterable[str] | None = None, *, prob: float = 0.95
-    ) -> pd.DataFrame:
-        """Every fit's summary in one table, as `Fit.summary`."""
-        labels = None if labels is None else one_or_several(labels)
-        tables = {key: fit.summary(labels, prob=prob) for key, fit in self.items()}
-        return pd.concat(tables, names=self.names)
-
-    def __repr__(self) -> str:
-        return "\n".join(
-            f"{', '.join(self.names)} = {key}: {fit.verdict}" for key, fit in self.items()
-        )
-
-
-def variants(formula: str, data: Any, /, **settings: Any) -> Variants:
+def variants(formula: str, data: Any, /, **settings: Any) -> Variants[Fit]:
     """Fit the formula with each `{name}` in it replaced by each of that keyword's values.
 
     Several names are crossed. The other keywords are those of `fit`.

@@ -1,4 +1,4 @@
-"""Several fits of the same outcomes: ranking them, and averaging over them."""
+"""Several fits of the same outcomes, side by side and ranked."""
 
 from __future__ import annotations
 
@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy.optimize import minimize
-from scipy.special import softmax
 
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.arithmetic import columns_of, numbers
@@ -17,15 +14,32 @@ from formulaic_bayes.data.levels import NUMBER
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.families.categories import Categories
-from formulaic_bayes.fitted import Fit
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.results import criteria
-from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.pointwise import by_response
-from formulaic_bayes.validation import choose
-from formulaic_bayes.variations import Variants
+from formulaic_bayes.validation import Names, choose, one_or_several
 
-type Fits = Mapping[Any, Fit] | Iterable[Fit]
+type Fits[F: Fitted] = Mapping[Any, F] | Iterable[F]
+
+
+class Variants[F: Fitted](dict[Hashable, F]):
+    """Fits by the value substituted, or by the tuple of values where several `names` vary."""
+
+    def __init__(self, fits: dict[Hashable, F], names: list[str]) -> None:
+        super().__init__(fits)
+        self.names = names
+
+    def summary(self, labels: Names = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Every fit's summary in one table, as `Fit.summary`."""
+        labels = None if labels is None else one_or_several(labels)
+        tables = {key: fit.summary(labels, prob=prob) for key, fit in self.items()}
+        return pd.concat(tables, names=self.names)
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{', '.join(self.names)} = {key}: {fit.verdict}" for key, fit in self.items()
+        )
 
 
 def compare(
@@ -36,7 +50,7 @@ def compare(
     `elpd_diff` is each one's distance from the best, and `diff_se` that distance's standard error.
     `weight` is its share in the best predictive mixture (stacking; Yao et al. 2018).
     """
-    named = _comparable(fits)
+    named = comparable(fits)
     measures: dict[str, Callable[[criteria.Units], criteria.Criterion]] = {
         "loo": lambda units: criteria.loo(units, refit),
         "waic": criteria.waic,
@@ -76,103 +90,12 @@ def compare(
     return table.sort_values("elpd", ascending=False)
 
 
-def average(fits: Fits, weights: Any = None, *, seed: int = 0) -> Average:
-    """A mixture of the fits, by stacking on LOO unless `weights` gives one number for each."""
-    named = _comparable(fits)
-    outcomes = {
-        tuple(each.outcome.node for each in fit.model.bound.responses) for fit in named.values()
-    }
-    if len(outcomes) > 1:
-        remedy = "Let the family do the transforming: write `y ~ lognormal()` for `log(y) ~`."
-        raise UsageError("These fits predict on different scales.", remedy=remedy)
-    if len({tuple(map(bool, _categories(fit.model.bound))) for fit in named.values()}) > 1:
-        cause = "Some of these fits predict each category's probability, and others a mean."
-        raise UsageError(cause, remedy="Use `fb.compare`, or average those of one kind.")
-    if weights is None:
-        weights = compare(named)["weight"]
-    if isinstance(weights, Mapping | pd.Series):
-        weights = [weights.get(name, np.nan) for name in named]
-    shares = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
-    if shares.shape != (len(named),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
-        remedy = f"Give {len(named)} numbers, none negative and not all zero."
-        raise UsageError("These weights do not suit the fits.", remedy=remedy)
-    return Average(named, shares / shares.sum(), seed)
-
-
-class Average:
-    """Each draw comes from one of the fits, in proportion to its weight."""
-
-    def __init__(self, fits: Mapping[Hashable, Fit], weights: np.ndarray, seed: int) -> None:
-        self.fits, self.weights = fits, pd.Series(weights, index=list(fits), name="weight")
-        chains, draws = np.min([fit.posterior.shape for fit in fits.values()], axis=0)
-        evenly = (np.random.default_rng(seed).permutation(chains * draws) + 0.5) / (chains * draws)
-        self._source = np.searchsorted(np.cumsum(weights), evenly).reshape(chains, draws)
-
-    def draws(self, label: str) -> xr.DataArray:
-        families = {_families(fit.model.bound) for fit in self.fits.values()}
-        if len(families) > 1:
-            cause = (
-                "These fits differ in family, link or categories, so a label's meaning differs too."
-            )
-            raise UsageError(cause, remedy="Average their predictions or effects instead.")
-        return self._mix([fit.draws(label) for fit in self.fits.values()])
-
-    def predict(self, data: Any = None, kind: str = "mean", **options: Any) -> xr.DataArray:
-        """As `Fit.predict`."""
-        if kind == "response" and len({_categories(x.model.bound) for x in self.fits.values()}) > 1:
-            cause = "These fits number the categories differently."
-            raise UsageError(cause, remedy="Predict their probabilities, or give them one order.")
-        return self._mix([fit.predict(data, kind, **options) for fit in self.fits.values()])
-
-    def effect(self, column: str, *, prob: float = 0.95, **options: Any) -> Estimates:
-        """As `Fit.effect`."""
-        effects = [fit.effect(column, **options) for fit in self.fits.values()]
-        notes = [note for each in effects for note in each.notes]
-        mixed = self._mix([each.draws for each in effects])
-        return Estimates.of(
-            np.moveaxis(mixed.values, -1, 0), list(mixed["label"].values), prob, notes
-        )
-
-    def summary(self, *, prob: float = 0.95) -> Estimates:
-        """The labels that all the fits have."""
-        first, *rest = (fit.summary().index for fit in self.fits.values())
-        shared = [label for label in first if all(label in other for other in rest)]
-        return Estimates.of(np.array([self.draws(label) for label in shared]), shared, prob)
-
-    def _mix(self, arrays: list[xr.DataArray]) -> xr.DataArray:
-        """Aligning keeps the draws, and the labels or rows, that every array has."""
-        aligned = xr.align(*arrays, join="inner")
-        mixed = aligned[0].copy()
-        for number, array in enumerate(aligned):
-            mixed.values[self._source == number] = array.values[self._source == number]
-        return mixed
-
-    def __repr__(self) -> str:
-        return self.weights.round(3).to_frame().to_string()
-
-
-def _families(bound: Bound) -> tuple[str, ...]:
-    families = (response.outcome.family for response in bound.responses)
-    return tuple(
-        f"{each} {each.describe_links()} {each.levels if isinstance(each, Categories) else ''}"
-        for each in families
-    )
-
-
-def _categories(bound: Bound) -> tuple[frozenset[tuple[str, float]], ...]:
-    """For each response, any categories that it has, with the numbers that stand for them."""
-    families = (response.outcome.family for response in bound.responses)
-    return tuple(
-        frozenset(zip(x.levels, x.scores, strict=True) if isinstance(x, Categories) else ())
-        for x in families
-    )
-
-
-def _comparable(fits: Fits) -> dict[Hashable, Fit]:
+def comparable[F: Fitted](fits: Fits[F]) -> dict[Hashable, F]:
+    """The fits by name, once they are known to score the same outcomes."""
     named = dict(
         fits if isinstance(fits, Mapping) else enumerate(fits if isinstance(fits, Iterable) else ())
     )
-    if not named or not all(isinstance(fit, Fit) for fit in named.values()):
+    if not named or not all(isinstance(fit, Fitted) for fit in named.values()):
         raise UsageError(
             "These are not fits.", remedy="Pass a list of fits, or a dict of them by name."
         )
@@ -234,7 +157,13 @@ def _events(outcome: Outcome, table: Table) -> np.ndarray:
 
 
 def _stacking(pointwise: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The weights w that maximise Σᵢ counts[i] log Σₖ wₖ exp(elpd[k, i])."""
+    """The weights w that maximise Σᵢ counts[i] log Σₖ wₖ exp(elpd[k, i]).
+
+    ArviZ's stacking has no counts, and underflows where a unit's elpd is below −745.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import softmax
+
     densities = np.exp(pointwise - pointwise.max(axis=0))
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -73,8 +74,14 @@ class Subjects:
 
 
 def contrast(
-    fit: Fitted, parameter: str, by: str | None, reference: object, prob: float
+    fit: Fitted, parameter: str, by: str | None = None, *, reference: Any = None, prob: float = 0.95
 ) -> Estimates:
+    """Compare subjects' values of a pooled parameter between each pair of groups.
+
+    `difference` is in their means, and `d` is Cohen's d, both within each draw. `d_of_means`
+    is Cohen's d of the subjects' posterior means, as papers report it. Where each group has
+    its own population, `population` is the difference in the populations' means.
+    """
     subjects = Subjects.of(fit, parameter, by)
     groups = subjects.groups.labels
     if len(groups) < 2:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.results.posterior import by_draw
+from formulaic_bayes.results.rendering import render
 from formulaic_bayes.results.summary import describe
 
 
@@ -33,7 +34,5 @@ class Estimates(pd.DataFrame):
         return "\n".join([super().__repr__(), *self.notes])
 
     def _repr_html_(self) -> str | None:
-        from formulaic_bayes.results.rendering import render
-
         table = super()._repr_html_()
         return table and render("estimates.html", table=table, notes=self.notes)

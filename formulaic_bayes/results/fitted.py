@@ -18,14 +18,16 @@ from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.hypotheses import satisfied
 from formulaic_bayes.results.own_families import guarded
 from formulaic_bayes.results.persons import WithScores
-from formulaic_bayes.results.posterior import Posterior, find
+from formulaic_bayes.results.posterior import Posterior, find_all
 from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
 from formulaic_bayes.results.summary import summarise
 from formulaic_bayes.results.verdict import Verdict, thinning_wanted
-from formulaic_bayes.validation import listed
+from formulaic_bayes.validation import Names, listed
 
 
 class Fitted:
+    """`conditions` are those of `where` that the draws were chosen by."""
+
     def __init__(
         self, model: CompiledModel, sampled: Draws, conditions: tuple[str, ...] = ()
     ) -> None:
@@ -67,7 +69,7 @@ class Fitted:
 
     def summary(
         self,
-        labels: str | Iterable[str] | None = None,
+        labels: Names = None,
         *,
         prob: float = 0.95,
         units: bool = False,
@@ -85,8 +87,7 @@ class Fitted:
         if labels is None:
             entries = (graph.all_labels if units else graph.population_labels).entries
         else:
-            names = listed(labels)
-            entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
+            entries = find_all(graph, listed(labels))
         draws, labels = self.posterior.stacked(entries), [entry.label for entry in entries]
         return summarise(draws, labels, prob, extra, self._weighing)
 

@@ -1,9 +1,9 @@
-"""What a fit offers for pooled parameters and learning rules."""
+"""What a fit offers for learning rules."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,87 +11,40 @@ import pandas as pd
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.inference.draws import STATES, check_whole, chosen_seed
-from formulaic_bayes.results import contrasts
-from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query, choose
 from formulaic_bayes.results.simulation import replay
 from formulaic_bayes.rules.statement import Learning
 from formulaic_bayes.terms.builder import Need
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+
+def states(fit: Fitted, data: Any = None, *, draws: int = 500) -> pd.DataFrame:
+    """A row for each trial, with the posterior mean of every state, `let` and probability.
+
+    States are as they stood when the choice was made. `draws` is how many to average over;
+    `predict(kind=column)` gives all the draws of one column.
+    """
+    learning = learning_of(fit)
+    check_whole("draws", draws, 1)
+    table = Query(fit.model, fit.model.bound.responses[0], STATES).rows_of(data)
+    total, count = np.zeros((len(learning.traced), len(table))), 0
+    encoded = fit.model.bound.encode(table, set(Need))
+    for batch in answers(fit, STATES, encoded, evenly(fit, draws), "keep", fit.seed):
+        total, count = total + batch.sum(axis=0), count + len(batch)
+    # A column of the table keeps its name, and a state that shares it gives way.
+    names = [f"{learning.family}.{x}" if x in table else x for x in learning.traced]
+    return table.with_columns(dict(zip(names, total / count, strict=True))).frame
 
 
-class LearningResults(Fitted):
-    """Methods of `Fit`."""
+def simulate(
+    fit: Fitted, schedule: Any = None, *, groups: str = "keep", seed: int | None = None
+) -> pd.DataFrame:
+    """The fitted table, replayed by agents whose parameters are one draw of the posterior.
 
-    @property
-    def _fit(self) -> Fitted:
-        return self
-
-    def contrast(
-        self, parameter: str, by: str | None = None, *, reference: Any = None, prob: float = 0.95
-    ) -> Estimates:
-        """Compare subjects' values of a pooled parameter between each pair of groups.
-
-        `difference` is in their means, and `d` is Cohen's d, both within each draw. `d_of_means`
-        is Cohen's d of the subjects' posterior means, as papers report it. Where each group has
-        its own population, `population` is the difference in the populations' means.
-        """
-        return contrasts.contrast(self._fit, parameter, by, reference, prob)
-
-    def states(self, data: Any = None, *, draws: int = 500) -> pd.DataFrame:
-        """A row for each trial, with the posterior mean of every state, `let` and probability.
-
-        States are as they stood when the choice was made. `draws` is how many to average over;
-        `predict(kind=column)` gives all the draws of one column.
-        """
-        fit, learning = self._fit, learning_of(self._fit)
-        check_whole("draws", draws, 1)
-        table = Query(fit.model, fit.model.bound.responses[0], STATES).rows_of(data)
-        total, count = np.zeros((len(learning.traced), len(table))), 0
-        encoded = fit.model.bound.encode(table, set(Need))
-        for batch in answers(fit, STATES, encoded, evenly(fit, draws), "keep", fit.seed):
-            total, count = total + batch.sum(axis=0), count + len(batch)
-        # A column of the table keeps its name, and a state that shares it gives way.
-        names = [f"{learning.family}.{x}" if x in table else x for x in learning.traced]
-        return table.with_columns(dict(zip(names, total / count, strict=True))).frame
-
-    def simulate(
-        self, schedule: Any = None, *, groups: str = "keep", seed: int | None = None
-    ) -> pd.DataFrame:
-        """The fitted table, replayed by agents whose parameters are one draw of the posterior.
-
-        With `groups="new"`, the agents are new subjects from the fitted populations. The table's
-        `attrs` hold the true values, as they do for `Model.simulate`.
-        """
-        return next(replays(self._fit, schedule, 1, groups, chosen_seed(seed))).frame
-
-    def plot_subjects(
-        self, parameters: str | Sequence[str] | None = None, by: str | None = None
-    ) -> Figure:
-        """Each subject's value of each pooled parameter, by group."""
-        from formulaic_bayes.display.plots import canvas, learning
-
-        chosen = [parameters] if isinstance(parameters, str) else parameters
-        names = list(chosen or contrasts.pooled_parameters(self._fit))
-        subjects = [contrasts.Subjects.of(self._fit, name, by) for name in names]
-        return canvas.shown(learning.subjects(subjects))
-
-    def plot_choices(
-        self, schedule: Any = None, *, by: str | None = None, seed: int | None = None
-    ) -> Figure:
-        """Each option's share of choices over trials, observed and simulated.
-
-        With a schedule the agents learn from their own choices; without one, each simulated
-        choice is one step ahead of the subject's own history.
-        """
-        from formulaic_bayes.display.plots import canvas, learning
-
-        fit = self._fit
-        seed = fit.seed if seed is None else chosen_seed(seed)
-        return canvas.shown(learning.choices(fit, schedule, by, seed))
+    With `groups="new"`, the agents are new subjects from the fitted populations. The table's
+    `attrs` hold the true values, as they do for `Model.simulate`.
+    """
+    return next(replays(fit, schedule, 1, groups, chosen_seed(seed))).frame
 
 
 def learning_of(fit: Fitted) -> Learning:

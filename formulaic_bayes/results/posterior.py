@@ -31,6 +31,10 @@ def find(graph: Graph, name: str) -> list[Entry]:
     raise UsageError(f"No result is labelled `{name}`.", remedy=remedy)
 
 
+def find_all(graph: Graph, names: Iterable[str]) -> list[Entry]:
+    return list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
+
+
 def by_draw(values: np.ndarray, **coordinates: Iterable[object]) -> xr.DataArray:
     """An array with axes chain and draw, and then the named ones."""
     axes = {"chain": range(values.shape[0]), "draw": range(values.shape[1])} | coordinates

@@ -6,8 +6,6 @@ import re
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from formulaic_bayes.errors import counted
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.nodes import Graph
@@ -21,7 +19,9 @@ def render(template: str, **values: Any) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader("formulaic_bayes"),
         autoescape=True,

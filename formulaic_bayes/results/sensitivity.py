@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
 from contextlib import redirect_stdout
 
 import numpy as np
@@ -14,30 +13,20 @@ from formulaic_bayes.lazy import xr
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import by_draw, safe_name
-from formulaic_bayes.validation import one_or_several
-from formulaic_bayes.variations import Variants
-
-_ORIGINAL = "as fitted"
+from formulaic_bayes.validation import Names
 
 
-def refits(fit: Fitted, priors: Mapping[str, str] | Iterable[str] | str) -> Variants:
-    named = priors if isinstance(priors, Mapping) else {x: x for x in one_or_several(priors)}
-    if _ORIGINAL in named:
-        raise UsageError(f"The name {_ORIGINAL!r} is taken.", remedy="Choose another.")
-    models = {name: fit.model.update(text) for name, text in named.items()}
-    return Variants(
-        {_ORIGINAL: fit} | {name: fit.refitted(model) for name, model in models.items()}, ["priors"]
-    )
+def power_scale(fit: Fitted, labels: Names = None) -> pd.DataFrame:
+    """Each label's sensitivity to a power of the prior and of the likelihood, without refitting.
 
-
-def power_scale(fit: Fitted, labels: list[str]) -> pd.DataFrame:
-    """Sensitivity to a power of the prior or the likelihood (Kallioinen et al. 2024), by ArviZ."""
+    The method is that of Kallioinen et al. (2024), by ArviZ.
+    """
     from arviz_stats import psense_summary
 
     from formulaic_bayes.codegen.recomputing import log_prior
 
     model, posterior = fit.model, fit.posterior
-    varying = [label for label in labels if np.ptp(fit.draws(label).values) > 0]
+    varying = [label for label in fit.summary(labels).index if np.ptp(fit.draws(label).values) > 0]
     densities = {
         "log_prior": log_prior(model.graph, model.forward, posterior.pooled()),
         "log_likelihood": sum(block.sum(axis=1) for block in Units(fit, None).blocks()),

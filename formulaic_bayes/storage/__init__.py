@@ -1,4 +1,4 @@
 """Saved fits. docs/saving.md describes the format.
 
-fit ─fits.pack→ Contents ─netcdf.encode→ bytes ─writing.replacing→ file
+fit ─fits.encoded→ Contents ─netcdf.encode→ bytes ─writing.replacing→ file
 """

@@ -12,42 +12,34 @@ import numpy as np
 
 from formulaic_bayes import conventions
 from formulaic_bayes.errors import DataWarning, Error, FileError, UsageError, listing
-from formulaic_bayes.fitted import Fit
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings, Weighing
-from formulaic_bayes.model import Model
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.own_families import guarded
 from formulaic_bayes.storage import frames, netcdf, pairing, tables
 from formulaic_bayes.storage.netcdf import Contents
-from formulaic_bayes.storage.writing import as_path, replacing, writable
+from formulaic_bayes.storage.writing import replacing, writable
+from formulaic_bayes.validation import Names
 
 type Functions = Mapping[str, Callable[..., Any]]
+type Parts[M: CompiledModel] = tuple[M, Draws, tuple[str, ...]]
 
 
-def save(fit: Fit, path: Any, columns: tables.Columns) -> None:
+def save(fit: Fitted, path: Any, *, columns: Names = None) -> None:
+    """Write one netCDF file, for `fb.load`.
+
+    It holds the columns that the formula names, and any further `columns`, or "all".
+    """
     check_destination(path)
-    encoded = netcdf.encode(_pack(fit, columns))
+    content = encoded(fit, columns)
     try:
-        _read(io.BytesIO(encoded), "the file", _functions_of(fit))
+        read(type(fit.model), io.BytesIO(content), "the file", functions_of(fit))
     except FileError as failure:
         cause = f"This fit was not saved, because it would not open again. {failure.cause}"
         remedy = 'Try `columns="all"`, and see that any `functions` always give the same values.'
         raise FileError(cause, remedy=remedy) from failure
     with replacing(path) as file:
-        file.write(encoded)
-
-
-def load(path: Any, *, functions: Functions | None = None, data: Any = None) -> Fit:
-    """Open a fit that `Fit.save` wrote.
-
-    `functions` are those that the formula calls, which no file can hold. `data` is the table that
-    was fitted, for the sake of columns that were not saved.
-    """
-    try:
-        with as_path(path).open("rb") as file:
-            return _read(file, str(path), functions or {}, data)
-    except OSError as failure:
-        cause = f"`{path}` cannot be opened: {failure.strerror}."
-        raise FileError(cause, remedy="Check the path.") from None
+        file.write(content)
 
 
 def check_destination(path: Any) -> None:
@@ -60,21 +52,12 @@ def check_destination(path: Any) -> None:
                 raise FileError(cause, remedy="Choose another name, such as `fit.nc`.")
 
 
-def reduced(fit: Fit) -> tuple[Any, ...]:
-    """For `pickle`: the bytes of a file with every column, and the functions."""
-    return _from_bytes, (netcdf.encode(_pack(fit, "all")), _functions_of(fit))
-
-
-def _from_bytes(encoded: bytes, functions: Functions) -> Fit:
-    return _read(io.BytesIO(encoded), "the pickled fit", functions)
-
-
-def _functions_of(fit: Fit) -> Functions:
+def functions_of(fit: Fitted) -> Functions:
     table = fit.model.bound.whole_table
     return {x: table.functions[x] for x in tables.functions_called(fit.model.program, table)}
 
 
-def _pack(fit: Fit, columns: tables.Columns) -> Contents:
+def encoded(fit: Fitted, columns: Names) -> bytes:
     model, sampled, writer = fit.model, fit.sampled, frames.Writer()
     arrays: dict[str, np.ndarray] = {}
 
@@ -88,7 +71,7 @@ def _pack(fit: Fit, columns: tables.Columns) -> Contents:
         "formula": model.formula,
         "plan": bool(model.plan),
         "conventions": sorted(model.conventions),
-        "functions": list(_functions_of(fit)),
+        "functions": list(functions_of(fit)),
         "tables": tables.describe(model.program, model.bound.whole_table, columns, writer),
         "settings": asdict(sampled.settings),
         "attempts": [each._asdict() for each in sampled.attempts],
@@ -103,12 +86,15 @@ def _pack(fit: Fit, columns: tables.Columns) -> Contents:
         "witness": pairing.witness(model, sampled.values),
     }
     title = "Approximate draws, by Laplace's method" if fit.approximate else "Draws by NUTS"
-    return Contents(manifest, arrays | writer.arrays(), title)
+    return netcdf.encode(Contents(manifest, arrays | writer.arrays(), title))
 
 
-def _read(file: BinaryIO, name: str, functions: Functions, data: Any = None) -> Fit:
+def read[M: CompiledModel](
+    kind: type[M], file: BinaryIO, name: str, functions: Functions, data: Any = None
+) -> Parts[M]:
+    """A model of this class, its draws, and their conditions. Errors call the file `name`."""
     try:
-        return _unpack(netcdf.decode(file, name), name, functions, data)
+        return _unpack(kind, netcdf.decode(file, name), name, functions, data)
     except (Error, MemoryError):
         raise
     except Exception as failure:  # HDF5, JSON and pandas each have their own errors.
@@ -116,7 +102,9 @@ def _read(file: BinaryIO, name: str, functions: Functions, data: Any = None) -> 
         raise FileError(cause, remedy="Copy it again from its source, or refit.") from failure
 
 
-def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> Fit:
+def _unpack[M: CompiledModel](
+    kind: type[M], contents: Contents, name: str, functions: Functions, data: Any
+) -> Parts[M]:
     manifest, arrays, _ = contents
     if lacking := [each for each in manifest["functions"] if each not in functions]:
         raise UsageError(
@@ -138,7 +126,7 @@ def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> F
             warnings.catch_warnings(action="ignore", category=DataWarning),
             conventions.only(fitted_under),
         ):
-            model = Model(manifest["formula"], table, plan=manifest["plan"])
+            model = kind(manifest["formula"], table, plan=manifest["plan"])
         model, values = pairing.pair(model, saved, list(map(array, saved)), manifest["witness"])
     except (pairing.Mismatch, Error) as reason:
         cause = f"The model that `{name}` builds is not the one that was fitted: {reason}"
@@ -153,7 +141,7 @@ def _unpack(contents: Contents, name: str, functions: Functions, data: Any) -> F
         weighing and Weighing(**{key: float(each) for key, each in weighing.items()}),
         manifest["versions"],
     )
-    return Fit(guarded(model), sampled, tuple(manifest["conditions"]))
+    return guarded(model), sampled, tuple(manifest["conditions"])
 
 
 def _remedy(manifest: Mapping[str, Any], data: Any) -> str:

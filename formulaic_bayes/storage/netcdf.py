@@ -7,8 +7,6 @@ import json
 from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
-import h5netcdf
-import h5py
 import numpy as np
 
 from formulaic_bayes import limits
@@ -30,6 +28,8 @@ class Contents(NamedTuple):
 
 def encode(contents: Contents) -> bytes:
     """In memory, since HDF5 does not recover from a failed write."""
+    import h5netcdf
+
     text = json.dumps(contents.manifest, allow_nan=False, default=np.generic.item)
     arrays = {_MANIFEST: np.frombuffer(text.encode("ascii"), np.uint8), **contents.arrays}
     buffer = io.BytesIO()
@@ -46,6 +46,8 @@ def encode(contents: Contents) -> bytes:
 
 
 def decode(source: BinaryIO, name: str) -> Contents:
+    import h5py
+
     foreign = FileError(
         f"`{name}` is not a saved fit.", remedy="Name a file that `fit.save` or `--save` wrote."
     )

@@ -17,7 +17,7 @@ from formulaic_bayes.codegen import recomputing
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
-from formulaic_bayes.model import Model
+from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.storage.frames import Described
 
@@ -41,16 +41,16 @@ def describe(graph: Graph, name: str) -> Described:
     return described
 
 
-def witness(model: Model, values: Mapping[str, np.ndarray]) -> Described:
+def witness(model: CompiledModel, values: Mapping[str, np.ndarray]) -> Described:
     pooled = Posterior(model.graph, values).pooled()
     picked = np.linspace(0, len(next(iter(pooled.values()))) - 1, _WITNESSES).astype(int).tolist()
     likelihood, prior = _log_densities(model, values, picked).T.astype(str).tolist()
     return {"draws": picked, "log_likelihood": likelihood, "log_prior": prior}
 
 
-def pair(
-    model: Model, saved: list[Described], arrays: list[np.ndarray], witnessed: Described
-) -> tuple[Model, dict[str, np.ndarray]]:
+def pair[M: CompiledModel](
+    model: M, saved: list[Described], arrays: list[np.ndarray], witnessed: Described
+) -> tuple[M, dict[str, np.ndarray]]:
     """The model under its saved priors, and the draws under this release's names for its nodes."""
     graph = model.graph
     names = [_present_name(each, saved, graph) for each in saved]
@@ -122,12 +122,14 @@ def _prior_from_json(described: Described) -> Prior:
     return replace(Prior(**described), arguments=tuple(map(float, described["arguments"])))
 
 
-def _log_densities(model: Model, values: Mapping[str, np.ndarray], picked: Any) -> np.ndarray:
+def _log_densities(
+    model: CompiledModel, values: Mapping[str, np.ndarray], picked: Any
+) -> np.ndarray:
     draws = Posterior(model.graph, values).picked(picked)
     return recomputing.log_densities(model.graph, model.forward, draws)
 
 
-def _confirm(model: Model, values: Mapping[str, np.ndarray], witnessed: Described) -> None:
+def _confirm(model: CompiledModel, values: Mapping[str, np.ndarray], witnessed: Described) -> None:
     def agree(now: np.ndarray, then: np.ndarray) -> bool:
         return np.allclose(now, then, _RELATIVE_TOLERANCE, _TOLERANCE, equal_nan=True)
 

@@ -12,8 +12,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError
 from formulaic_bayes.storage.frames import Described, Reader, Writer
 from formulaic_bayes.syntax.nodes import Call, ColumnRange, Keyword, Name, Node, Program, Relation
-
-type Columns = str | Iterable[str] | None
+from formulaic_bayes.validation import Names
 
 
 class _Abridged(Table):
@@ -36,7 +35,7 @@ def functions_called(program: Program, table: Table) -> list[str]:
     return sorted(called & table.functions.keys())
 
 
-def further_columns(table: Table, columns: Columns) -> list[str] | None:
+def further_columns(table: Table, columns: Names) -> list[str] | None:
     """The columns to keep besides the model's own; None is all of them."""
     if isinstance(columns, str):
         return None if columns == "all" else further_columns(table, [columns])
@@ -46,7 +45,7 @@ def further_columns(table: Table, columns: Columns) -> list[str] | None:
     return [table.column_named(name).name for name in (() if columns is None else columns)]
 
 
-def describe(program: Program, table: Table, columns: Columns, writer: Writer) -> Described:
+def describe(program: Program, table: Table, columns: Names, writer: Writer) -> Described:
     further, nodes = further_columns(table, columns), list(_nodes(program))
 
     def one(source: Table, also: Iterable[str]) -> Described:

@@ -19,7 +19,6 @@ from formulaic_bayes.display.plots import (
     learning,
 )
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.results import contrasts
 from formulaic_bayes.results.conditional_effects import Conditions
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.replicates import MOST_RESPONSES
@@ -49,7 +48,7 @@ def _of_any_model(fit: Fitted) -> Iterator[Exhibit]:
         "diagnostics",
         "Draws in order",
         "Good draws form a level band with no trend, and every chain covers the same values.",
-        lambda: None if fit.approximate else draws.traces(fit, None),
+        lambda: None if fit.approximate else draws.plot_trace(fit),
     )
     labels = [entry.label for entry in draws.chosen(fit, None)]
     rest = f" These are the first {_MOST_IN_A_FOREST} of {len(labels):,}."
@@ -57,7 +56,7 @@ def _of_any_model(fit: Fitted) -> Iterator[Exhibit]:
         "estimates",
         "Intervals",
         "Each kind of quantity has its own axis." + rest * (len(labels) > _MOST_IN_A_FOREST),
-        lambda: draws.forest(fit, labels[:_MOST_IN_A_FOREST]),
+        lambda: draws.plot_forest(fit, labels[:_MOST_IN_A_FOREST]),
     )
 
 
@@ -74,14 +73,14 @@ def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
             f"What the priors alone predict{of}",
             "Weak priors spread well beyond the data. If they could hardly have produced the "
             f"data, they may be pulling the estimates.{rest}",
-            partial(checks.of_prior, fit.model, name, fit.seed),
+            partial(checks.plot_prior_check, fit.model, response=name, seed=fit.seed),
         )
         yield Exhibit(
             "checks",
             f"The fitted model against the data{of}",
             "The observed values should look like one more replicate. Where they stand apart, "
             f"the model misses something.{rest}",
-            partial(checks.of_posterior, fit, name, fit.seed),
+            partial(checks.plot_check, fit, response=name),
         )
         if not fit.model.bound.learning:
             yield Exhibit(
@@ -106,33 +105,31 @@ def _of_groups(fit: Fitted) -> Iterator[Exhibit]:
                 "model",
                 f"Memberships: {name}",
                 "Each line is one client, with a mark at each level that they belong to.",
-                partial(groups.attendance, fit.model, name),
+                partial(groups.plot_attendance, fit.model, name),
             )
         if grid.layout.weighted or grid.options.serial:
             yield Exhibit(
                 "estimates",
                 f"Effects by level: {name}",
                 "How far each level departs from the rest, on the scale of the linear predictor.",
-                partial(groups.effects, fit, name),
+                partial(groups.plot_effects, fit, name),
             )
 
 
 def _of_subjects(fit: Fitted) -> Iterator[Exhibit]:
-    if pools := fit.model.bound.pools:
+    if fit.model.bound.pools:
         yield Exhibit(
             "estimates",
             "Subjects",
             "Each subject's value of each pooled parameter, in order within its group.",
-            lambda: learning.subjects(
-                [contrasts.Subjects.of(fit, x.parameter, None) for x in pools]
-            ),
+            partial(learning.plot_subjects, fit),
         )
     if fit.model.bound.learning:
         yield Exhibit(
             "checks",
             "Choices over trials",
             "Each simulated choice follows the subject's own earlier trials.",
-            lambda: learning.choices(fit, None, None, fit.seed),
+            partial(learning.plot_choices, fit),
         )
 
 
@@ -143,20 +140,20 @@ def _of_traits(fit: Fitted) -> Iterator[Exhibit]:
         "estimates",
         "Items",
         "How each answer's chance, or a continuous item's mean, changes along the trait.",
-        lambda: items.category_curves(fit, None),
+        partial(items.plot_items, fit),
     )
     for trait in fit.model.graph.of_kind(Trait):
         yield Exhibit(
             "estimates",
             f"Information: {trait.owner}",
             "The test measures best where its information is highest.",
-            partial(items.information, fit, trait),
+            partial(items.plot_information, fit, trait.owner),
         )
         yield Exhibit(
             "checks",
             f"The distribution of {trait.owner}",
             "If the histogram leans away from the curve, try a skewed trait or more predictors.",
-            partial(items.distribution, fit, trait),
+            partial(items.plot_trait, fit, trait.owner),
         )
 
 

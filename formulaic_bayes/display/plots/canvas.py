@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from formulaic_bayes.lazy import mpl
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MODEL, FAINT, ALARM = "#3b7cb3", "#8a8f98", "#c4402f"
 # Readers with the common kinds of colour blindness can tell these apart.
@@ -23,27 +25,23 @@ CROWD = 300
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
-class Picture(Figure):
-    """A figure that a notebook shows once, whether or not it is a cell's result."""
+def shown[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """`draw`, with its figure made known to pyplot so that `plt.show()` and notebooks show it."""
 
-    def _repr_mimebundle_(self, **_: Any) -> None:
-        # The cell's result is about to be drawn, and pyplot would draw it again as the cell ends.
-        if "inline" in matplotlib.get_backend():
-            import matplotlib.pyplot as plt
+    @wraps(draw)
+    def showing(*arguments: P.args, **options: P.kwargs) -> Figure:
+        import matplotlib.pyplot as plt
 
-            plt.close(self)
+        return plt.figure(draw(*arguments, **options))
 
-
-def shown(figure: Figure) -> Figure:
-    """The figure, made known to pyplot so that `plt.show()` and notebooks display it."""
-    import matplotlib.pyplot as plt
-
-    plt.figure(figure)
-    return figure
+    return showing
 
 
 def blank(width: float, height: float) -> Figure:
-    return Picture(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06))
+    from formulaic_bayes.display.plots.picture import Picture
+
+    layout = mpl.layout_engine.ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
+    return Picture(figsize=(width, height), layout=layout)
 
 
 def tidy(axes: Axes) -> Axes:
@@ -75,7 +73,7 @@ def panels(count: int, across: int, each: tuple[float, float]) -> tuple[Figure, 
 
 def ink() -> Any:
     """The colour of observed data, which follows the user's style."""
-    return matplotlib.rcParams["text.color"]
+    return mpl.rcParams["text.color"]
 
 
 def plain(text: object, width: int = 40, lines: int = 1) -> str:
@@ -112,9 +110,11 @@ def name_ticks(axes: Axes, names: Sequence[object], room: int = 40) -> None:
         ticks = len(labels)
         axes.set_xticks(range(ticks), labels)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(nbins=(ticks := room // 4), integer=True))
+        axes.xaxis.set_major_locator(
+            mpl.ticker.MaxNLocator(nbins=(ticks := room // 4), integer=True)
+        )
         axes.xaxis.set_major_formatter(
-            FuncFormatter(lambda at, _: labels[int(at)] if 0 <= at < len(labels) else "")
+            lambda at, _: labels[int(at)] if 0 <= at < len(labels) else ""
         )
     if ticks * (max(map(len, labels)) + 1) > room:
         axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, MODEL, ink, plain
 from formulaic_bayes.families.two_part import TwoPart
+from formulaic_bayes.inference.draws import chosen_seed
+from formulaic_bayes.lazy import mpl
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.learning import evenly
 from formulaic_bayes.results.replicates import Replicates, responses_to_show
 from formulaic_bayes.results.simulation import prior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 type Panel = Callable[[Axes, Replicates], None]
 
@@ -33,15 +33,19 @@ _FAR = 20
 _FURTHEST = 1e6
 
 
-def of_prior(model: CompiledModel, response: str | None, seed: int) -> Figure:
-    responses = responses_to_show(model, response)
+def plot_prior_check(
+    model: CompiledModel, *, response: str | None = None, seed: int | None = None
+) -> Figure:
+    """Outcomes drawn from the priors alone, beside the observed ones."""
+    responses, seed = responses_to_show(model, response), chosen_seed(seed)
     draws = prior(model, _REPLICATES, seed).pooled()
     return _check([Replicates.of(model, each, draws, seed) for each in responses], "prior")
 
 
-def of_posterior(fit: Fitted, response: str | None, seed: int) -> Figure:
-    responses, picked = responses_to_show(fit.model, response), evenly(fit, _REPLICATES)
-    draws = fit.posterior.picked(picked)
+def plot_check(fit: Fitted, *, response: str | None = None, seed: int | None = None) -> Figure:
+    """Replicated outcomes beside the observed ones."""
+    responses, seed = responses_to_show(fit.model, response), fit.seed_or(seed)
+    draws = fit.posterior.thinned(_REPLICATES)
     replicates = [Replicates.of(fit.model, each, draws, seed, ranked=True) for each in responses]
     return _check(replicates, "posterior")
 
@@ -56,7 +60,7 @@ def _check(responses: Sequence[Replicates], source: str) -> Figure:
         for column, panel in enumerate(row):
             place = places[at, column] if len(row) == across else places[at, :]
             panel(canvas.tidy(figure.add_subplot(place)), replicates)
-    keys = [Line2D([], [], color=colour, linewidth=2) for colour in (ink(), MODEL)]
+    keys = [mpl.lines.Line2D([], [], color=colour, linewidth=2) for colour in (ink(), MODEL)]
     canvas.legend(figure, keys, ["observed", f"replicated from the {source}"])
     notes = [note for each in responses for note in each.notes]
     if any(panel in (_categories, _counts, _calibration) for row in rows for panel in row):
@@ -188,7 +192,9 @@ def _steps(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray], **style: Any) -> None:
-    lines = LineCollection(replicated, color=MODEL, alpha=0.25, linewidth=0.8, rasterized=True)
+    lines = mpl.collections.LineCollection(
+        replicated, color=MODEL, alpha=0.25, linewidth=0.8, rasterized=True
+    )
     axes.add_collection(lines)
     axes.plot(*observed.T, color=ink(), linewidth=2, **style)
 
@@ -199,8 +205,8 @@ def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
     if low > 0 and (_is_skewed(replicates) or _ranges_far(replicates)):
         axes.set_xscale("log")
         is_narrow = high < 300 * low
-        locator = LogLocator(subs=(1, 2, 5)) if is_narrow else LogLocator(numticks=6)
-        axes.xaxis.set_major_locator(locator)
+        ticks: dict[str, Any] = {"subs": (1, 2, 5)} if is_narrow else {"numticks": 6}
+        axes.xaxis.set_major_locator(mpl.ticker.LogLocator(**ticks))
         axes.xaxis.set_minor_formatter("")
     elif _ranges_far(replicates) or _is_skewed(replicates):
         typical = np.median(np.abs(observed[observed != 0])) if observed.any() else 1
@@ -209,7 +215,7 @@ def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
         axes.set_xscale("symlog", linthresh=linear, linscale=max(0.5, decades / 7))
         axes.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
     if axes.get_xscale() != "linear":
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}".replace("-", "−")))
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", "−"))
     if low < high:
         axes.set_xlim(low, high)
 

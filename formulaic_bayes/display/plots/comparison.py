@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import ALARM, FAINT, MODEL, plain
 from formulaic_bayes.errors import UsageError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _COLUMNS = {"elpd_diff", "diff_se", "weight", "reliable"}
 
 
-def ranking(table: pd.DataFrame) -> Figure:
-    """Each fit's distance from the best, and its stacking weight."""
+@canvas.shown
+def plot_comparison(table: pd.DataFrame) -> Figure:
+    """From `compare`'s table: each fit's distance from the best, and its stacking weight."""
     if not isinstance(table, pd.DataFrame) or not _COLUMNS.issubset(table.columns) or table.empty:
         remedy = "Write `fb.plot_comparison(fb.compare(fits))`."
         raise UsageError("This is not a table from `compare`.", remedy=remedy)

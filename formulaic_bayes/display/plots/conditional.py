@@ -2,23 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, SERIES, plain
 from formulaic_bayes.errors import listing
-from formulaic_bayes.results.conditional_effects import Curve, Predictor, brief, held_still
+from formulaic_bayes.results.conditional_effects import (
+    Conditions,
+    Curve,
+    Predictor,
+    brief,
+    held_still,
+)
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def plot_conditional(
+    fit: Fitted,
+    effect: str | Sequence[str] | None = None,
+    *,
+    kind: str = "mean",
+    at: Mapping[str, Any] | None = None,
+    prob: float = 0.95,
+    response: str | None = None,
+) -> Figure:
+    """A figure of `conditional_effects`; by default, of each predictor and interaction."""
+    conditions = Conditions(fit, response, kind, at)
+    return effects(conditions.query, conditions.to_show(effect, prob), prob)
 
 
 def effects(query: Query, curves: Sequence[Curve], prob: float) -> Figure:

@@ -19,7 +19,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from scipy.optimize import isotonic_regression
 
-from formulaic_bayes.display.plots.canvas import FAINT, MODEL, Picture, ink, plain
+from formulaic_bayes.display.plots.canvas import FAINT, MODEL, ink, plain
+from formulaic_bayes.display.plots.picture import Picture
 from formulaic_bayes.errors import counted, listing
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Node, Parameter, Predictor
 from formulaic_bayes.graph.recurrences import Recurrence

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from formulaic_bayes import limits
 from formulaic_bayes.display.plots import canvas
@@ -16,11 +14,12 @@ from formulaic_bayes.display.plots.canvas import ALARM, BANDS, CROWD, FAINT, MOD
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.posterior import find
-from formulaic_bayes.validation import one_or_several
+from formulaic_bayes.results.posterior import find_all
+from formulaic_bayes.validation import Names, one_or_several
 
 if TYPE_CHECKING:
-    from formulaic_bayes.display.showing import Names
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _DENSITIES, _TRACES = 24, 8
 _MOST_AXES = 10
@@ -35,15 +34,14 @@ def chosen(fit: Fitted, labels: Names) -> list[Entry]:
         entries = graph.population_labels.entries
         entries = [each for each in entries if np.ptp(fit.posterior.stacked([each]))] or entries
     else:
-        names = one_or_several(labels)
-        entries = list(dict.fromkeys(entry for name in names for entry in find(graph, name)))
+        entries = find_all(graph, one_or_several(labels))
     if not entries:
         raise UsageError("There are no labels to plot.", remedy="Name at least one.")
     return entries
 
 
-def densities(fit: Fitted, labels: Names) -> Figure:
-    """A panel for each label."""
+def plot_posterior(fit: Fitted, labels: Names = None) -> Figure:
+    """Each label's density, with its median and intervals."""
     every = chosen(fit, labels)
     entries = every[:_DENSITIES] if labels is None else every
     _enforce_panels(entries)
@@ -62,8 +60,8 @@ def densities(fit: Fitted, labels: Names) -> Figure:
     return figure
 
 
-def traces(fit: Fitted, labels: Names) -> Figure:
-    """For each label, each chain's density and its draws in order."""
+def plot_trace(fit: Fitted, labels: Names = None) -> Figure:
+    """Each chain's draws in order; by default, of the labels that mixed most slowly."""
     if fit.approximate:
         cause = "An approximate fit has no chains to trace."
         raise UsageError(cause, remedy='Use `plot_posterior`, or fit with `method="nuts"`.')
@@ -98,8 +96,8 @@ def traces(fit: Fitted, labels: Names) -> Figure:
     return figure
 
 
-def forest(fit: Fitted, labels: Names) -> Figure:
-    """Intervals by label. Each kind of quantity has its own axis, as their scales differ."""
+def plot_forest(fit: Fitted, labels: Names = None) -> Figure:
+    """Each label's median and intervals. Each kind of quantity has its own axis."""
     kinds: dict[str, list[Entry]] = {}
     for entry in (entries := chosen(fit, labels)):
         kinds.setdefault(_kind(fit, entry), []).append(entry)

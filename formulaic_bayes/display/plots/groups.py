@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, plain
@@ -17,9 +15,13 @@ from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.terms.groups.grid import Grid
 from formulaic_bayes.validation import choose
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-def attendance(model: CompiledModel, grouping: str | None) -> Figure:
-    """A line for each client who attended, in order of first attendance."""
+
+def plot_attendance(model: CompiledModel, grouping: str | None = None) -> Figure:
+    """Which levels of an `mm` term each client belongs to, in order of first attendance."""
     grid = _grid(
         [each for each in model.bound.grids if each.layout.weighted], grouping, "an `mm` term"
     )
@@ -41,8 +43,8 @@ def attendance(model: CompiledModel, grouping: str | None) -> Figure:
     return figure
 
 
-def effects(fit: Fitted, grouping: str | None) -> Figure:
-    """Each term's effect by level, as a band where the levels have an order."""
+def plot_effects(fit: Fitted, grouping: str | None = None) -> Figure:
+    """A grouping's effects by level, as a band where the levels have an order."""
     grids = sorted(fit.model.bound.grids, key=lambda grid: not grid.options.serial)
     grid, pooled = _grid(grids, grouping, "a group term"), fit.posterior.pooled()
     terms = [

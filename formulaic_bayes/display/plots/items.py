@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, ink, plain
-from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.items.columns import Column
-from formulaic_bayes.results import persons, traits
+from formulaic_bayes.results import item_tables, persons, traits
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.validation import choose
+from formulaic_bayes.validation import Names, choose, one_or_several
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_PANELS, _MOST_MAPPED, _MOST_NAMED = 30, 60, 8
 _DRAWS = 50
 _GROUP_LINES = ("-", "--", ":", "-.")
 
 
-def category_curves(fit: Fitted, items: str | Iterable[str] | None) -> Figure:
-    known = list(traits.measurement_of(fit).items)
-    names = (
-        known[:_MOST_PANELS]
-        if items is None
-        else [items]
-        if isinstance(items, str)
-        else list(items)
-    )
+def plot_items(fit: Fitted, items: Names = None) -> Figure:
+    """Each category's probability, or a continuous item's mean, along the trait."""
+    known = list(dict.fromkeys(x.item.name for _, x in traits.columns_of(fit)))
+    names = known[:_MOST_PANELS] if items is None else one_or_several(items)
     for name in names or [""]:
         choose("items", name, known)
     figure, panels = canvas.panels(len(names), 4, (2.9, 2.3))
@@ -43,12 +39,8 @@ def category_curves(fit: Fitted, items: str | Iterable[str] | None) -> Figure:
             for number, at in enumerate(own):
                 _draw_curves(axes, grid, columns[at], curves[:, :, at], number)
                 axes.set_xlabel(plain(trait.owner))
-    rest = (
-        f" The first {len(names)} of {len(known)} items."
-        if items is None and known != names
-        else ""
-    )
-    canvas.footnote(figure, f"Medians and 95% bands.{rest}")
+    rest = f" The first {len(names)} of {len(known)} items."
+    canvas.footnote(figure, "Medians and 95% bands." + rest * (items is None and known != names))
     return figure
 
 
@@ -72,8 +64,9 @@ def _draw_curves(
     canvas.title(axes, plain(column.item.name, 28))
 
 
-def information(fit: Fitted, trait: Trait) -> Figure:
-    table = fit.information(trait.owner)
+def plot_information(fit: Fitted, trait: str | None = None) -> Figure:
+    """Each item's information along the trait, beside the whole test's."""
+    table = item_tables.information(fit, trait)
     figure, (of_items, of_test) = canvas.panels(2, 2, (4.2, 3.2))
     items, (test, se) = table.iloc[:, :-2], table.iloc[:, -2:].T.to_numpy()
     named = items.max().nlargest(_MOST_NAMED).index
@@ -91,14 +84,16 @@ def information(fit: Fitted, trait: Trait) -> Figure:
     return figure
 
 
-def person_item(fit: Fitted, trait: Trait) -> Figure:
-    scores = fit.scores(trait=trait.owner).iloc[traits.respondents(fit, trait)]
-    items = fit.item_table()
-    items = items[items["trait"] == trait.owner]
+def plot_person_item(fit: Fitted, trait: str | None = None) -> Figure:
+    """The persons' scores above the items' thresholds, on one scale."""
+    chosen = traits.one_trait(fit, trait)
+    scores = traits.scores(fit, trait=trait).iloc[traits.respondents(fit, chosen)]
+    shown = [owner is chosen and bool(x.item.levels) for owner, x in traits.columns_of(fit)]
+    items = item_tables.item_table(fit)[shown]
     places = items.filter(regex=r"^threshold\[")
     if "difficulty" in items:
         alone = items["difficulty"].where(places.isna().all(axis=1))
-        places = places.assign(difficulty=alone.where(items["type"] != "continuous"))
+        places = places.assign(difficulty=alone)
     places = places.dropna(how="all")
     places = places.iloc[np.argsort(places.mean(axis=1))]
     height = 0.22 * min(max(len(places), 4), _MOST_MAPPED)
@@ -120,32 +115,27 @@ def person_item(fit: Fitted, trait: Trait) -> Figure:
         scores["mean"].std(), scores["sd"].mean()
     )
     below.set(
-        xlabel=plain(trait.owner), xlim=np.clip(below.get_xlim(), low, high), ylim=(-1, len(places))
+        xlabel=plain(chosen.owner),
+        xlim=np.clip(below.get_xlim(), low, high),
+        ylim=(-1, len(places)),
     )
     canvas.legend(figure, *below.get_legend_handles_labels())
     return figure
 
 
-def distribution(fit: Fitted, trait: Trait) -> Figure:
-    draws = traits.thinned(fit, _DRAWS)
+def plot_trait(fit: Fitted, trait: str | None = None) -> Figure:
+    """The trait's distribution under the model, beside draws of the persons' scores."""
+    chosen, draws = traits.one_trait(fit, trait), fit.posterior.thinned(_DRAWS)
     figure, (axes,) = canvas.panels(1, 1, (4.2, 3.0))
-    graph = fit.model.graph
-    arrays = graph.arrays
-    scores = draws if trait.name in draws else persons.drawn_scores(graph, arrays, draws, fit.seed)
-    given = scores[trait.name] - persons.drift(fit, draws)[trait.name]
-    population = traits.population_draws(fit, trait, draws)
+    graph, name = fit.model.graph, chosen.name
+    scores = draws if name in draws else persons.drawn_scores(graph, graph.arrays, draws, fit.seed)
+    given = scores[name] - persons.drift(fit, draws)[name]
+    population = traits.population_draws(fit, chosen, draws)
     low, high = np.quantile([given, population], [0.0005, 0.9995])
     edges = np.linspace(low, high, 50).tolist()
-    axes.hist(
-        given.ravel(),
-        edges,
-        density=True,
-        color=FAINT,
-        alpha=0.5,
-        label="given the answers",
-    )
+    axes.hist(given.ravel(), edges, density=True, color=FAINT, alpha=0.5, label="given the answers")
     axes.plot(*canvas.density(population.ravel()), color=MODEL, label="the model's population")
-    axes.set(xlabel=plain(trait.owner), xlim=(low, high), yticks=[])
+    axes.set(xlabel=plain(chosen.owner), xlim=(low, high), yticks=[])
     axes.legend(frameon=False, fontsize="small")
     canvas.footnote(figure, "Both pool the persons and the posterior's draws; they should agree.")
     return figure

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import sparse
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, SERIES, ink, plain
-from formulaic_bayes.results.contrasts import Subjects
+from formulaic_bayes.results.contrasts import Subjects, pooled_parameters
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import answers, evenly, learning_of, replays
 from formulaic_bayes.terms.builder import Need
+from formulaic_bayes.validation import Names, one_or_several
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PANELS_A_ROW = 3
 _REPLICATES = 40
 _MOST_BINS = 25
 
 
-def subjects(parameters: Sequence[Subjects]) -> Figure:
-    """Within each group, subjects in order of their medians, with 80% intervals."""
-    figure, panels = canvas.panels(len(parameters), _PANELS_A_ROW, (3.6, 2.9))
-    for axes, each in zip(panels, parameters, strict=True):
+def plot_subjects(fit: Fitted, parameters: Names = None, by: str | None = None) -> Figure:
+    """Each subject's value of each pooled parameter, in order within its group."""
+    names = one_or_several(parameters or pooled_parameters(fit))
+    pooled = [Subjects.of(fit, name, by) for name in names]
+    figure, panels = canvas.panels(len(pooled), _PANELS_A_ROW, (3.6, 2.9))
+    for axes, each in zip(panels, pooled, strict=True):
         for at, group in enumerate(each.groups.labels):
             bands = np.quantile(each.within(group), [0.1, 0.5, 0.9], axis=(0, 1))
             lower, median, upper = bands[:, np.argsort(bands[1])]
@@ -42,8 +47,14 @@ def subjects(parameters: Sequence[Subjects]) -> Figure:
     return figure
 
 
-def choices(fit: Fitted, schedule: Any, by: str | None, seed: int) -> Figure:
-    """A panel for each group and option. Trials are binned, and missed ones are left out."""
+def plot_choices(
+    fit: Fitted, schedule: Any = None, *, by: str | None = None, seed: int | None = None
+) -> Figure:
+    """Each option's share of choices over bins of trials, observed and simulated.
+
+    With a schedule the agents learn from their own choices; without one, each simulated
+    choice is one step ahead of the subject's own history. Missed trials are left out.
+    """
     trials, bound = learning_of(fit).trials, fit.model.bound
     table, options = bound.table, trials.options
     by = by or next((x.grid.options.by.name for x in bound.pools if x.grid.options.by), None)
@@ -62,7 +73,7 @@ def choices(fit: Fitted, schedule: Any, by: str | None, seed: int) -> Figure:
         """Options by cells, where a cell is one group's bin of trials."""
         return np.array([weights @ (chosen == number) for number in options.numbers])
 
-    simulated = np.array([*map(shares, _simulated(fit, schedule, seed))])
+    simulated = np.array([*map(shares, _simulated(fit, schedule, fit.seed_or(seed)))])
     bands, means = np.quantile(simulated, [0.05, 0.95], axis=0), simulated.mean(axis=0)
     x, actual = weights @ (step + 1), shares(observed)
     size = (max(5.5, 1 + 2.3 * shape[1]), 1 + 2 * shape[0])
