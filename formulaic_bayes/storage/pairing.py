@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from formulaic_bayes.codegen import recomputing
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
@@ -67,6 +66,8 @@ def pair[M: CompiledModel](
         raise Mismatch(f"it has `{name}`, of which there are no draws")
     _confirm(model, values, witnessed)
     if added:
+        from formulaic_bayes.codegen import recomputing
+
         posterior = Posterior(graph, values)
         found = recomputing.derived(model.graph, model.forward, posterior.pooled(), added)
         values |= {name: x.reshape(*posterior.shape, *x.shape[1:]) for name, x in found.items()}
@@ -125,6 +126,8 @@ def _prior_from_json(described: Described) -> Prior:
 def _log_densities(
     model: CompiledModel, values: Mapping[str, np.ndarray], picked: Any
 ) -> np.ndarray:
+    from formulaic_bayes.codegen import recomputing
+
     draws = Posterior(model.graph, values).picked(picked)
     return recomputing.log_densities(model.graph, model.forward, draws)
 
