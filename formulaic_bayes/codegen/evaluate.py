@@ -1,94 +1,260 @@
-"""Running the unplanned model forwards: predictions, pointwise likelihoods and simulations."""
+"""Running a model forwards: from a graph, draws and a query to values, streamed."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
+from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from formulaic_bayes.codegen.compiling import compiled, precision
 from formulaic_bayes.codegen.density import Arrays
-from formulaic_bayes.codegen.emit import Emitted
-from formulaic_bayes.codegen.population import DRAWS_AT_ONCE, ROWS_AT_ONCE, Population, Run
-from formulaic_bayes.codegen.sites import sites_of
+from formulaic_bayes.codegen.emit import Emitted, emit
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood
-from formulaic_bayes.graph.recurrences import Recurrence
-from formulaic_bayes.inference.draws import AGENTS, STATES
 
-_BLOCK_CELLS = 2**22
-VALUE = "its own value"
-_RECURRENCE_BREADTH = 8
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
+BLOCK_CELLS = 2**22
+# Roughly how many numbers a row takes where it depends on other rows of its unit.
+_COUPLED_BREADTH = 8
 
 
-class Asked(Protocol):
-    """Something to compute for each draw, with rows on its last axis. Its `repr` identifies it.
+class Query:
+    """Something to read from a model's sites under each draw. Its `repr` identifies it.
 
-    With a `breadth`, it needs all the rows at once, and so many numbers for each.
+    It reads `nodes`, or if it names none, anything. It is answered for a block of rows at a time,
+    with those on the last axis, unless it has a `breadth`: then it sees all the rows, needs about
+    so many numbers for each, and may answer with any tree of arrays.
     """
 
-    @property
-    def breadth(self) -> int: ...
-
-    def answer(self, run: Run, key: Array, draw: Array) -> Array: ...
-
-
-class Question(NamedTuple):
-    """What to compute for a likelihood node: `mean`, `response`, `log_likelihood` or a part's name.
-
-    A learning rule also answers `STATES` and `AGENTS`, and any node with rows answers `VALUE`.
-    """
-
-    node: str
-    kind: str
     breadth: int = 0
 
-    def answer(self, run: Run, key: Array, draw: Array) -> Array:
-        return _answer(run({})[self.node], self.kind, key)
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return ()
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Any:
+        """For the draw of this number. `key` is that draw's and these rows' own."""
+        raise NotImplementedError
+
+    def most_at_once(self, data: Arrays) -> tuple[int, int]:
+        """Any limits of its own on the draws in a batch, and on the rows in a block."""
+        return sys.maxsize, sys.maxsize
+
+
+class Stream(IntEnum):
+    """Uses of one seed whose random numbers must be unrelated."""
+
+    SIMULATION = 0
+    PRIOR = 1
+    PREDICTION = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    """The model under one draw. Calling it gives the sites by name, with some values replaced.
+
+    `values` are final. Any other unknown comes from its prior, where `partial` has NaN or lacks it.
+    """
+
+    graph: Graph
+    emitted: Emitted
+    data: Arrays
+    values: Arrays
+    partial: Arrays
+    keys: tuple[Array, Array]
+
+    def given(self, replaced: Arrays) -> Run:
+        return replace(self, values={**self.values, **replaced})
+
+    def __call__(self, replaced: Arrays | None = None) -> dict[str, Any]:
+        # Blocking keeps any handlers of the host program away from this model.
+        with handlers.block(), handlers.trace() as sites, _Supply(self.given(replaced or {})):
+            self.emitted.load()(self.data)
+        return sites
 
 
 class _Supply(Messenger):
-    """Gives each unknown its value; those named in `partial` have NaN where a draw is wanted.
-
-    Those with a key of their own in `fresh` are drawn whole.
-    """
-
-    def __init__(self, values: Arrays, partial: tuple[str, ...], key: Array, fresh: Arrays) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
-        self.values, self.partial, self.key, self.fresh = values, partial, key, fresh
-        self.seen = 0
+        self.run, self.seen = run, 0
+        self.personal = {x.name for x in run.graph.of_kind(Latent) if x.is_personal}
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        name = msg["name"]
-        if name in self.values:
-            value = self.values[name]
-            if name in self.partial and msg["type"] == "sample":
-                value = msg["fn"].complete(random.fold_in(self.key, self.seen), value)
-            elif name in self.partial:
-                value = jnp.where(jnp.isnan(value), msg["value"], value)
-            msg["value"] = value
-        elif name in self.fresh:
-            msg["value"] = msg["fn"].sample(self.fresh[name])
+        name, run = msg["name"], self.run
+        if name in run.values:
+            msg["value"] = run.values[name]
+        elif msg["value"] is None:
+            prior, key = msg["fn"], random.fold_in(run.keys[name in self.personal], self.seen)
+            given = run.partial.get(name, jnp.full(prior.shape(), jnp.nan))
+            if hasattr(prior, "complete"):
+                msg["value"] = prior.complete(key, given)
+            else:
+                msg["value"] = jnp.where(jnp.isnan(given), prior.sample(key), given)
+        elif name in run.partial:
+            msg["value"] = jnp.where(jnp.isnan(given := run.partial[name]), msg["value"], given)
         self.seen += 1
 
 
-def _answer(site: dict[str, Any], kind: str, key: Array) -> Array:
-    if kind == VALUE:
-        return site["value"]
-    response = site["fn"]
-    if kind == "log_likelihood":
-        return response.log_prob(site["value"])
-    if kind == "response":
-        return response.sample(key)
-    if kind in (STATES, AGENTS):
-        return response.states if kind == STATES else response.act(key)
-    return response.mean if kind == "mean" else response.part(kind)
+class Evaluator:
+    """A query's answers under any draws, for the graph's data with `data` replacing or added.
+
+    An unknown comes from its prior where the draws lack it or hold NaN, and so do the effects of
+    new levels. `groups` may also have every effect "zero", every effect "new", or under
+    "population" every effect new but a process's. A new level's effect depends on the seed and the
+    draw alone, so every block of rows sees the same one. The compiler drops what is not read.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        query: Query,
+        data: Arrays | None = None,
+        emitted: Emitted | None = None,
+        groups: str = "keep",
+    ) -> None:
+        self.graph, self.query, self.groups = graph, query, groups
+        self.emitted = emitted or emit(graph)
+        self.data = {**graph.arrays, **self.emitted.data, **(data or {})}
+        self.rows = self.data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
+        needed = graph.beneath(graph[name] for name in query.nodes) if query.nodes else graph
+        is_coupled = any(node.unit_of_row for node in needed.of_kind(Likelihood))
+        self.breadth = max(query.breadth, _COUPLED_BREADTH * is_coupled)
+        self._by_row = [name for name, x in graph.data.items() if x.by_row and not self.breadth]
+        with precision():
+            whole = {name: each for name, each in self.data.items() if name not in self._by_row}
+            self._constant = jax.device_put(whole)
+        self._blocks = [each for each in graph.of_kind(Latent) if not each.is_personal]
+        self._kept = [
+            x for x in self._blocks if groups == "keep" or (groups == "population" and x.memory)
+        ]
+        self._redrawn = [
+            x
+            for x in self._blocks
+            if groups != "zero" and (x not in self._kept or (self.data[x.fitted.name] < 0).any())
+        ]
+        self._programs: dict[object, Any] = {}
+
+    def __call__(self, draws: Arrays, seed: int = 0, **options: Any) -> Any:
+        """All the answers, with the draws first. The options are those of `batches`."""
+        if not self.query.breadth:
+            return np.concatenate([x for _, x in self.blocks(draws, seed, **options)], axis=-1)
+        batches = (answers for _, _, answers in self.batches(draws, seed, **options))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+
+    def blocks(
+        self, draws: Arrays, seed: int = 0, **options: Any
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows, and their answers under all the draws."""
+        count = len(next(iter(draws.values())))
+        height = _block_height(count)
+        for rows, batch, answers in self.batches(draws, seed, **options):
+            if batch.start == 0:
+                joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
+            if joined is not answers:
+                joined[batch] = answers
+            if batch.stop == count:
+                # Coupled rows are answered together, and are too many for callers to copy.
+                for start in range(rows.start, rows.stop, height):
+                    block = joined[..., start - rows.start :][..., :height]
+                    yield slice(start, start + block.shape[-1]), block
+
+    def batches(
+        self,
+        draws: Arrays,
+        seed: int = 0,
+        *,
+        given: Arrays | None = None,
+        first_row: int = 0,
+        stream: Stream = Stream.PREDICTION,
+    ) -> Iterator[tuple[slice, slice, Any]]:
+        """Some rows, some draws, and the answers for those, so that memory stays bounded.
+
+        `given` has more `Run.values` by draw, such as traits' scores; unless the query has a
+        breadth, they are draws by rows. `first_row` places these rows in a longer table, so that
+        their noise is their own.
+        """
+        count, rows, given = len(next(iter(draws.values()))), self.rows, given or {}
+        unknowns = {x.name: draws[x.name] for x in self.graph.unknowns if x.name in draws}
+        has_gaps = any(np.isnan(each[0]).any() for each in unknowns.values())
+        size, height = self._tile(count)
+        keys = np.random.SeedSequence([seed, stream]).generate_state(2 * count).reshape(count, 2)
+        with precision():
+            everything = jax.device_put(unknowns) if size == count else None
+        for start in range(0, rows, height):
+            # Short blocks and batches repeat their last item, so that one program serves them all.
+            picked = np.minimum(np.arange(start, start + height), rows - 1)
+            data = self._constant | {name: self.data[name][picked] for name in self._by_row}
+            for first in range(0, count, size):
+                numbers = np.minimum(np.arange(first, first + size), count - 1)
+                cells = np.ix_(numbers, picked) if self._by_row else numbers
+                answers = self._answers(
+                    has_gaps,
+                    data,
+                    everything or {name: each[numbers] for name, each in unknowns.items()},
+                    {name: each[cells] for name, each in given.items()},
+                    keys[numbers],
+                    numbers,
+                    np.int64(first_row + start),
+                )
+                stop, last = min(start + height, rows), min(first + size, count)
+                wanted = np.s_[: last - first, ..., : stop - start][: 3 if self._by_row else 1]
+                answers = jax.tree.map(lambda each, wanted=wanted: each[wanted], answers)
+                yield slice(start, stop), slice(first, last), answers
+
+    def _tile(self, count: int) -> tuple[int, int]:
+        """The draws in a batch, and the rows in a block."""
+        most_draws, most_rows = self.query.most_at_once(self.data)
+        levels = sum(len(self.data[x.fitted.name]) * width(x) for x in self._redrawn)
+        cells = 1 + levels + self.breadth * self.rows
+        size = min(count, most_draws, max(BLOCK_CELLS // cells, 1))
+        height = min(_bucket(self.rows), _block_height(count), most_rows)
+        return size, self.rows if self.breadth else height
+
+    def _answers(self, has_gaps: bool, *arguments: Any) -> Any:
+        def one(data: Arrays, unknowns: Arrays, given: Arrays, *randomness: Array) -> Any:
+            state, draw, start = randomness
+            key = random.wrap_key_data(state, impl="threefry2x32")
+            shared, personal, noise = (random.fold_in(key, x) for x in (0, 2 * start, 2 * start + 1))
+            values, partial = ({}, dict(unknowns)) if has_gaps else (dict(unknowns), {})
+            for block in self._blocks:
+                place = data[block.fitted.name]
+                if self.groups == "zero":
+                    values[block.name] = jnp.zeros((len(place), width(block)))
+                elif block in self._redrawn and block.name in unknowns:
+                    is_known = ((place >= 0) & (block in self._kept))[:, None]
+                    partial[block.name] = jnp.where(is_known, unknowns[block.name][place], jnp.nan)
+                    values.pop(block.name, None)
+            run = Run(self.graph, self.emitted, data, values | given, partial, (shared, personal))
+            traits = [each.with_mean for each in self.graph.of_kind(Trait)]
+            if self.groups == "zero" and traits:
+                run = run.given(dict(zip(dict(traits), centres(run(), traits), strict=True)))
+            return self.query.answer(run, noise, draw)
+
+        leaves, structure = jax.tree.flatten(arguments)
+        shapes = (has_gaps, structure, *(each.shape for each in leaves))
+        if shapes not in self._programs:
+            noises = [node.noise_of for node in self.graph.of_kind(Likelihood)]
+            treatment = self.groups, [each.name for each in self._redrawn], has_gaps, noises
+            batched = jax.vmap(one, (None, 0, 0, 0, 0, None))
+            identity = ("evaluate", self.emitted.source, self.query, treatment)
+            self._programs[shapes], _ = compiled(
+                identity, arguments, lambda: (batched, arguments, None)
+            )
+        with precision():
+            return jax.device_get(self._programs[shapes](*arguments))
+
+
+def width(block: Latent) -> int:
+    assert block.report
+    return block.report.shape[-1]
 
 
 def centres(sites: dict[str, Any], traits: Iterable[tuple[str, str | None]]) -> Array:
@@ -98,204 +264,44 @@ def centres(sites: dict[str, Any], traits: Iterable[tuple[str, str | None]]) -> 
     )
 
 
-def picking(key: Array, draw: Array, rows: int, together: bool) -> Array:
-    """A uniform for each row, or one for all that covers (0, 1) evenly as the draws go by."""
-    if together:
-        return jnp.full(1, (draw + 0.5) * _GOLDEN_RATIO % 1)
-    return random.uniform(key, (rows,), minval=1e-12, maxval=1 - 1e-12)
-
-
-def _key(seed: int) -> np.ndarray:
-    return np.random.SeedSequence(seed).generate_state(2)
-
-
-def _stream(key: Array, *path: Any) -> Array:
-    key = random.wrap_key_data(key, impl="threefry2x32")
-    for step in path:
-        key = random.fold_in(key, step)
-    return key
-
-
-def _noise(graph: Graph, name: str) -> int:
-    """Which random numbers a response is drawn with: its own, unless it shares another's."""
-    sources = {node.name: node.noise_of or node.name for node in graph.of_kind(Likelihood)}
-    return list(sources).index(sources[name]) if name in sources else 0
-
-
-def simulate(
-    graph: Graph, emitted: Emitted, given: Arrays, nodes: list[str], seed: int
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """One draw of the likelihood nodes, and of every unknown that is NaN in `given`."""
-    kind = AGENTS if graph.of_kind(Recurrence) else "response"
-
-    def draw(data: Arrays, values: Arrays, key: Array) -> Any:
-        sites = sites_of(emitted, data, _Supply(values, tuple(values), _stream(key, 0), {}))
-        responses = {
-            name: _answer(sites[name], kind, _stream(key, 1, _noise(graph, name))) for name in nodes
-        }
-        return responses, {name: sites[name]["value"] for name in graph.stored}
-
-    arguments = (dict(emitted.data), dict(given), _key(seed))
-    program, _ = compiled(("simulate", emitted.source), arguments, lambda: (draw, arguments, None))
-    with precision():
-        return jax.device_get(program(*arguments))
-
-
-def by_blocks(
-    graph: Graph,
-    emitted: Emitted,
-    data: Arrays,
-    draws: Arrays,
-    question: Question,
-    groups: str,
-    seed: int,
-    scores: Arrays | None = None,
-    first_row: int = 0,
-    population: Population | None = None,
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Answers for a block of rows at a time, draws by rows, so that memory stays bounded."""
-    count = len(next(iter(draws.values())))
-    height = _block_height(count)
-    batches = by_batches(
-        graph, emitted, data, draws, question, groups, seed, scores, first_row, population
-    )
-    for rows, batch, answers in batches:
-        if batch.start == 0:
-            joined = answers if batch.stop == count else np.empty((count, *answers.shape[1:]))
-        if joined is not answers:
-            joined[batch] = answers
-        if batch.stop == count:
-            # A recurrence answers for all its rows, which is too many for callers to copy.
-            for start in range(0, joined.shape[1], height):
-                block = joined[:, start : start + height]
-                yield slice(rows.start + start, rows.start + start + block.shape[1]), block
-
-
-def by_batches(
-    graph: Graph,
-    emitted: Emitted,
-    data: Arrays,
-    draws: Arrays,
-    question: Asked,
-    groups: str,
-    seed: int,
-    scores: Arrays | None = None,
-    first_row: int = 0,
-    population: Population | None = None,
-) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Some rows, some draws, and the answers for those.
-
-    `scores` has traits' values, draws by rows; without it they come from their population.
-    `first_row` places these rows in a longer table, so that their noise is their own.
-    Answers are averaged over any `population`, for which the data hold a rule.
-    """
-    one = _OneDraw(graph, emitted, data, question, groups, population)
-    unknowns = {node.name: draws[node.name] for node in graph.unknowns if node not in one.averaged}
-    count = len(next(iter(draws.values())))
-    rows = data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
-    if breadth := _RECURRENCE_BREADTH if graph.of_kind(Recurrence) else question.breadth:
-        by_row, height, cells = [], rows, breadth * rows
-    else:
-        by_row = [name for name, each in graph.data.items() if each.by_row]
-        height = min(_bucket(rows), _block_height(count))
-        sizes = (len(data[x.fitted.name]) * draws[x.name].shape[-1] for x in one.blocks)
-        cells = sum(sizes) if one.partial else 1
-    if population:
-        # Each point passes over the same cells, so they should stay in the processor's cache.
-        height = height if breadth else min(_bucket(rows), ROWS_AT_ONCE)
-        cells = max(cells + population.cells(data), _BLOCK_CELLS // DRAWS_AT_ONCE, 1)
-    batch = int(np.clip(_BLOCK_CELLS // cells, 1, count))
-    with precision():
-        constant = jax.device_put({name: data[name] for name in data if name not in by_row})
-        everything = jax.device_put(unknowns) if batch == count else None
-
-    def arguments(start: int, first: int) -> tuple[Any, ...]:
-        """Short blocks and batches repeat their last item, so that one program serves them all."""
-        picked = np.minimum(np.arange(start, start + height), rows - 1)
-        numbers = np.minimum(np.arange(first, first + batch), count - 1)
-        values = everything or {name: each[numbers] for name, each in unknowns.items()}
-        return (
-            constant | {name: data[name][picked] for name in by_row},
-            values | {name: each[np.ix_(numbers, picked)] for name, each in (scores or {}).items()},
-            _key(seed),
-            numbers,
-            np.int64(first_row + start),
-        )
-
-    example = arguments(0, 0)
-    identity = ("evaluate", emitted.source, question, groups, one.partial, one.noise, population)
-    program, _ = compiled(
-        identity, example, lambda: (jax.vmap(one, (None, 0, None, 0, None)), example, None)
-    )
-    for start in range(0, rows, height):
-        for first in range(0, count, batch):
-            with precision():
-                answers = np.asarray(program(*arguments(start, first)))
-            stop, last = min(start + height, rows), min(first + batch, count)
-            answers = answers[: last - first, ..., : stop - start]
-            yield slice(start, stop), slice(first, last), answers
-
-
-class _OneDraw:
-    """A question's answer for one draw and one block of rows.
-
-    A new level's effect depends on the seed and the draw alone, so every block sees the same one.
-    Under `groups="population"` a process keeps its effects, and the others are drawn.
-    """
-
-    def __init__(
-        self,
-        graph: Graph,
-        emitted: Emitted,
-        data: Arrays,
-        question: Asked,
-        groups: str,
-        population: Population | None,
-    ) -> None:
-        self.emitted, self.question, self.groups = emitted, question, groups
-        self.population, self.averaged = population, population.blocks if population else ()
-        latent = [each for each in graph.of_kind(Latent) if each not in self.averaged]
-        self.blocks = [each for each in latent if not each.is_personal]
-        self.personal = [each for each in latent if each.is_personal]
-        self.kept = [
-            x for x in self.blocks if groups == "keep" or (groups == "population" and x.memory)
-        ]
-        self.noise = _noise(graph, question.node) if isinstance(question, Question) else 0
-        self.traits = [each.with_mean for each in graph.of_kind(Trait)]
-        self.partial = tuple(
-            block.name
-            for block in self.blocks
-            if groups != "zero" and (block not in self.kept or (data[block.fitted.name] < 0).any())
-        )
-
-    def __call__(self, data: Arrays, given: Arrays, key: Array, draw: Array, start: Array) -> Array:
-        values = dict(given) | (self.population.zeros(data) if self.population else {})
-        for block in self.blocks:
-            place, effects = data[block.fitted.name], values[block.name]
-            if self.groups == "zero":
-                values[block.name] = jnp.zeros((len(place), effects.shape[1]))
-            elif block.name in self.partial:
-                is_known = (place >= 0) & (block in self.kept)
-                values[block.name] = jnp.where(is_known[:, None], effects[place], jnp.nan)
-        keys = {x.name: _stream(key, 0, draw, start, 0, at) for at, x in enumerate(self.personal)}
-
-        def run(replaced: Arrays) -> dict[str, Any]:
-            supply = _Supply(values | dict(replaced), self.partial, _stream(key, 0, draw), keys)
-            return sites_of(self.emitted, data, supply)
-
-        if self.groups == "zero" and self.traits:
-            typical = centres(run({}), self.traits)
-            values |= {name: row for (name, _), row in zip(self.traits, typical, strict=True)}
-
-        def answer(run: Run) -> Array:
-            return self.question.answer(run, _stream(key, 1 + self.noise, draw, start), draw)
-
-        return self.population.mean(answer, run, data) if self.population else answer(run)
-
-
 def _block_height(draws: int) -> int:
-    return max(64, _bucket(_BLOCK_CELLS // draws) // 2)
+    return max(64, _bucket(BLOCK_CELLS // draws) // 2)
 
 
 def _bucket(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
+
+
+# The entry points below go as soon as their callers have moved to `Evaluator`.
+Asked, VALUE = Query, "its own value"
+
+
+def picking(key: Array, draw: Array, rows: int, together: bool) -> Array:
+    """A uniform for each row, or one for all that covers (0, 1) evenly as the draws go by."""
+    if together:
+        return jnp.full(1, (draw + 0.5) * (1 + 5**0.5) / 2 % 1)
+    return random.uniform(key, (rows,), minval=1e-12, maxval=1 - 1e-12)
+
+
+def Question(node: str, kind: str) -> Any:  # noqa: N802
+    from formulaic_bayes.codegen.queries import Site
+
+    return Site(node, kind)
+
+
+@dataclass(frozen=True)
+class _Old(Query):
+    asked: Any
+    breadth: int = 0
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Any:
+        return self.asked.answer(run, key, draw)
+
+
+def by_batches(graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int, scores: Any = None) -> Any:
+    query = _Old(question, question.breadth)
+    return Evaluator(graph, query, data, emitted, groups).batches(draws, seed, given=scores)
+
+
+def by_blocks(graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int) -> Any:
+    return Evaluator(graph, question, data, emitted, groups).blocks(draws, seed)

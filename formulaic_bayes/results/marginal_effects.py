@@ -29,7 +29,7 @@ from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.codegen.cubature import Rule
+    from formulaic_bayes.inference.cubature import Rule
 
 _NOT_AVERAGED = {
     "keep": "with the effects of {} as fitted",

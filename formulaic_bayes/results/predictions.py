@@ -27,8 +27,9 @@ from formulaic_bayes.results.summary import describe
 from formulaic_bayes.terms.builder import Need
 
 if TYPE_CHECKING:
-    from formulaic_bayes.codegen.cubature import Rule
-    from formulaic_bayes.codegen.population import Population
+    from formulaic_bayes.codegen.queries import Site
+    from formulaic_bayes.inference.cubature import Rule
+    from formulaic_bayes.inference.population import PopulationMean
 
 GROUPS = ("keep", "population", "zero", "new")
 _TRIAL_CELLS = 2**22
@@ -116,10 +117,19 @@ class Query:
             replace(table, tables={**bound.table.tables, **table.tables}), self.needs
         )
 
+    @property
+    def _site(self) -> Site:
+        from formulaic_bayes.codegen.queries import Site
+
+        if self.response.asked and self.kind in self._category_kinds:
+            is_mean = self._category_kinds[self.kind] is None
+            return Site(self.response.node, "mean" if is_mean else CHANCE)
+        return Site(self.response.node, self.kind)
+
     @cached_property
-    def population(self) -> Population | None:
+    def population(self) -> PopulationMean | None:
         """The effects to average over, if any reach the response."""
-        from formulaic_bayes.codegen.population import Population
+        from formulaic_bayes.inference.population import PopulationMean
 
         graph, is_asked = self.model.graph, self.groups == "population"
         of_persons = self.groups == "keep" and not self.reads_answers
@@ -133,7 +143,7 @@ class Query:
             return None
         is_part = self.kind in self.response.outcome.family.parts
         has_history = bool(self.model.bound.learning) and not is_part
-        population = Population(graph, self.response.node, blocks, has_history)
+        population = PopulationMean(graph, self._site, blocks, has_history)
         return population if population.reaching else None
 
     def encoded(self, table: Table) -> Arrays:
@@ -151,7 +161,7 @@ class Query:
 
     def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:
         """Points to average over that are enough for a `cubature.Trial`, if any are needed."""
-        from formulaic_bayes.codegen.cubature import Diverges
+        from formulaic_bayes.inference.cubature import Diverges
 
         try:
             return self.population.rule(trial, draws) if self.population else None
@@ -180,34 +190,21 @@ class Query:
         self, table: Table, encoded: Arrays, draws: Arrays, rule: Rule | None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """As `blocks`, from the table's `encoded` data and a `rule`."""
-        from formulaic_bayes.codegen.evaluate import Question, by_blocks
+        from formulaic_bayes.codegen.evaluate import Evaluator
 
         model, population = self.model, self.population
         data = population.with_rule(encoded, rule) if population and rule else dict(encoded)
         # Only a simulated response draws from the population, and the rest keep what is left.
         groups = "keep" if self.groups == "population" and self.kind != "response" else self.groups
-        question = Question(self.response.node, self.kind)
         if self.response.asked and self.kind in self._category_kinds:
-            score = self._category_kinds[self.kind]
-            question = question._replace(kind="mean" if score is None else CHANCE)
-            data[self.response.asked] = np.asarray(score or 0.0)
+            data[self.response.asked] = np.asarray(self._category_kinds[self.kind] or 0.0)
         elif self.by_category():
             remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
         shift = self.response.log_jacobian(table) if self.kind == "log_likelihood" else None
         for chunk, arrays, scores in persons.scored(self, table, data, draws):
-            for within, block in by_blocks(
-                model.graph,
-                model.forward,
-                arrays,
-                draws,
-                question,
-                groups,
-                self.seed,
-                scores,
-                chunk.start,
-                population,
-            ):
+            evaluator = Evaluator(model.graph, population or self._site, arrays, model.forward, groups)
+            for within, block in evaluator.blocks(draws, self.seed, given=scores, first_row=chunk.start):
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
 

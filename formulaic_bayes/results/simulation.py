@@ -44,35 +44,35 @@ def replay(
     model: CompiledModel, draw: Mapping[str, np.ndarray], groups: str, seed: int, schedule: Any
 ) -> Table:
     """From one draw of a posterior, with its units' effects kept, drawn anew, or zero."""
-    given = _given(model.graph, {}) | {node.name: draw[node.name] for node in model.graph.unknowns}
-    for block in model.graph.of_kind(Latent) if groups != "keep" else ():
-        given[block.name] = np.full_like(given[block.name], np.nan if groups == "new" else 0)
-    return _drawn(model, given, seed, schedule)[0]
+    return _drawn(model, draw, seed, schedule, groups)[0]
 
 
 def _drawn(
-    model: CompiledModel, given: Mapping[str, np.ndarray], seed: int, schedule: Any
+    model: CompiledModel, given: Mapping[str, np.ndarray], seed: int, schedule: Any, groups: str = "keep"
 ) -> tuple[Table, dict[str, np.ndarray]]:
     """A table that records its true values, and the unknowns: those that are NaN are drawn."""
-    from formulaic_bayes.codegen import evaluate
+    from formulaic_bayes.codegen.evaluate import Evaluator, Stream
+    from formulaic_bayes.codegen.queries import Values
 
     graph, bound = model.graph, model.bound
-    nodes = [response.node for response in bound.responses]
-    emitted, world = model.forward, None
+    query = Values((*(response.node for response in bound.responses), *graph.stored))
+    draws = {name: each[None] for name, each in given.items()}
+    data, world = {}, None
     if bound.learning:
         world = World.draw(bound, bound.learning, schedule, seed)
-        emitted = replace(emitted, data={**emitted.data, **world.data})
+        data = world.data
     elif schedule is not None:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
     table = _expanded(bound)
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
     for responses in rounds(model):
         if table is not bound.table:
-            emitted = replace(emitted, data=emitted.data_for(graph, predictors_in(model, table)))
-        outcomes, used = evaluate.simulate(graph, emitted, given, nodes, seed)
+            data = predictors_in(model, table)
+        found = Evaluator(graph, query, data, model.forward, groups)(draws, seed, stream=Stream.SIMULATION)
+        used = {name: found[name][0] for name in graph.stored}
         truth = _population_values(graph, used)
         for response in responses:
-            drawn = outcomes[response.node]
+            drawn = found[response.node][0]
             if not np.isfinite(drawn[world.posed] if world else drawn).all():
                 cause = f"These parameters give values of `{response.name}` that are not finite."
                 raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
@@ -130,9 +130,15 @@ def prior(model: CompiledModel, count: int, seed: int) -> Posterior:
             remedy="Remove that `prior` statement, or name a proper distribution in it.",
         )
 
-    from formulaic_bayes.codegen.prior_draws import draw_prior
+    from formulaic_bayes.codegen.evaluate import Evaluator, Stream
+    from formulaic_bayes.codegen.queries import DRAWS_AT_ONCE, Values
 
-    values = draw_prior(graph, model.forward, count, seed)
+    unset = {
+        name: np.broadcast_to(each, (max(count, DRAWS_AT_ONCE), *each.shape))
+        for name, each in _given(graph, {}).items()
+    }
+    evaluator = Evaluator(graph, Values(tuple(graph.stored)), emitted=model.forward)
+    values = {name: x[:count] for name, x in evaluator(unset, seed, stream=Stream.PRIOR).items()}
     failed = {name: np.isnan(each).any(axis=0).ravel() for name, each in values.items()}
     if empty := [each.label for _, each in elements if failed[each.node][each.index]]:
         cause = f"The priors of {listing(empty, 8)} lie almost wholly outside the possible values."
@@ -156,7 +162,7 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
             )
     _solve_for_unknowns(graph, given, shapes)
     unknowns = {}
-    for node in (*graph.of_kind(Parameter), *graph.of_kind(Latent)):
+    for node in graph.unknowns:
         unknowns[node.name] = array = given.get(node.name, np.full(shapes[node.name], np.nan))
         if (
             isinstance(node, Parameter)

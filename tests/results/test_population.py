@@ -10,8 +10,9 @@ from invented import invented
 from scipy import special, stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.codegen import cubature, recomputing
-from formulaic_bayes.codegen.population import Population
+from formulaic_bayes.codegen.queries import derived
+from formulaic_bayes.inference import cubature
+from formulaic_bayes.inference.population import PopulationMean
 
 Z = np.linspace(-9, 9, 721)
 WEIGHTS = stats.norm.pdf(Z) / stats.norm.pdf(Z).sum()
@@ -42,7 +43,7 @@ def scaled(fit, factor, *names):
     graph, values = fit.model.graph, fit.posterior.pooled()
     unknowns = {x.name: values[x.name] * (factor if x.name in names else 1) for x in graph.unknowns}
     if rest := [name for name in graph.stored if name not in unknowns]:
-        unknowns |= recomputing.derived(graph, fit.model.forward, unknowns, rest)
+        unknowns |= derived(graph, fit.model.forward, unknowns, rest)
     values = {name: each[None] for name, each in unknowns.items()}
     return fb.Fit(fit.model, replace(fit.sampled, values=values))
 
@@ -50,13 +51,13 @@ def scaled(fit, factor, *names):
 @pytest.fixture
 def points(monkeypatch):
     """The size of each rule that an answer was computed under."""
-    sizes, rule = [], Population.rule
+    sizes, rule = [], PopulationMean.rule
 
     def spy(*arguments):
         sizes.append(len((found := rule(*arguments)).weights))
         return found
 
-    monkeypatch.setattr(Population, "rule", spy)
+    monkeypatch.setattr(PopulationMean, "rule", spy)
     return sizes
 
 

@@ -46,7 +46,7 @@ def mean_by_hand(fit, rows, members):
 
 
 def test_predictions_and_likelihood(therapy, trial, monkeypatch):
-    monkeypatch.setattr(evaluate, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(evaluate, "BLOCK_CELLS", 1)
     chance, amount, sigma = by_hand(therapy, trial, attendance(trial))
     mean = mean_by_hand(therapy, trial, attendance(trial))
     np.testing.assert_allclose(pooled(therapy.predict()), mean)
@@ -268,7 +268,7 @@ def test_fitted_rows_as_new_data_reuse_what_was_learned(table, terms):
 
 
 def test_an_unseen_group_has_one_effect_for_its_rows_and_its_seed(table, monkeypatch):
-    monkeypatch.setattr(evaluate, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(evaluate, "BLOCK_CELLS", 1)
     fit, rows = invented("y ~ (1 | g)", table), {"g": ["new", "other", *["3"] * 100, "new"]}
     first, again, reseeded = (pooled(fit.predict(rows, seed=seed)) for seed in (5, 5, 6))
     np.testing.assert_array_equal(first, again)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import formulaic_bayes as fb
-from formulaic_bayes.codegen import recomputing
+from formulaic_bayes.codegen.queries import derived
 from formulaic_bayes.graph.nodes import Latent, Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
 
@@ -16,6 +16,6 @@ def invented(formula, data, draws=4, **building):
     shapes |= {node.name: node.report.shape for node in graph.of_kind(Latent)}
     values = {name: rng.uniform(0.2, 0.8, (draws, *shape)) for name, shape in shapes.items()}
     if rest := [name for name in graph.stored if name not in values]:
-        values |= recomputing.derived(graph, model.forward, values, rest)
+        values |= derived(graph, model.forward, values, rest)
     values = {name: each[None] for name, each in values.items()}
     return fb.Fit(model, Draws(values, {}, Settings(1, 1, draws), (Attempt(0.8, 1, 0, draws),)))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import formulaic_bayes as fb
-from formulaic_bayes.codegen import evaluate
+from formulaic_bayes.codegen.queries import derived
 from formulaic_bayes.graph.nodes import Latent, Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
 from formulaic_bayes.results.simulation import _given
@@ -18,10 +18,10 @@ def fit_at(model, values, draws=4):
         given[node.name] = np.where(
             np.isnan(given[node.name]), node.near.reshape(node.labels.shape), given[node.name]
         )
-    used = evaluate.simulate(graph, model.forward, given, [], seed=0)[1]
-    kept = [name for name in used if not name.endswith(".score")]
+    kept = [name for name in graph.stored if not name.endswith(".score")]
+    used = derived(graph, model.forward, {name: x[None] for name, x in given.items()}, kept)
     assert not [each for each in graph.of_kind(Latent) if not each.is_personal]
-    stacked = {name: np.tile(used[name], (1, draws, *[1] * used[name].ndim)) for name in kept}
+    stacked = {name: np.tile(used[name], (1, draws, *[1] * (used[name].ndim - 1))) for name in kept}
     return fb.Fit(model, Draws(stacked, {}, Settings(0, 1, draws), (Attempt(0.8, 1, 0, draws),)))
 
 

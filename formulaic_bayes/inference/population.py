@@ -17,7 +17,8 @@ import pandas as pd
 from jax import Array, lax, nn
 from jax.scipy.special import gammainc, gammaincc, log_ndtr
 
-from formulaic_bayes.codegen import cubature
+from formulaic_bayes.inference import cubature
+from formulaic_bayes.codegen.evaluate import BLOCK_CELLS, Query, Run, width
 from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.graph.expressions import Call, Ref
 from formulaic_bayes.graph.nodes import Graph, Latent, Node, Predictor, Varying
@@ -25,23 +26,21 @@ from formulaic_bayes.linalg import batched
 from formulaic_bayes.terms.groups.effects import Independent
 from formulaic_bayes.terms.pooling.populations import LogitBeta
 
-type Run = Callable[[Arrays], dict[str, Any]]
-"""The model's sites under one draw, with some nodes' values replaced."""
-
-DRAWS_AT_ONCE, ROWS_AT_ONCE = 128, 512
+_DRAWS_AT_ONCE, _ROWS_AT_ONCE = 128, 512
 _RULE = ("rule.points", "rule.weights", "rule.shuffled", "rule.count")
 _POINTS_FOR_A_HISTORY = 64
 _EDGES = np.linspace(-6, 6, 193)
 
 
-class Population:
-    """The `blocks` to average out of the answers of a likelihood `node`.
+class PopulationMean(Query):
+    """Another query's answer, with some `blocks` averaged out by a rule that the data hold.
 
     With `has_history` a row's answer depends on other rows' effects too.
     """
 
-    def __init__(self, graph: Graph, node: str, blocks: Sequence[Latent], has_history: bool):
-        self.graph, self.blocks, self.has_history = graph, blocks, has_history
+    def __init__(self, graph: Graph, query: Query, blocks: Sequence[Latent], has_history: bool):
+        self.graph, self.query, self.blocks, self.has_history = graph, query, blocks, has_history
+        (node,) = query.nodes
         graph = graph.beneath([graph[node]])
         self.reaching = [each for each in blocks if each in graph.nodes]
         self.normal = [each for each in self.reaching if _is_normal(each) and not has_history]
@@ -53,18 +52,20 @@ class Population:
         self.shared = {x.effects.name: x for x in terms if isinstance(x, Varying) and x.weights}
         # Where an answer depends on several levels, each takes the points in its own order.
         self.staggered = [x for x in self.others if has_history or x.name in self.shared]
-        self.axes = len(self.predictors) + sum(map(_width, self.others))
+        self.axes = len(self.predictors) + sum(map(width, self.others))
 
     def __repr__(self) -> str:
-        """What decides the program, besides the model and the question."""
-        return repr(([block.name for block in self.blocks], self.has_history))
+        return repr((self.query, [block.name for block in self.blocks], self.has_history))
 
-    def cells(self, data: Arrays) -> int:
-        """Roughly how many numbers each draw holds for the levels."""
-        sizes = {
-            x: len(data[x.fitted.name]) * _width(x) for x in self.reaching if not x.is_personal
-        }
-        return sum(size * (32 if block in self.others else 1) for block, size in sizes.items())
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.query.nodes
+
+    def most_at_once(self, data: Arrays) -> tuple[int, int]:
+        """Each point passes over the same cells, so they should stay in the processor's cache."""
+        mapped = (x for x in self.others if not x.is_personal)
+        cells = 1 + 32 * sum(len(data[x.fitted.name]) * width(x) for x in mapped)
+        return int(np.clip(BLOCK_CELLS // cells, 1, _DRAWS_AT_ONCE)), _ROWS_AT_ONCE
 
     def rule(self, trial: Callable[[cubature.Rule, Arrays], Any], draws: Arrays) -> cubature.Rule:
         """One that suffices for a trial on some of the draws, among them the most extreme."""
@@ -72,8 +73,8 @@ class Population:
             return cubature.spread(self.axes, _POINTS_FOR_A_HISTORY)
         count = len(next(iter(draws.values())))
         unknowns = [each.name for each in self.graph.unknowns]
-        picked = np.linspace(0, count - 1, min(count, DRAWS_AT_ONCE)).astype(int)
-        if count > DRAWS_AT_ONCE:
+        picked = np.linspace(0, count - 1, min(count, _DRAWS_AT_ONCE)).astype(int)
+        if count > _DRAWS_AT_ONCE:
             beneath = self.graph.beneath(self.reaching).unknowns
             scales = (draws[x.name].reshape(count, -1) for x in beneath if x not in self.blocks)
             extreme = np.unique([at for each in scales for at in each.argmax(axis=0)])
@@ -105,14 +106,12 @@ class Population:
     def with_rule(data: Arrays, rule: cubature.Rule) -> dict[str, np.ndarray]:
         return {**data, **dict(zip(_RULE, rule.padded(), strict=True))}
 
-    def zeros(self, data: Arrays) -> dict[str, Array]:
-        return {x.name: jnp.zeros((len(data[x.fitted.name]), _width(x))) for x in self.blocks}
-
-    def mean(self, answer: Callable[[Run], Array], run: Run, data: Arrays) -> Array:
-        """`run` has the blocks at zero, unless told otherwise."""
+    def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        data = run.data
+        run = run.given({x.name: jnp.zeros((len(data[x.fitted.name]), width(x))) for x in self.blocks})
         points, weights, shuffled, count = (jnp.asarray(data[name]) for name in _RULE)
-        sites = run({})
-        root = self._root(run, sites, data) if self.predictors else None
+        sites = run()
+        root = self._root(run, sites) if self.predictors else None
         maps = [_from_normals(sites[block.name]["fn"]) for block in self.others]
 
         def at(point: Array) -> Array:
@@ -120,20 +119,20 @@ class Population:
             for block, effects in zip(self.others, maps, strict=True):
                 steps = np.arange(len(data[block.fitted.name]) if block in self.staggered else 1)
                 values[block.name] = effects(
-                    points[(point + shuffled * steps) % count, first : first + _width(block)].T
+                    points[(point + shuffled * steps) % count, first : first + width(block)].T
                 )
-                first += _width(block)
+                first += width(block)
             if root is not None:
                 centres = run(values) if values else sites
                 shifts = batched.times(root, points[point, : len(root)])
                 for name, shift in zip(self.predictors, shifts, strict=True):
                     values[name] = centres[name]["value"] + shift
-            return answer(lambda replaced: run({**values, **replaced}))
+            return self.query.answer(run.given(values), key, draw)
 
-        nothing = jnp.zeros_like(answer(run))
+        nothing = jnp.zeros_like(self.query.answer(run, key, draw))
         return lax.fori_loop(0, count, lambda n, total: total + weights[n] * at(n), nothing)
 
-    def _root(self, run: Run, sites: dict[str, Any], data: Arrays) -> Array:
+    def _root(self, run: Run, sites: dict[str, Any]) -> Array:
         """The Cholesky factor of the predictors' covariance, with the rows last."""
 
         def loadings(block: Latent) -> Array:
@@ -146,9 +145,9 @@ class Population:
                 direction = jnp.broadcast_to(law.colour(innovations), zeros.shape)
                 return jax.jvp(predictors, (zeros,), (direction,))[1]
 
-            units = jnp.asarray(batched.identity(_width(block)))
+            units = jnp.asarray(batched.identity(width(block)))
             if block.name in self.shared:
-                masks = data[f"{block.name} by process"]
+                masks = run.data[f"{block.name} by process"]
                 return jax.vmap(along)(jnp.concatenate([units * each for each in masks]))
             return jax.vmap(along)(units)
 
@@ -156,11 +155,6 @@ class Population:
         identity = jnp.asarray(batched.identity(len(self.predictors)))
         # Predictors may move as one, or in some rows not at all.
         return batched.cholesky(covariance * (1 + 1e-12 * identity) + 1e-200 * identity)
-
-
-def _width(block: Latent) -> int:
-    assert block.report
-    return block.report.shape[-1]
 
 
 def _is_normal(block: Latent) -> bool:
