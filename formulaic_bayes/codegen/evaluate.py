@@ -20,6 +20,7 @@ from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.codegen.emit import Emitted, emit
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood
+from formulaic_bayes.sizes import rounded_up
 
 BLOCK_CELLS = 2**22
 # Roughly how many numbers a row takes where it depends on other rows of its unit.
@@ -215,14 +216,16 @@ class Evaluator:
         levels = sum(len(self.data[x.fitted.name]) * width(x) for x in self._redrawn)
         cells = 1 + levels + self.breadth * self.rows
         size = min(count, most_draws, max(BLOCK_CELLS // cells, 1))
-        height = min(_bucket(self.rows), _block_height(count), most_rows)
+        height = min(rounded_up(self.rows, bits=1), _block_height(count), most_rows)
         return size, self.rows if self.breadth else height
 
     def _answers(self, has_gaps: bool, *arguments: Any) -> Any:
         def one(data: Arrays, unknowns: Arrays, given: Arrays, *randomness: Array) -> Any:
             state, draw, start = randomness
             key = random.wrap_key_data(state, impl="threefry2x32")
-            shared, personal, noise = (random.fold_in(key, x) for x in (0, 2 * start, 2 * start + 1))
+            shared, personal, noise = (
+                random.fold_in(key, x) for x in (0, 2 * start, 2 * start + 1)
+            )
             values, partial = ({}, dict(unknowns)) if has_gaps else (dict(unknowns), {})
             for block in self._blocks:
                 place = data[block.fitted.name]
@@ -265,11 +268,7 @@ def centres(sites: dict[str, Any], traits: Iterable[tuple[str, str | None]]) -> 
 
 
 def _block_height(draws: int) -> int:
-    return max(64, _bucket(BLOCK_CELLS // draws) // 2)
-
-
-def _bucket(size: int) -> int:
-    return 1 << max(size - 1, 0).bit_length()
+    return max(64, rounded_up(BLOCK_CELLS // draws, bits=1) // 2)
 
 
 # The entry points below go as soon as their callers have moved to `Evaluator`.
@@ -283,7 +282,7 @@ def picking(key: Array, draw: Array, rows: int, together: bool) -> Array:
     return random.uniform(key, (rows,), minval=1e-12, maxval=1 - 1e-12)
 
 
-def Question(node: str, kind: str) -> Any:  # noqa: N802
+def Question(node: str, kind: str) -> Any:
     from formulaic_bayes.codegen.queries import Site
 
     return Site(node, kind)
@@ -298,10 +297,21 @@ class _Old(Query):
         return self.asked.answer(run, key, draw)
 
 
-def by_batches(graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int, scores: Any = None) -> Any:
+def by_batches(
+    graph: Any,
+    emitted: Any,
+    data: Any,
+    draws: Any,
+    question: Any,
+    groups: str,
+    seed: int,
+    scores: Any = None,
+) -> Any:
     query = _Old(question, question.breadth)
     return Evaluator(graph, query, data, emitted, groups).batches(draws, seed, given=scores)
 
 
-def by_blocks(graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int) -> Any:
+def by_blocks(
+    graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int
+) -> Any:
     return Evaluator(graph, question, data, emitted, groups).blocks(draws, seed)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm
 
+from formulaic_bayes.sizes import rounded_up
+
 MOST_POINTS = 1024
 _ORDERS = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 95, 141)
 _LEAST_THINNED_ORDER = 11
@@ -58,7 +60,7 @@ def spread(axes: int, count: int) -> Rule:
     from scipy.stats import qmc
 
     generator = np.random.default_rng(0)
-    half = min(max(count // 2, 1 << (4 * axes - 1).bit_length()), MOST_POINTS // 2)
+    half = min(max(count // 2, rounded_up(4 * axes, bits=1)), MOST_POINTS // 2)
     points = generator.permutation(ndtri(qmc.Sobol(axes, seed=generator).random(half)))
     values, vectors = np.linalg.eigh(points.T @ points / half)
     points = points @ (vectors / np.sqrt(values)) @ vectors.T if axes < half else points

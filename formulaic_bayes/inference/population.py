@@ -17,11 +17,11 @@ import pandas as pd
 from jax import Array, lax, nn
 from jax.scipy.special import gammainc, gammaincc, log_ndtr
 
-from formulaic_bayes.inference import cubature
-from formulaic_bayes.codegen.evaluate import BLOCK_CELLS, Query, Run, width
 from formulaic_bayes.codegen.density import Arrays
+from formulaic_bayes.codegen.evaluate import BLOCK_CELLS, Query, Run, width
 from formulaic_bayes.graph.expressions import Call, Ref
 from formulaic_bayes.graph.nodes import Graph, Latent, Node, Predictor, Varying
+from formulaic_bayes.inference import cubature
 from formulaic_bayes.linalg import batched
 from formulaic_bayes.terms.groups.effects import Independent
 from formulaic_bayes.terms.pooling.populations import LogitBeta
@@ -108,7 +108,9 @@ class PopulationMean(Query):
 
     def answer(self, run: Run, key: Array, draw: Array) -> Array:
         data = run.data
-        run = run.given({x.name: jnp.zeros((len(data[x.fitted.name]), width(x))) for x in self.blocks})
+        run = run.given(
+            {x.name: jnp.zeros((len(data[x.fitted.name]), width(x))) for x in self.blocks}
+        )
         points, weights, shuffled, count = (jnp.asarray(data[name]) for name in _RULE)
         sites = run()
         root = self._root(run, sites) if self.predictors else None

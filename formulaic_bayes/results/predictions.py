@@ -203,8 +203,12 @@ class Query:
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
         shift = self.response.log_jacobian(table) if self.kind == "log_likelihood" else None
         for chunk, arrays, scores in persons.scored(self, table, data, draws):
-            evaluator = Evaluator(model.graph, population or self._site, arrays, model.forward, groups)
-            for within, block in evaluator.blocks(draws, self.seed, given=scores, first_row=chunk.start):
+            evaluator = Evaluator(
+                model.graph, population or self._site, arrays, model.forward, groups
+            )
+            for within, block in evaluator.blocks(
+                draws, self.seed, given=scores, first_row=chunk.start
+            ):
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
 

@@ -14,7 +14,7 @@ from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Parameter
+from formulaic_bayes.graph.nodes import Derived, Graph, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.pipeline import CompiledModel
@@ -48,7 +48,11 @@ def replay(
 
 
 def _drawn(
-    model: CompiledModel, given: Mapping[str, np.ndarray], seed: int, schedule: Any, groups: str = "keep"
+    model: CompiledModel,
+    given: Mapping[str, np.ndarray],
+    seed: int,
+    schedule: Any,
+    groups: str = "keep",
 ) -> tuple[Table, dict[str, np.ndarray]]:
     """A table that records its true values, and the unknowns: those that are NaN are drawn."""
     from formulaic_bayes.codegen.evaluate import Evaluator, Stream
@@ -68,7 +72,9 @@ def _drawn(
     for responses in rounds(model):
         if table is not bound.table:
             data = predictors_in(model, table)
-        found = Evaluator(graph, query, data, model.forward, groups)(draws, seed, stream=Stream.SIMULATION)
+        found = Evaluator(graph, query, data, model.forward, groups)(
+            draws, seed, stream=Stream.SIMULATION
+        )
         used = {name: found[name][0] for name in graph.stored}
         truth = _population_values(graph, used)
         for response in responses:
