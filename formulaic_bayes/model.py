@@ -16,7 +16,7 @@ import pandas as pd
 
 from formulaic_bayes.data.reading import Source
 from formulaic_bayes.display.plots import checks, conditional, draws, groups, items
-from formulaic_bayes.display.plots.canvas import shown
+from formulaic_bayes.display.plots.canvas import showing
 from formulaic_bayes.display.plots.learning import plot_choices, plot_subjects
 from formulaic_bayes.errors import FileError, UsageError, counted, suggest
 from formulaic_bayes.graph import text
@@ -173,10 +173,10 @@ class Model(CompiledModel):
             query.rows_of(data, tables), simulation.prior(model, draws, query.seed), "row"
         )
 
-    plot_prior_check = shown(checks.plot_prior_check)
-    plot_attendance = shown(groups.plot_attendance)
+    plot_prior_check = showing(checks.plot_prior_check)
+    plot_attendance = showing(groups.plot_attendance)
 
-    @shown
+    @showing
     def plot(self) -> Figure:
         """The plate diagram."""
         from formulaic_bayes.display.plots.diagram import diagram
@@ -220,18 +220,18 @@ class Fit(Fitted):
     item_fit = item_checks.item_fit
     local_dependence = item_checks.local_dependence
 
-    plot_posterior = shown(draws.plot_posterior)
-    plot_trace = shown(draws.plot_trace)
-    plot_forest = shown(draws.plot_forest)
-    plot_check = shown(checks.plot_check)
-    plot_conditional = shown(conditional.plot_conditional)
-    plot_effects = shown(groups.plot_effects)
-    plot_subjects = shown(plot_subjects)
-    plot_choices = shown(plot_choices)
-    plot_items = shown(items.plot_items)
-    plot_information = shown(items.plot_information)
-    plot_person_item = shown(items.plot_person_item)
-    plot_trait = shown(items.plot_trait)
+    plot_posterior = showing(draws.plot_posterior)
+    plot_trace = showing(draws.plot_trace)
+    plot_forest = showing(draws.plot_forest)
+    plot_check = showing(checks.plot_check)
+    plot_conditional = showing(conditional.plot_conditional)
+    plot_effects = showing(groups.plot_effects)
+    plot_subjects = showing(plot_subjects)
+    plot_choices = showing(plot_choices)
+    plot_items = showing(items.plot_items)
+    plot_information = showing(items.plot_information)
+    plot_person_item = showing(items.plot_person_item)
+    plot_trait = showing(items.plot_trait)
 
     def plot_attendance(self, grouping: str | None = None) -> Figure:
         """Which levels of an `mm` term each row belongs to."""

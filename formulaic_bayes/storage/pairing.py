@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Derived, Graph, Node, Parameter
+from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.posterior import Posterior
@@ -54,10 +54,13 @@ def pair[M: CompiledModel](
     graph = model.graph
     names = [_present_name(each, saved, graph) for each in saved]
     values = dict(zip(names, arrays, strict=True))
+    # Some files list priors for smooths' weights. A block's density is confirmed below.
     changed = [
         node
         for name, each in zip(names, saved, strict=True)
-        if "priors" in each and (node := _with_saved_priors(graph[name], each)) is not graph[name]
+        if "priors" in each
+        and not isinstance(graph[name], Latent)
+        and (node := _with_saved_priors(graph[name], each)) is not graph[name]
     ]
     model = model.with_graph(graph.with_nodes(changed)) if changed else model
     # Scores that were integrated out are drawn back when they are wanted.

@@ -25,16 +25,16 @@ CROWD = 300
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
-def shown[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
-    """`draw`, with its figure made known to pyplot so that `plt.show()` and notebooks show it."""
+def shown(figure: Figure) -> Figure:
+    """The figure, made known to pyplot so that `plt.show()` and notebooks display it."""
+    import matplotlib.pyplot as plt
 
-    @wraps(draw)
-    def showing(*arguments: P.args, **options: P.kwargs) -> Figure:
-        import matplotlib.pyplot as plt
+    return plt.figure(figure)
 
-        return plt.figure(draw(*arguments, **options))
 
-    return showing
+def showing[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """`draw` for users. The report calls it bare, so as to leave no figure open."""
+    return wraps(draw)(lambda *arguments, **options: shown(draw(*arguments, **options)))
 
 
 def blank(width: float, height: float) -> Figure:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _COLUMNS = {"elpd_diff", "diff_se", "weight", "reliable"}
 
 
-@canvas.shown
+@canvas.showing
 def plot_comparison(table: pd.DataFrame) -> Figure:
     """From `compare`'s table: each fit's distance from the best, and its stacking weight."""
     if not isinstance(table, pd.DataFrame) or not _COLUMNS.issubset(table.columns) or table.empty:

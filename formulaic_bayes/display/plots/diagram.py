@@ -44,7 +44,7 @@ class _Box:
 
     @property
     def has_plate(self) -> bool:
-        return bool(self.nodes) and isinstance(self.nodes[0], Latent)
+        return any(isinstance(node, Latent) and not node.is_weights for node in self.nodes[:1])
 
     @property
     def room(self) -> float:

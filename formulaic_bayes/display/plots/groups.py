@@ -9,7 +9,6 @@ import numpy as np
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, plain
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.terms.groups.grid import Grid
@@ -49,7 +48,7 @@ def plot_effects(fit: Fitted, grouping: str | None = None) -> Figure:
     grid, pooled = _grid(grids, grouping, "a group term"), fit.posterior.pooled()
     terms = [
         (term, pooled[node.name][:, :, at])
-        for node in fit.model.graph.of_kind(Latent)
+        for node in fit.model.graph.effects
         if node.report
         and node.report.quantity == f"{grid.layout.name}.effect"
         and node.report.plates[0].levels == grid.labels
