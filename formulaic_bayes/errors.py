@@ -28,9 +28,6 @@ class Span:
     def text(self) -> str:
         return self.source[self.start : self.end]
 
-    def through(self, other: Span) -> Span:
-        return Span(self.source, self.start, other.end)
-
     def excerpt(self) -> str:
         """The span's line, with carets beneath the span."""
         line_start = self.source.rfind("\n", 0, self.start) + 1

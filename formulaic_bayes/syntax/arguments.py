@@ -79,10 +79,13 @@ class Arguments:
         return column(self[name]) if name in self else None
 
 
+def unquoted(node: Node) -> str:
+    return node.value if isinstance(node, Text) else str(node)
+
+
 def word(node: Node, choices: Collection[str], what: str) -> str:
     """One of the choices, bare or quoted."""
-    given = node.value if isinstance(node, Text) else str(node)
-    if given not in choices:
+    if (given := unquoted(node)) not in choices:
         raise FormulaError(
             f"{what} cannot be `{given}`.", node.span, suggest(given, choices, "choices")
         )

@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 
 from formulaic_bayes.errors import FormulaError, Span
-from formulaic_bayes.syntax.arguments import FLAGS, word
-from formulaic_bayes.syntax.nodes import Call, Keyword, Node, Text
+from formulaic_bayes.syntax.arguments import FLAGS, unquoted, word
+from formulaic_bayes.syntax.nodes import Call, Keyword
 from formulaic_bayes.syntax.terms import Group
 
 _FAMILY = (
@@ -152,10 +152,10 @@ PRIOR_CLASSES = {
 }
 """Remedies for brms's classes of parameters."""
 
-_QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*"""
+QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*"""
 _WRAPPERS = "bf|brmsformula|mvbf|mvbrmsformula|lf|nlf|Formula|prior|set_prior|prior_string"
 _WRAPPER_OR_OPTION = re.compile(
-    rf"{_QUOTED}|(?<![\w.])(?P<call>{_WRAPPERS}|set_rescor)(?=\s*\()"
+    rf"{QUOTED}|(?<![\w.])(?P<call>{_WRAPPERS}|set_rescor)(?=\s*\()"
     rf"|(?:^|[,;\n])[^\S\n]*(?P<option>family|priors?|nl|rescor)(?=\s*=(?!~))"
 )
 
@@ -195,7 +195,7 @@ def refuse_arguments(node: Call) -> None:
         if remedy := _ARGUMENTS.get(node.name, {}).get(keyword.name):
             cause = f"`{node.name}` has no argument `{keyword.name}` here."
             raise FormulaError(cause, keyword.span, remedy)
-        if keyword.name == "bs" and (remedy := _BASES.get(_plain(keyword.value))):
+        if keyword.name == "bs" and (remedy := _BASES.get(unquoted(keyword.value))):
             raise FormulaError(f"There is no basis {keyword.value} here.", keyword.span, remedy)
 
 
@@ -208,12 +208,8 @@ def plain_group(group: Group, grouping: Call) -> Group:
             case Keyword("cor", value):
                 correlated &= FLAGS[word(value, FLAGS, "`cor`")]
             case Keyword("id", value) if tie is None:
-                tie = _plain(value)
+                tie = unquoted(value)
             case _:
                 kept.append(argument)
     grouping = replace(grouping, arguments=tuple(kept))
     return replace(group, grouping=(grouping,), tie=tie, correlated=correlated)
-
-
-def _plain(node: Node) -> str:
-    return node.value if isinstance(node, Text) else str(node)

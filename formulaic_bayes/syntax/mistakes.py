@@ -10,7 +10,7 @@ from formulaic_bayes.errors import FormulaError, Span
 from formulaic_bayes.syntax import dialects
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_BRACKET_OUTSIDE_QUOTES = re.compile(r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'|#[^\n]*|([][(){}])""")
+_BRACKET_OUTSIDE_QUOTES = re.compile(dialects.QUOTED + r"|([][(){}])")
 _OPERANDS = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "_LPAR"}
 _CHARACTER_REMEDIES = {
     "%": "For `b %in% a`, write `a:b`; `a/b` is `a + a:b`.",

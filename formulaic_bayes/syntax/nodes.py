@@ -18,7 +18,9 @@ class Node:
 
     @property
     def children(self) -> tuple[Node, ...]:
-        return ()
+        """The nodes in its fields, in order."""
+        held = (each if isinstance(each, tuple) else (each,) for each in vars(self).values())
+        return tuple(node for each in held for node in each if isinstance(node, Node))
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -60,8 +62,11 @@ class Dot(Node):
 
 @dataclass(frozen=True)
 class ColumnRange(Node):
+    """Its ends are no children, since only the table knows which columns it stands for."""
+
     first: Name
     last: Name
+    children = ()
 
     def __str__(self) -> str:
         return f"{self.first}..{self.last}"
@@ -72,10 +77,6 @@ class Keyword(Node):
     name: str
     value: Node
 
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.value,)
-
     def __str__(self) -> str:
         return f"{self.name}={self.value}"
 
@@ -83,10 +84,6 @@ class Keyword(Node):
 @dataclass(frozen=True)
 class Sequence(Node):
     items: tuple[Node, ...]
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return self.items
 
     def __str__(self) -> str:
         return f"[{', '.join(map(str, self.items))}]"
@@ -96,10 +93,6 @@ class Sequence(Node):
 class Applied(Node):
     name: str
     arguments: tuple[Node, ...]
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return self.arguments
 
     @property
     def name_span(self) -> Span:
@@ -122,10 +115,6 @@ class Index(Applied):
 class Parenthesised(Node):
     inner: Node
 
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.inner,)
-
     def __str__(self) -> str:
         return f"({self.inner})"
 
@@ -134,10 +123,6 @@ class Parenthesised(Node):
 class Unary(Node):
     operator: str
     operand: Node
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.operand,)
 
     def __str__(self) -> str:
         return f"{self.operator}{self.operand}"
@@ -149,10 +134,6 @@ class Chain(Node):
 
     operators: tuple[str, ...]
     operands: tuple[Node, ...]
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return self.operands
 
     @property
     def steps(self) -> Iterator[tuple[str, Node]]:
@@ -210,10 +191,6 @@ class Assignment(Node):
     operator: str
     value: Node
 
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.place, self.value)
-
     def __str__(self) -> str:
         return f"{self.keyword} {self.place} {self.operator} {self.value}".lstrip()
 
@@ -221,10 +198,6 @@ class Assignment(Node):
 @dataclass(frozen=True)
 class Choose(Node):
     probabilities: Node
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.probabilities,)
 
     def __str__(self) -> str:
         return f"choose {self.probabilities}"

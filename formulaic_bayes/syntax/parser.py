@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,14 @@ _CONTINUING = {
     "TILDE", "MEASURES", "COVARIES", "ASSIGN", "UPDATE", "BAR", "COMPARE",
     "PLUS", "MINUS", "STAR", "SLASH", "COLON", "POWER",
 }  # fmt: skip
+# The grammar's rules whose parts are a node's fields, in order.
+_PLAIN_RULES: dict[str, Callable[..., nodes.Node]] = {
+    "relation": nodes.Relation,
+    "choose": nodes.Choose,
+    "unary": nodes.Unary,
+    "column_range": nodes.ColumnRange,
+    "parenthesised": nodes.Parenthesised,
+}
 
 
 def parse(text: str) -> nodes.Program:
@@ -108,6 +116,10 @@ class _ToNodes(Transformer):
     def _name(self, token: Token) -> nodes.Name:
         return nodes.Name(token.strip("`"), span=self._span(token))
 
+    def __default__(self, rule: str, parts: list[Any], meta: Meta) -> nodes.Node:
+        fields = (str(part) if isinstance(part, Token) else part for part in parts)
+        return _PLAIN_RULES[rule](*fields, span=self._span(meta))
+
     def _chain(self, meta: Meta, parts: list[Any]) -> nodes.Chain:
         operators = tuple("^" if token == "**" else str(token) for token in parts[1::2])
         return nodes.Chain(operators, tuple(parts[::2]), span=self._span(meta))
@@ -119,9 +131,6 @@ class _ToNodes(Transformer):
 
     def hypothesis(self, meta: Meta, parts: list[Any]) -> nodes.Node:
         return parts[0]
-
-    def relation(self, meta: Meta, parts: list[Any]) -> nodes.Relation:
-        return nodes.Relation(parts[0], str(parts[1]), parts[2], span=self._span(meta))
 
     def prior(self, meta: Meta, parts: list[Any]) -> nodes.PriorStatement:
         token, operator, value = parts
@@ -158,12 +167,6 @@ class _ToNodes(Transformer):
     def update(self, meta: Meta, parts: list[Any]) -> nodes.Assignment:
         return nodes.Assignment("", parts[0], str(parts[1]), parts[2], span=self._span(meta))
 
-    def choose(self, meta: Meta, parts: list[Any]) -> nodes.Choose:
-        return nodes.Choose(parts[0], span=self._span(meta))
-
-    def unary(self, meta: Meta, parts: list[Any]) -> nodes.Unary:
-        return nodes.Unary(str(parts[0]), parts[1], span=self._span(meta))
-
     def name(self, meta: Meta, parts: list[Any]) -> nodes.Name:
         return self._name(parts[0])
 
@@ -178,12 +181,6 @@ class _ToNodes(Transformer):
 
     def dot(self, meta: Meta, parts: list[Any]) -> nodes.Dot:
         return nodes.Dot(span=self._span(meta))
-
-    def column_range(self, meta: Meta, parts: list[Any]) -> nodes.ColumnRange:
-        return nodes.ColumnRange(parts[0], parts[1], span=self._span(meta))
-
-    def parenthesised(self, meta: Meta, parts: list[Any]) -> nodes.Parenthesised:
-        return nodes.Parenthesised(parts[0], span=self._span(meta))
 
     def sequence(self, meta: Meta, parts: list[Any]) -> nodes.Sequence:
         return nodes.Sequence(tuple(parts), span=self._span(meta))

@@ -31,12 +31,13 @@ INTERCEPT: Term = ()
 
 @dataclass(frozen=True)
 class Group(Node):
-    """`(effects | tie | grouping)`, for one grouping."""
+    """`(effects | tie | grouping)`, for one grouping. To the terms round it, it is one factor."""
 
     effects: Node
     tie: str | None
     grouping: Term
     correlated: bool
+    children = ()
 
     def __str__(self) -> str:
         bar = "|" if self.correlated else "||"
