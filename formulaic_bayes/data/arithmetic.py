@@ -39,7 +39,9 @@ ELEMENTWISE: dict[str, Callable[[Any], Any]] = {
     "sqrt": np.sqrt, "abs": np.abs, "I": np.positive,
 }  # fmt: skip
 _STANDARDISING = ("scale", "center")
-_WHOLE_TERMS = ("poly", "bs", "C", "factor", "as.factor", "offset")
+BASIS_CALLS = ("poly", "bs")
+FACTOR_CALLS = ("C", "factor", "as.factor")
+_WHOLE_TERMS = (*BASIS_CALLS, *FACTOR_CALLS, "offset")
 FUNCTIONS = (*ELEMENTWISE, *_STANDARDISING, *_WHOLE_TERMS)
 
 

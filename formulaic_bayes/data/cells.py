@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import re
 import unicodedata
+import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 MISSING = ("", "NA", ".", "NaN", "#N/A")
 # Among other words these are levels. `None` is never missing: among counts it may mean zero.
 _MISSING_AMONG_VALUES = ("n/a", "na", "nan", "null", "<na>")
 _AS_ASCII = str.maketrans("−－＋．０１２３４５６７８９", "--+.0123456789")
-_NUMBER = r"(?i)[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 # `1.234` or `1,234`: a decimal in one country and a thousand in another.
 _THOUSAND_OR_DECIMAL = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|(\d\d?|\w{3,9})[-/. ]+(\d\d?|\w{3,9})[-/., ]+\d{4}\b")
-_DAYS = (
-    *(mark.join(order) for mark in "-/." for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
-)
-_DATE_FORMATS = (*(day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S")), "ISO8601")
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d")
+# pandas would also take a list of members, such as `10 13 2024`, for a date.
+_YEAR_LAST = re.compile(r"(?i)(\d\d?[-/.]\d\d?[-/.]|\d\d?[- ][a-z]+[- ]|[a-z]+ \d\d?, )\d{4}\b")
 
 
 def decimal_mark(rows: list[list[str]], separator: str | None = None) -> str:
@@ -55,25 +53,25 @@ def _numbers(text: pd.Series, decimal: str) -> pd.Series | None:
     if not re.match(r"[-+−.,－＋．]*(\d|inf)", text.iloc[0], re.IGNORECASE):
         return None
     text = text.str.translate(_AS_ASCII)
-    if text.str.fullmatch(r"[+-]?[0-9]+").all():
-        # Leading zeros, or more digits than an integer holds, mark an ID.
-        if text.str.match(r"0[0-9]").any():
-            return None
-        whole = [int(cell) for cell in text.tolist()]
-        return pd.Series(whole, index=text.index) if max(map(abs, whole)) < 2**63 else None
     for point, group in ((".", "[, \xa0\u202f]"), (",", "[. \xa0\u202f]")):
         # Only a decimal mark in the same cell tells `1,234` from a list of two members.
         grouped = rf"[+-]?[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
         if text.str.fullmatch(rf"{grouped}[{point}][0-9]+").any():
             if text.str.fullmatch(rf"(?:{grouped}|[+-]?[0-9]+)(?:[{point}][0-9]+)?").all():
-                return text.str.replace(group, "", regex=True).str.replace(",", ".").map(float)
+                return pd.to_numeric(text.str.replace(group, "", regex=True).str.replace(",", "."))
             return None
     if decimal == ",":
         pointed = text[text.str.contains(".", regex=False)]
         if len(pointed) and pointed.str.fullmatch(_THOUSAND_OR_DECIMAL).all():
             return None
         text = text if len(pointed) else text.str.replace(",", ".")
-    return text.map(float) if text.str.fullmatch(_NUMBER).all() else None
+    try:
+        numbers = pd.to_numeric(text)
+    except ValueError:
+        return None
+    # Among whole numbers, leading zeros or more digits than an integer holds mark an ID.
+    is_id = numbers.dtype != np.int64 or text.str.match("0[0-9]").any()
+    return None if is_id and text.str.fullmatch("[+-]?[0-9]+").all() else numbers
 
 
 def _booleans(text: pd.Series) -> pd.Series | None:
@@ -82,14 +80,18 @@ def _booleans(text: pd.Series) -> pd.Series | None:
 
 
 def _dates(text: pd.Series) -> pd.Series | None:
-    if not _DATE.match(text.iloc[0]):
+    """Every cell is spelt as the first is, and the column must settle which part is the day."""
+    first, spellings = text.iloc[0].title(), {"ISO8601"}
+    if _YEAR_LAST.match(first):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            guesses = {guess_datetime_format(first, dayfirst) for dayfirst in (False, True)}
+        # `May` is a month's whole name, and its short one too.
+        spellings = {x.replace("%B", month) for x in guesses if x for month in ("%B", "%b")}
+    elif not _YEAR_FIRST.match(first):
         return None
     readings = []
-    for spelling in _DATE_FORMATS:
-        try:
-            pd.to_datetime(text.head(1), format=spelling)  # Most spellings fail at once.
+    for spelling in spellings:
+        with suppress(ValueError):
             readings.append(pd.to_datetime(text, format=spelling))
-        except ValueError:
-            continue
     agreed = readings and all(reading.equals(readings[0]) for reading in readings)
     return readings[0] if agreed else None

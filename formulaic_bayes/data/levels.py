@@ -1,4 +1,4 @@
-"""Categories: each value's label, and the labels' order."""
+"""Categories: each value's label, the labels' order, and the rows that belong to each."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes import limits
 from formulaic_bayes.data.precision import as_typed
 from formulaic_bayes.errors import DataError, Span
+from formulaic_bayes.sizes import rounded_up
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
@@ -124,6 +126,27 @@ class Coded:
 
     def values(self) -> np.ndarray:
         return np.array([*self.labels, None], dtype=object)[self.codes]
+
+
+@dataclass(frozen=True)
+class Members:
+    """One entry for each membership. `ordered` says that the labels' order was declared."""
+
+    rows: np.ndarray
+    levels: Coded
+    weights: np.ndarray
+    ordered: bool = False
+
+    def padded(self, codes: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Level codes and weights, rows by memberships; unused places have weight zero."""
+        places = pd.Series(self.rows).groupby(self.rows).cumcount().to_numpy()
+        width = int(places.max(initial=0)) + 1
+        remedy = "Merge the levels, or split the rows, that have the most memberships."
+        limits.enforce(n_rows * width, limits.DESIGN_CELLS, "membership cells", remedy)
+        width = rounded_up(width)
+        index, weights = np.zeros((n_rows, width), dtype=np.int32), np.zeros((n_rows, width))
+        index[self.rows, places], weights[self.rows, places] = codes, self.weights
+        return index, weights
 
 
 def in_order(labels: Iterable[str]) -> list[str]:

@@ -11,13 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, is_numeric, numbers
-from formulaic_bayes.data.levels import NUMBER, Coded, crossed, is_ordered, label
+from formulaic_bayes.data.levels import NUMBER, Coded, Members, crossed, is_ordered, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values, variable_columns
 from formulaic_bayes.errors import DataError
-from formulaic_bayes.sizes import rounded_up
+from formulaic_bayes.sizes import rounded_up as rounded_up
 from formulaic_bayes.syntax.nodes import Name, Node
 
 _LISTS = (list, tuple, set, frozenset, range, np.ndarray, pd.Series)
@@ -27,30 +26,6 @@ _SPREADSHEET_REMEDY = (
     "A spreadsheet may have turned a list into a decimal or a date. "
     "Format the column as text, and separate members with `;`."
 )
-
-
-@dataclass(frozen=True)
-class Members:
-    """One entry for each membership. `ordered` says that the labels' order was declared."""
-
-    rows: np.ndarray
-    levels: Coded
-    weights: np.ndarray
-    ordered: bool = False
-
-    def padded(self, codes: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Level codes and weights, rows by memberships; unused places have weight zero."""
-        counts = np.bincount(self.rows, minlength=n_rows)
-        width = int(counts.max(initial=1))
-        remedy = "Merge the levels, or split the rows, that have the most memberships."
-        limits.enforce(n_rows * width, limits.DESIGN_CELLS, "membership cells", remedy)
-        width = rounded_up(width)
-        order = np.argsort(self.rows, kind="stable")
-        rows = self.rows[order]
-        places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-        index, weights = np.zeros((n_rows, width), dtype=np.int32), np.zeros((n_rows, width))
-        index[rows, places], weights[rows, places] = codes[order], self.weights[order]
-        return index, weights
 
 
 class Layout(ABC):

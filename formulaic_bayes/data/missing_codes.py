@@ -14,7 +14,7 @@ import numpy as np
 
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.arithmetic import is_numeric, numbers
+from formulaic_bayes.data.arithmetic import FACTOR_CALLS, is_numeric, numbers
 from formulaic_bayes.data.labelled import emptying, no_answers
 from formulaic_bayes.data.levels import NUMBER, Coded, label, numbers_of
 from formulaic_bayes.data.table import Table
@@ -91,9 +91,9 @@ def _unshielded(
     match node:
         case Name(name) if name in table:
             yield node, named
-        case Call("I", (Name(),)) | Call("C" | "factor" | "as.factor"):
+        case Call("I", (Name(),)):
             return
-        case Call(name) if name in table.functions:
+        case Call(name) if name in FACTOR_CALLS or name in table.functions:
             return
         case _ if not any(isinstance(child, Text) for child in node.children):
             tests = (x for x in node.walk() if isinstance(x, Chain) and x.operators[0][0] in "<>=!")

@@ -10,10 +10,10 @@ import numpy as np
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import Coded, label, numbers_of
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import categories, raw_values
+from formulaic_bayes.data.variables import categories, level_named, raw_values
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, listing, warn
 from formulaic_bayes.syntax.arguments import items, whole
-from formulaic_bayes.syntax.nodes import Name, Node, Number, Text
+from formulaic_bayes.syntax.nodes import Node, Number
 
 _MOST_OPTIONS = 100
 
@@ -74,12 +74,6 @@ def read_options(choice: Node, given: Node | None, table: Table) -> Codes:
             "Check the column. If some were never chosen, add `options=4` or `options=[a, b]`.",
         )
     return Codes(choice, levels)
-
-
-def level_named(node: Node) -> str:
-    if isinstance(node, Text):
-        return label(node.value)
-    return node.name if isinstance(node, Name) else str(node)
 
 
 def _warn_of_gaps(choice: Node, levels: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data import steps
-from formulaic_bayes.data.levels import Coded, crossed, is_ordered
+from formulaic_bayes.data.levels import Coded, is_ordered
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.syntax.nodes import Name
 
@@ -44,9 +44,8 @@ class Sequencing:
     def __call__(self, table: Table) -> Runs:
         run = self._runs(table)
         rank = np.arange(len(table)) if self.trial is None else self._ranks(self.trial, table, run)
-        order, lengths = np.lexsort((rank, run)), np.bincount(run)
-        step = np.empty(len(table), dtype=np.int32)
-        step[order] = np.arange(len(table)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        step = pd.Series(rank).groupby(run).rank(method="first").to_numpy(np.int32) - 1
+        lengths = np.bincount(run)
         what, remedy = "trials once runs are padded to one length", "Fit the longest runs apart."
         limits.enforce(int(lengths.max()) * len(lengths), limits.DESIGN_CELLS, what, remedy)
         return Runs(run, step)
@@ -87,11 +86,10 @@ class Sequencing:
 
 def combinations(table: Table, columns: Iterable[Name]) -> np.ndarray:
     """A code for each row, equal where the rows agree on all these columns."""
-    coded = [Coded.of(table.column(name).map(_hashable), name.span) for name in columns]
-    # An empty cell, such as an empty membership, is a value like any other here.
-    filled = [Coded(each.codes + 1, ("", *each.labels)) for each in coded]
-    codes = crossed(filled).codes if coded else np.zeros(len(table))
-    return np.unique(codes, return_inverse=True)[1].astype(np.int32)
+    # An empty cell, such as an empty membership, has the code −1 and is a value like any other.
+    codes = [Coded.of(table.column(name).map(_hashable), name.span).codes for name in columns]
+    alike = np.zeros(len(table), dtype=int)
+    return pd.Series(alike).groupby([alike, *codes]).ngroup().to_numpy(np.int32, copy=True)
 
 
 def _hashable(value: object) -> object:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.delimited import ENCODING_REMEDY, UNDECODED
+from formulaic_bayes.data.levels import Members
 from formulaic_bayes.data.reading import Source, read
 from formulaic_bayes.errors import DataError, FormulaError, Span, counted, suggest
 from formulaic_bayes.syntax.nodes import ColumnRange, Name, Node, Program, Relation
-
-if TYPE_CHECKING:
-    from formulaic_bayes.data.memberships import Members
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,8 @@ class Table:
         """The names in a `program` tell a workbook's sheet of data from its others."""
         if isinstance(data, Table):
             return data
-        sides = (
-            (x for each in program.of_kind(Relation) for x in (each.left, each.right))
-            if program
-            else ()
-        )
-        wanted = {x.name for side in sides for x in side.walk() if isinstance(x, Name)}
+        relations = program.of_kind(Relation) if program else ()
+        wanted = {x.name for each in relations for x in each.walk() if isinstance(x, Name)}
         source = data if isinstance(data, Source) else read(data, sheet, encoding, wanted)
         beside = {
             name: cls.read(table, None, functions, f"the table `{name}`", encoding=encoding)

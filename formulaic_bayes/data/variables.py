@@ -11,7 +11,13 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric
+from formulaic_bayes.data.arithmetic import (
+    BASIS_CALLS,
+    FACTOR_CALLS,
+    Expression,
+    columns_of,
+    is_numeric,
+)
 from formulaic_bayes.data.bases import learn_basis
 from formulaic_bayes.data.labelled import as_pair, no_answers
 from formulaic_bayes.data.levels import (
@@ -30,7 +36,6 @@ from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Text
 
-_FACTOR_CALLS = ("C", "factor", "as.factor")
 _LOOKS_NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,'\s]*\d([eE][+-]?\d+)?[-%)$€£\s]*")
 _RANGE = re.compile(
     r"(?i)([<>≤≥]=?|under|over|(less|more) than) ?[\d.]+"
@@ -46,10 +51,6 @@ class Slope(Node):
     """The straight part of `s(x)`: the input, less its mean."""
 
     of: Node
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return (self.of,)
 
     def __str__(self) -> str:
         return f"s({self.of}).slope"
@@ -88,7 +89,7 @@ class Factor:
 
 
 def is_factor_call(node: Node) -> TypeGuard[Call]:
-    return isinstance(node, Call) and node.name in _FACTOR_CALLS
+    return isinstance(node, Call) and node.name in FACTOR_CALLS
 
 
 def variable_columns(node: Node, table: Table) -> list[Name]:
@@ -111,7 +112,7 @@ def learn(node: Node, table: Table) -> Numeric | Factor:
     check_amounts(node, table)
     if isinstance(node, Slope):
         return Numeric(node, Expression(Call("center", (node.of,), span=node.span)))
-    if is_builtin and isinstance(node, Call) and node.name in ("poly", "bs"):
+    if is_builtin and isinstance(node, Call) and node.name in BASIS_CALLS:
         return Numeric(node, *learn_basis(node, table))
     return Numeric(node, Expression(node))
 
@@ -148,6 +149,12 @@ def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:
     return coded
 
 
+def level_named(node: Node) -> str:
+    if isinstance(node, Text):
+        return label(node.value)
+    return node.name if isinstance(node, Name) else str(node)
+
+
 def _factor_arguments(call: Call) -> Arguments:
     return Arguments(call, ["x"], ["ref"])
 
@@ -159,7 +166,7 @@ def _factor(node: Node, table: Table, reference: Node | None) -> Factor:
         raise DataError(cause, node.span, "Remove it from the formula.")
     if reference is None:
         return Factor(node, levels)
-    first = label(reference.value) if isinstance(reference, Text) else str(reference).strip("`")
+    first = level_named(reference)
     if (place := Coded(np.zeros(1, int), (first,)).places_among(levels, reference.span)[0]) < 0:
         remedy = suggest(first, levels, "levels")
         raise DataError(f"`{node}` has no level `{first}`.", reference.span, remedy)
