@@ -1,7 +1,9 @@
 """Effective sample sizes and R-hat (Vehtari et al. 2021), for many quantities at once.
 
-Every function takes quantities by chains by draws. The figures equal ArviZ's, which would take a
-quarter of a cached fit's time to import and which works on one quantity at a time.
+Every function takes quantities by chains by draws, and the tests hold the figures to ArviZ's.
+Every fit needs them, and `arviz_stats.base` takes 0.7 CPU seconds to import, since it loads
+`scipy.stats`, `scipy.signal` and xarray. It is then three times as slow: 3.3 seconds against 1.1
+for 2,000 quantities of 4,000 draws.
 """
 
 from __future__ import annotations
@@ -22,8 +24,8 @@ def bulk_tail_and_r_hat(draws: np.ndarray) -> np.ndarray:
 
 
 def split_r_hat(draws: np.ndarray) -> np.ndarray:
-    """Of the values themselves, which is cheap enough for thousands of units."""
-    return _r_hat(_split(draws))
+    """Of the values themselves, which is cheap enough for thousands of units. NaN if constant."""
+    return _r_hat(_split(draws - draws[:, :1, :1]))
 
 
 def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
@@ -56,9 +58,11 @@ def normal_scores(draws: np.ndarray) -> np.ndarray:
 
 def _variances(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Within chains, and the overestimate of the posterior's that adds the spread between them."""
-    length = draws.shape[2]
-    within = draws.var(axis=2, ddof=1).mean(axis=1)
-    return within, within * (length - 1) / length + draws.mean(axis=2).var(axis=1, ddof=1)
+    _, chains, length = draws.shape
+    means = draws.mean(axis=2)
+    departures = draws - means[..., None]
+    within = np.einsum("qcd,qcd->q", departures, departures) / (chains * (length - 1))
+    return within, within * (length - 1) / length + means.var(axis=1, ddof=1)
 
 
 def _r_hat(draws: np.ndarray) -> np.ndarray:

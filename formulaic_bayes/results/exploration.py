@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from formulaic_bayes.errors import counted
-from formulaic_bayes.inference.chains import DEEPEST_TREE
 from formulaic_bayes.results.convergence import normal_scores, split_r_hat
 from formulaic_bayes.results.posterior import Posterior
 
@@ -29,8 +28,7 @@ def units_apart(posterior: Posterior) -> dict[str, float]:
         values = np.moveaxis(posterior.values[node.name].reshape(chains, draws, -1), -1, 0)
         blocks = np.array_split(values, 1 + values.size // _CELLS_AT_ONCE)
         r_hats = np.concatenate([split_r_hat(block) for block in blocks])
-        apart = np.flatnonzero((r_hats > HIGHEST_UNIT_R_HAT) & (np.ptp(values, axis=(1, 2)) > 0))
-        if len(apart):
+        if len(apart := np.flatnonzero(r_hats > HIGHEST_UNIT_R_HAT)):
             entries = node.report.entries(node.name)
             found |= {entries[at].label: float(r_hats[at]) for at in apart}
     return found
@@ -49,6 +47,8 @@ def complaints(
             "parameters vary by unit."
         )
     if "tree_depth" in statistics:
+        from formulaic_bayes.inference.chains import DEEPEST_TREE
+
         share = np.mean(statistics["tree_depth"] >= DEEPEST_TREE)
         if share > _MOST_DEEPEST_SHARE:
             yield (

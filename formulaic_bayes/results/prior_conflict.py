@@ -7,14 +7,12 @@ posterior sds the prior has moved θ (Kallioinen et al. 2024).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from formulaic_bayes.errors import listing
 from formulaic_bayes.graph.nodes import Graph, Parameter
-from formulaic_bayes.graph.priors import INF
+from formulaic_bayes.graph.priors import INF, Prior
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.results.convergence import normal_scores
 
@@ -27,29 +25,24 @@ _PRESSED_SPREAD = 0.88
 _NEAR_A_CAP = 0.2
 _FEWEST_DRAWS = 400
 _MOST_OFFERED = 12
-
-
-class _Law(NamedTuple):
-    log_kernel: Callable[..., np.ndarray]
-    cdf: Callable[..., np.ndarray]
-
-
-_LAWS = {
-    "normal": _Law(
-        lambda x, m, s: -0.5 * ((x - m) / s) ** 2, lambda x, m, s: special.ndtr((x - m) / s)
-    ),
-    "student_t": _Law(
-        lambda x, df, m, s: -(df + 1) / 2 * np.log1p(((x - m) / s) ** 2 / df),
-        lambda x, df, m, s: special.stdtr(df, (x - m) / s),
-    ),
-    "lognormal": _Law(
-        lambda x, m, s: -0.5 * ((np.log(x) - m) / s) ** 2,
-        lambda x, m, s: special.ndtr((np.log(x) - m) / s),
-    ),
-    "gamma": _Law(
-        lambda x, a, b: special.xlogy(a - 1, x) - b * x, lambda x, a, b: special.gammainc(a, b * x)
-    ),
+# The default priors that can pull, by their log densities up to a constant.
+_LOG_KERNELS: dict[str, Callable[..., np.ndarray]] = {
+    "normal": lambda x, m, s: -0.5 * ((x - m) / s) ** 2,
+    "student_t": lambda x, df, m, s: -(df + 1) / 2 * np.log1p(((x - m) / s) ** 2 / df),
+    "lognormal": lambda x, m, s: -0.5 * ((np.log(x) - m) / s) ** 2,
+    "gamma": lambda x, a, b: (a - 1) * np.log(x) - b * x,
 }
+
+
+def _cdf(prior: Prior, x: float) -> float:
+    from scipy.special import gammainc, ndtr, stdtr
+
+    if prior.name == "gamma":
+        shape, rate = prior.arguments
+        return gammainc(shape, rate * x)
+    *df, m, s = prior.arguments
+    z = ((np.log(x) if prior.name == "lognormal" else x) - m) / s
+    return stdtr(*df, z) if df else ndtr(z)
 
 
 def complaints(graph: Graph, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
@@ -69,8 +62,12 @@ def complaints(graph: Graph, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
             yield from _pulled(node, values)
 
 
+def _can_pull(prior: Prior) -> bool:
+    return prior.default and prior.name in _LOG_KERNELS
+
+
 def _pulled(node: Parameter, values: np.ndarray) -> Iterator[str]:
-    places = [at for at, prior in enumerate(node.priors) if prior.default and prior.name in _LAWS]
+    places = [at for at, prior in enumerate(node.priors) if _can_pull(prior)]
     if not places:
         return
     reported = values[:, places].T
@@ -78,14 +75,14 @@ def _pulled(node: Parameter, values: np.ndarray) -> Iterator[str]:
         values = np.column_stack([values[:, 0] + values[:, 1:] @ node.centre, values[:, 1:]])
     values, priors = values[:, places].T, [node.priors[at] for at in places]
     log_priors = np.array(
-        [_LAWS[p.name].log_kernel(x, *p.arguments) for p, x in zip(priors, values, strict=True)]
+        [_LOG_KERNELS[p.name](x, *p.arguments) for p, x in zip(priors, values, strict=True)]
     )
     pulls = _pulls(normal_scores(values), log_priors)
     separated, conflicting = [], []
     for at in np.flatnonzero(np.abs(pulls) > _STRONG_PULL).tolist():
         low, median, high = np.quantile(reported[at], [0.005, 0.5, 0.995])
         inner, outer = (median - low, high - median)[:: 1 if pulls[at] < 0 else -1]
-        below = _LAWS[priors[at].name].cdf(np.median(values[at]), *priors[at].arguments)
+        below = _cdf(priors[at], float(np.median(values[at])))
         if node.labels.is_of_coefficients and outer > _LOPSIDED * inner:
             separated.append(places[at])
         elif (1 - below if pulls[at] < 0 else below) < _FAR_TAIL:
@@ -151,7 +148,7 @@ def _pressed_on_caps(node: Parameter, values: np.ndarray) -> Iterator[str]:
         prior = node.priors[at]
         ends = prior.cut_to(*node.bounds)
         for end, bound in zip(ends, node.bounds, strict=True):
-            is_cut = prior.default and prior.name in _LAWS and 0 < abs(end) < INF
+            is_cut = _can_pull(prior) and 0 < abs(end) < INF
             if not (end != bound if prior.name == "uniform" else is_cut):
                 continue
             distance, width = np.abs(values[:, at] - end), ends[1] - ends[0]

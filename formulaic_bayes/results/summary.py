@@ -11,7 +11,7 @@ import pandas as pd
 from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.inference.draws import Weighing
 from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
-from formulaic_bayes.several import one_or_several
+from formulaic_bayes.validation import one_or_several
 
 EXTRAS = ("median", "mcse", "geweke")
 _DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]

@@ -132,7 +132,9 @@ class Verdict:
 
 def _faults_of_the_model(posterior: Posterior) -> Iterator[str]:
     graph, values = posterior.graph, posterior.values
-    yield from filter(None, (node.doubt(values[node.name]) for node in graph.nodes if node.doubt))
+    for node in graph.nodes:
+        if node.doubt and not node.doubt.reads_scores:
+            yield from filter(None, [node.doubt.judge(values[node.name])])
     parameters = {node.name: values[node.name] for node in graph.of_kind(Parameter)}
     yield from prior_conflict.complaints(graph, pooled(parameters))
 

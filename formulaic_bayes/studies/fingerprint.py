@@ -1,11 +1,11 @@
 """A digest of a study's design that is the same in every process, and changes when it does.
 
-Pickles will not serve: they hold file names, line numbers and the order of sets.
+Pickles will not serve: they hold file names, line numbers and the order of sets. Nor will joblib's
+hash, which knows a function only by its name.
 """
 
 from __future__ import annotations
 
-import copyreg
 import dis
 import hashlib
 import importlib
@@ -17,14 +17,15 @@ import random
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Set, ValuesView
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -42,6 +43,7 @@ _LIBRARIES = tuple(
     )
 )
 _READS = ("LOAD_GLOBAL", "LOAD_NAME")
+_REDUCERS = cloudpickle.Pickler.dispatch_table
 
 
 def fingerprint(value: object) -> str:
@@ -116,14 +118,14 @@ def _is_bookkeeping(name: str, member: object) -> bool:
 
 def _parts(value: Any) -> bytes | list[Any]:
     match value:
-        case None | int() | float() | complex() | str() | bytes():
-            return repr(value.item() if isinstance(value, np.generic) else value).encode()
         case np.generic():
             return repr(value.item()).encode()
+        case None | int() | float() | complex() | str() | bytes():
+            return repr(value).encode()
         case np.random.RandomState() | np.random.Generator() | random.Random() | logging.Logger():
             # SciPy's distributions hold NumPy's global state, which differs in every process.
             return [type(value)]
-        case list() | tuple() | range() | Set() | ValuesView():
+        case list() | tuple() | range() | Set():
             return list(value)
         case Mapping():
             return list(value.items())
@@ -150,12 +152,6 @@ def _parts(value: Any) -> bytes | list[Any]:
             return [value.func, value.args, value.keywords]
         case MethodType():
             return [value.__func__, value.__self__]
-        case staticmethod() | classmethod():
-            return [value.__func__]
-        case property():
-            return [value.fget, value.fset]
-        case cached_property():
-            return [value.func]
         case FunctionType():
             # A library's function counts by name, and by any of the user's that it wraps.
             wrapped = [*_enclosed(value), *vars(value).values()]
@@ -167,7 +163,7 @@ def _parts(value: Any) -> bytes | list[Any]:
     if "__wrapped__" in (state := getattr(value, "__dict__", {})):
         return [type(value), state["__wrapped__"]]  # The rest is the decorator's cache.
     try:
-        recipe = copyreg.dispatch_table.get(type(value), methodcaller("__reduce_ex__", 4))(value)
+        recipe = _REDUCERS.get(type(value), methodcaller("__reduce_ex__", 4))(value)
     except (pickle.PicklingError, TypeError, RuntimeError):  # Such as a lock or a connection.
         return [type(value), state]
     if isinstance(recipe, str):

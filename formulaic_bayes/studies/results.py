@@ -11,12 +11,11 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
 from formulaic_bayes.inference.draws import check_whole
-from formulaic_bayes.results.predictions import choose
-from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.generating import Setting
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.performance import MEASURES, performance
 from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, HEALTHY, UNHEALTHY, tally
+from formulaic_bayes.validation import choose, one_or_several
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,7 +17,6 @@ from formulaic_bayes.graph.labels import Entry, Labels
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
-from formulaic_bayes.several import one_or_several
 from formulaic_bayes.studies.estimands import at_the_truth, by_label
 from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
@@ -25,6 +24,7 @@ from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
 from formulaic_bayes.studies.results import ESTIMATES, Study, check_setting_names
 from formulaic_bayes.studies.running import run
+from formulaic_bayes.validation import one_or_several
 
 type Rival = str | Callable[[pd.DataFrame, int], Fit | pd.DataFrame] | None
 type Measure = tuple[str, ...] | Callable[[Fit, pd.DataFrame], pd.DataFrame]

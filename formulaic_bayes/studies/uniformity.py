@@ -3,6 +3,9 @@
 Of n uniform ranks among 0, …, L, the number at or below j is binomial(n, (j + 1)/(L + 1)). The
 statistic γ is the least two-sided tail probability of those L counts. Its own distribution is
 simulated, which gives a test, and a band that holds the whole curve at once.
+
+ArviZ's `ecdf_pit` gives such a band but no p-value, and its `uniformity_test` is another test,
+which that band does not show.
 """
 
 from __future__ import annotations
