@@ -21,6 +21,7 @@ from formulaic_bayes.display.plots.learning import plot_choices, plot_subjects
 from formulaic_bayes.errors import FileError, UsageError, counted, suggest
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
@@ -124,7 +125,7 @@ class Model(CompiledModel):
             for name in response.parameters
             for spelling in (name, f"{response.name}.{name}")
         ]
-        if self.bound.measurement and len(self.bound.measurement.items) < len(self.bound.responses):
+        if any(each.unit is not Unit.PERSON for each in self.bound.responses):
             # Beside a response, `.` on the left means that, and a trait's statements add up.
             parameters += [each.owner for each in self.graph.of_kind(Trait)]
         formula = revise(self.program, parse(change), parameters, self.bound.family_names)

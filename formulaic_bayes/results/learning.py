@@ -9,30 +9,36 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import UsageError
-from formulaic_bayes.inference.draws import STATES, check_whole, chosen_seed
+from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query, choose
+from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.simulation import replay
-from formulaic_bayes.rules.statement import Learning
-from formulaic_bayes.terms.builder import Need
+from formulaic_bayes.rules.statement import RuleResponse
+from formulaic_bayes.validation import choose
 
 
-def states(fit: Fitted, data: Any = None, *, draws: int = 500) -> pd.DataFrame:
+def states(
+    fit: Fitted, data: Any = None, *, draws: int = 500, response: str | None = None
+) -> pd.DataFrame:
     """A row for each trial, with the posterior mean of every state, `let` and probability.
 
     States are as they stood when the choice was made. `draws` is how many to average over;
-    `predict(kind=column)` gives all the draws of one column.
+    `predict(kind=column)` gives all the draws of one column. `response` picks among rules.
     """
-    learning = learning_of(fit)
+    from formulaic_bayes.codegen.evaluate import Evaluator
+    from formulaic_bayes.codegen.queries import STATES, Site
+
+    model, rule = fit.model, rule_named(fit, response)
     check_whole("draws", draws, 1)
-    table = Query(fit.model, fit.model.bound.responses[0], STATES).rows_of(data)
-    total, count = np.zeros((len(learning.traced), len(table))), 0
-    encoded = fit.model.bound.encode(table, set(Need))
-    for batch in answers(fit, STATES, encoded, evenly(fit, draws), "keep", fit.seed):
+    query = Query(model, rule, "response")
+    table = query.rows_of(data)
+    evaluator = Evaluator(model.graph, Site(rule.node, STATES), query.encoded(table), model.forward)
+    total, count = np.zeros((len(rule.traced), len(table))), 0
+    for _, _, batch in evaluator.batches(fit.posterior.thinned(draws), fit.seed):
         total, count = total + batch.sum(axis=0), count + len(batch)
     # A column of the table keeps its name, and a state that shares it gives way.
-    names = [f"{learning.family}.{x}" if x in table else x for x in learning.traced]
+    names = [f"{rule.family}.{x}" if x in table else x for x in rule.traced]
     return table.with_columns(dict(zip(names, total / count, strict=True))).frame
 
 
@@ -47,11 +53,21 @@ def simulate(
     return next(replays(fit, schedule, 1, groups, chosen_seed(seed))).frame
 
 
-def learning_of(fit: Fitted) -> Learning:
-    if fit.model.bound.learning is None:
+def rules_of(fit: Fitted) -> dict[str, RuleResponse]:
+    if not (rules := fit.model.bound.responses_of(RuleResponse)):
         remedy = "Use `predict`, or fit a rule such as `choice ~ bandit(reward)`."
         raise UsageError("This model has no learning rule.", remedy=remedy)
-    return fit.model.bound.learning
+    return {each.name: each for each in rules}
+
+
+def rule_named(fit: Fitted, response: str | None) -> RuleResponse:
+    rules = rules_of(fit)
+    if response is None and len(rules) > 1:
+        remedy = f"Give `response=` one of: {listing(rules)}."
+        raise UsageError("This model has several learning rules.", remedy=remedy)
+    response = next(iter(rules)) if response is None else response
+    choose("response", response, list(rules))
+    return rules[response]
 
 
 def evenly(fit: Fitted, count: int) -> np.ndarray:
@@ -60,23 +76,10 @@ def evenly(fit: Fitted, count: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(count, total)).astype(int)
 
 
-def answers(
-    fit: Fitted, kind: str, data: dict[str, np.ndarray], picked: np.ndarray, groups: str, seed: int
-) -> Iterator[np.ndarray]:
-    """The rule's answers for the picked draws, a batch of them at a time."""
-    from formulaic_bayes.codegen.evaluate import Question, by_batches
-
-    model = fit.model
-    draws = fit.posterior.picked(picked)
-    question, data = Question(model.bound.responses[0].node, kind), {**model.forward.data, **data}
-    for _, _, batch in by_batches(model.graph, model.forward, data, draws, question, groups, seed):
-        yield batch
-
-
 def replays(fit: Fitted, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
     """Tables of agents, each with its own draw of the posterior and of the outcomes."""
     choose("groups", groups, ("keep", "new", "zero"))
-    learning_of(fit)
+    rules_of(fit)
     generator = np.random.default_rng(seed)
     for draw in generator.integers(np.prod(fit.posterior.shape), size=count):
         values = {name: each[0] for name, each in fit.posterior.picked(np.array([draw])).items()}

@@ -23,7 +23,7 @@ def power_scale(fit: Fitted, labels: Names = None) -> pd.DataFrame:
     """
     from arviz_stats import psense_summary
 
-    from formulaic_bayes.codegen.recomputing import log_prior
+    from formulaic_bayes.codegen.queries import log_prior
 
     model, posterior = fit.model, fit.posterior
     varying = [label for label in fit.summary(labels).index if np.ptp(fit.draws(label).values) > 0]

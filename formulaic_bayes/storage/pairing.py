@@ -69,10 +69,10 @@ def pair[M: CompiledModel](
         raise Mismatch(f"it has `{name}`, of which there are no draws")
     _confirm(model, values, witnessed)
     if added:
-        from formulaic_bayes.codegen import recomputing
+        from formulaic_bayes.codegen import queries
 
         posterior = Posterior(graph, values)
-        found = recomputing.derived(model.graph, model.forward, posterior.pooled(), added)
+        found = queries.derived(model.graph, model.forward, posterior.pooled(), added)
         values |= {name: x.reshape(*posterior.shape, *x.shape[1:]) for name, x in found.items()}
     return model, values
 
@@ -129,10 +129,10 @@ def _prior_from_json(described: Described) -> Prior:
 def _log_densities(
     model: CompiledModel, values: Mapping[str, np.ndarray], picked: Any
 ) -> np.ndarray:
-    from formulaic_bayes.codegen import recomputing
+    from formulaic_bayes.codegen import queries
 
     draws = Posterior(model.graph, values).picked(picked)
-    return recomputing.log_densities(model.graph, model.forward, draws)
+    return queries.log_densities(model.graph, model.forward, draws)
 
 
 def _confirm(model: CompiledModel, values: Mapping[str, np.ndarray], witnessed: Described) -> None:

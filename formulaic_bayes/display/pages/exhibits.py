@@ -1,4 +1,4 @@
-"""The report's figures. A kind of model adds its own by putting a function in `SOURCES`."""
+"""The report's figures. Each function in `SOURCES` yields those of one part of a model."""
 
 from __future__ import annotations
 
@@ -19,9 +19,12 @@ from formulaic_bayes.display.plots import (
     learning,
 )
 from formulaic_bayes.graph.measurement import Trait
+from formulaic_bayes.graph.nodes import Unit
+from formulaic_bayes.items.answers import ItemResponse
 from formulaic_bayes.results.conditional_effects import Conditions
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.replicates import MOST_RESPONSES
+from formulaic_bayes.rules.statement import RuleResponse
 
 _MOST_IN_A_FOREST = 60
 
@@ -61,10 +64,9 @@ def _of_any_model(fit: Fitted) -> Iterator[Exhibit]:
 
 
 def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
-    measurement = fit.model.bound.measurement
-    answers = measurement.items if measurement else ()
-    responses = [each for each in fit.model.bound.responses if each.name not in answers]
-    for name in (each.name for each in responses[:MOST_RESPONSES]):
+    """A person's answers are shown with the trait, and a run's choices over its trials too."""
+    responses = [each for each in fit.model.bound.responses if each.unit is not Unit.PERSON]
+    for name, unit in ((each.name, each.unit) for each in responses[:MOST_RESPONSES]):
         of = f": {name}" * (len(responses) > 1)
         rest = f" The first {MOST_RESPONSES} of {len(responses):,} responses are shown."
         rest *= len(responses) > MOST_RESPONSES
@@ -82,7 +84,7 @@ def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
             f"the model misses something.{rest}",
             partial(checks.plot_check, fit, response=name),
         )
-        if not fit.model.bound.learning:
+        if unit is Unit.ROW:
             yield Exhibit(
                 "estimates",
                 f"Conditional effects{of}",
@@ -124,24 +126,23 @@ def _of_subjects(fit: Fitted) -> Iterator[Exhibit]:
             "Each subject's value of each pooled parameter, in order within its group.",
             partial(learning.plot_subjects, fit),
         )
-    if fit.model.bound.learning:
+    for rule in (rules := fit.model.bound.responses_of(RuleResponse)):
         yield Exhibit(
             "checks",
-            "Choices over trials",
+            "Choices over trials" + f": {rule.name}" * (len(rules) > 1),
             "Each simulated choice follows the subject's own earlier trials.",
-            partial(learning.plot_choices, fit),
+            partial(learning.plot_choices, fit, response=rule.name),
         )
 
 
 def _of_traits(fit: Fitted) -> Iterator[Exhibit]:
-    if not fit.model.bound.measurement:
-        return
-    yield Exhibit(
-        "estimates",
-        "Items",
-        "How each answer's chance, or a continuous item's mean, changes along the trait.",
-        partial(items.plot_items, fit),
-    )
+    if fit.model.bound.responses_of(ItemResponse):
+        yield Exhibit(
+            "estimates",
+            "Items",
+            "How each answer's chance, or a continuous item's mean, changes along the trait.",
+            partial(items.plot_items, fit),
+        )
     for trait in fit.model.graph.of_kind(Trait):
         yield Exhibit(
             "estimates",

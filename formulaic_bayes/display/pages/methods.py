@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from formulaic_bayes.errors import counted, listing
-from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.graph.nodes import Parameter, Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.syntax.nodes import PriorStatement, Relation
@@ -36,7 +36,7 @@ def _model(model: CompiledModel) -> str:
     ]
     for response in bound.responses if len(bound.responses) <= _MOST_LISTED else ():
         family = response.outcome.family
-        if bound.learning:
+        if response.unit is Unit.RUN:
             described = f"the learning rule {family}, with the parameters {listing(family.parts)}"
         else:
             described = f"the {family} family ({listing(family.describe_links(), _MOST_LISTED)})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, SERIES, ink, plain
 from formulaic_bayes.results.contrasts import Subjects, pooled_parameters
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.learning import answers, evenly, learning_of, replays
-from formulaic_bayes.terms.builder import Need
+from formulaic_bayes.results.learning import replays, rule_named
+from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import Names, one_or_several
 
 if TYPE_CHECKING:
@@ -48,18 +49,23 @@ def plot_subjects(fit: Fitted, parameters: Names = None, by: str | None = None) 
 
 
 def plot_choices(
-    fit: Fitted, schedule: Any = None, *, by: str | None = None, seed: int | None = None
+    fit: Fitted,
+    schedule: Any = None,
+    *,
+    by: str | None = None,
+    seed: int | None = None,
+    response: str | None = None,
 ) -> Figure:
     """Each option's share of choices over bins of trials, observed and simulated.
 
     With a schedule the agents learn from their own choices; without one, each simulated
     choice is one step ahead of the subject's own history. Missed trials are left out.
     """
-    trials, bound = learning_of(fit).trials, fit.model.bound
-    table, options = bound.table, trials.options
+    rule, bound = rule_named(fit, response), fit.model.bound
+    table, options = bound.table, rule.trials.options
     by = by or next((x.grid.options.by.name for x in bound.pools if x.grid.options.by), None)
     groups = Coded.of(table.column_named(by)) if by else Coded(np.zeros(len(table)), ("all",))
-    observed, step = options(table), trials.sequencing(table).step
+    observed, step = options(table), rule.trials.sequencing(table).step
     bins = step // math.ceil((step.max() + 1) / _MOST_BINS)
     shape = len(groups.labels), len(options.levels)
     remedy = "Give `by=` a column with fewer groups, or use `plot_check`."
@@ -73,7 +79,7 @@ def plot_choices(
         """Options by cells, where a cell is one group's bin of trials."""
         return np.array([weights @ (chosen == number) for number in options.numbers])
 
-    simulated = np.array([*map(shares, _simulated(fit, schedule, fit.seed_or(seed)))])
+    simulated = np.array([*map(shares, _simulated(fit, rule, schedule, fit.seed_or(seed)))])
     bands, means = np.quantile(simulated, [0.05, 0.95], axis=0), simulated.mean(axis=0)
     x, actual = weights @ (step + 1), shares(observed)
     size = (max(5.5, 1 + 2.3 * shape[1]), 1 + 2 * shape[0])
@@ -93,11 +99,9 @@ def plot_choices(
     return figure
 
 
-def _simulated(fit: Fitted, schedule: Any, seed: int) -> Iterator[np.ndarray]:
-    """Every trial's choice, for one replicate at a time."""
+def _simulated(fit: Fitted, rule: RuleResponse, schedule: Any, seed: int) -> Iterable[np.ndarray]:
+    """Every trial's choice, in each replicate."""
     if schedule is not None:
-        options = learning_of(fit).trials.options
-        return map(options, replays(fit, schedule, _REPLICATES, "keep", seed))
-    data = fit.model.bound.encode(fit.model.bound.table, set(Need))
-    batches = answers(fit, "response", data, evenly(fit, _REPLICATES), "keep", seed)
-    return (each for batch in batches for each in batch)
+        return map(rule.trials.options, replays(fit, schedule, _REPLICATES, "keep", seed))
+    query, draws = Query(fit.model, rule, "response", seed=seed), fit.posterior.thinned(_REPLICATES)
+    return np.hstack([block for _, block in query.blocks(fit.model.bound.table, draws)])
