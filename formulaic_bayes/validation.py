@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 from formulaic_bayes.errors import UsageError, suggest
@@ -14,6 +15,13 @@ def choose(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         remedy = suggest(str(value), choices, "choices")
         raise UsageError(f"`{name}` cannot be {value!r}.", remedy=remedy)
+
+
+def check_share(name: str, value: object, example: float) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise UsageError(
+            f"`{name}` cannot be {value!r}.", remedy=f"Give a share, such as {example}."
+        )
 
 
 def one_or_several(given: Any, *whole: type) -> list[Any]:

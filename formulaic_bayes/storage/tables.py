@@ -46,7 +46,7 @@ def further_columns(table: Table, columns: Names) -> list[str] | None:
 
 
 def describe(program: Program, table: Table, columns: Names, writer: Writer) -> Described:
-    further, nodes = further_columns(table, columns), list(_nodes(program))
+    further, nodes = further_columns(table, columns), _nodes(program)
 
     def one(source: Table, also: Iterable[str]) -> Described:
         kept = source.frame.columns if further is None else [*_named(nodes, source), *also]
@@ -78,10 +78,8 @@ def restore(
     return table if described["whole"] or data is not None else _Abridged(**vars(table))
 
 
-def _nodes(program: Program) -> Iterator[Node]:
-    for statement in program.of_kind(Relation):
-        yield from statement.left.walk()
-        yield from statement.right.walk()
+def _nodes(program: Program) -> list[Node]:
+    return [node for statement in program.of_kind(Relation) for node in statement.walk()]
 
 
 def _named(nodes: list[Node], table: Table) -> Iterator[str]:
