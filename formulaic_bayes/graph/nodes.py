@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from formulaic_bayes.errors import Error
 from formulaic_bayes.graph.expressions import (
@@ -204,6 +205,21 @@ class Varying(Structured):
     @property
     def width(self) -> int:
         return 1 if self.columns is None else self.columns.value.shape[1]
+
+    def membership(self, levels: int) -> sparse.csr_array:
+        """Membership weights, rows by levels."""
+        index = self.index.value.reshape(len(self.index.value), -1)
+        weights = np.ones(index.shape) if self.weights is None else self.weights.value
+        rows, places = np.nonzero(weights)
+        cells = (weights[rows, places], (rows, index[rows, places]))
+        return sparse.csr_array(cells, shape=(len(index), levels))
+
+    def designs(self, levels: int) -> list[sparse.csr_array]:
+        """Each term's design matrix, rows by levels."""
+        members = self.membership(levels)
+        if self.columns is None:
+            return [members]
+        return [sparse.csr_array(members * each[:, None]) for each in self.columns.value.T]
 
     @property
     def loading(self) -> Expression:

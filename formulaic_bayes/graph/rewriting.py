@@ -20,6 +20,8 @@ from formulaic_bayes.graph.expressions import (
 )
 from formulaic_bayes.graph.nodes import Graph, Node
 
+_COMPOUND = (Node, Call, Attribute, Index, Method, Operation, Function, Structured)
+
 
 def with_arrays(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
     """These arrays take the place of their namesakes."""
@@ -28,16 +30,7 @@ def with_arrays(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
         match part:
             case Data(name):
                 return replace(part, value=arrays.get(name, part.value))
-            case (
-                Node()
-                | Call()
-                | Attribute()
-                | Index()
-                | Method()
-                | Operation()
-                | Function()
-                | Structured()
-            ):
+            case _ if isinstance(part, _COMPOUND):
                 assert is_dataclass(part)
                 own = {each.name: rewritten(getattr(part, each.name)) for each in fields(part)}
                 return replace(part, **own)

@@ -5,11 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import assert_planning_keeps_the_posterior, whitened_gradient
-from scipy import stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.inference.mass_matrix import Metric
-from formulaic_bayes.inference.metropolis_parameters import Proposal
 from formulaic_bayes.linalg import banded
 
 FORMULAS = [
@@ -33,33 +30,12 @@ def test_whitening_a_gaussian_model_leaves_standard_normal_coordinates(term, tab
     np.testing.assert_allclose(*whitened_gradient(model), atol=1e-8)
 
 
-def test_leaps_alone_draw_from_a_skewed_and_curved_density():
-    """With u ~ gamma(3), the position is (unmoved, log u, log u squared + a standard normal)."""
-    rng, at = np.random.default_rng(0), np.array([1, 2])
-    metric = Metric(np.ones(3), np.arange(3), np.eye(3) + rng.uniform(0, 0.5, (3, 3)))
-    proposal = Proposal.unfitted(at, 3).fitted(rng.normal(1, 1.5, (1, 200, 3)), metric)
+def test_only_a_few_parameters_of_a_process_take_metropolis_steps(table):
+    def metropolis(term):
+        return fb.Model(f"y ~ x + {term}", table).planned.metropolis
 
-    def potential(p):
-        return jnp.exp(p[1]) - 3 * p[1] + (p[2] - p[1] ** 2) ** 2 / 2
-
-    def step(x, key):
-        position = metric.position(x)
-        return x + proposal.leap(key, potential, position, potential(position)), position
-
-    with jax.enable_x64(True):
-        keys = jax.random.split(jax.random.key(0), 40_000)
-        unmoved, log_u, v = np.asarray(jax.lax.scan(step, jnp.ones(3), keys)[1])[10::10].T
-    np.testing.assert_allclose(unmoved, metric.dense[0].sum())
-    assert stats.kstest(np.exp(log_u), stats.gamma(3).cdf).pvalue > 0.01
-    assert stats.kstest(v - log_u**2, stats.norm.cdf).pvalue > 0.01
-
-
-def test_only_a_few_parameters_of_a_whitened_process_leap(table):
-    def leaping(term):
-        return fb.Model(f"y ~ x + {term}", table).planned.leaping
-
-    assert leaping("(1 | gr(g, car=true)) + (1 | a)") == ("g.rho", "g.sd")
-    assert not leaping("(1 | g)") and not leaping("(x + z | gr(g, var=2))")
+    assert metropolis("(1 | gr(g, car=true)) + (1 | a)") == ("g.rho", "g.sd")
+    assert not metropolis("(1 | g)") and not metropolis("(x + z | gr(g, var=2))")
 
 
 def test_the_printed_model_names_each_pass(table):

@@ -46,7 +46,7 @@ def test_the_default_var_is_stationary_from_its_first_step(size, order):
             process.cov[0],
             process.radius[0],
             law.log_prob(u),
-            law.colour(law.innovations(u)),
+            law.from_innovations(law.innovations(u)),
         )
 
     ar, cov, radius, log_prob, round_trip = map(

@@ -18,7 +18,7 @@ from formulaic_bayes.graph.labels import Plate
 from formulaic_bayes.graph.nodes import Latent, Varying
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, expand
-from formulaic_bayes.terms.base import Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.column_scales import ColumnScales
 from formulaic_bayes.terms.groups.centred_priors import Centring, distant_centres
@@ -43,7 +43,7 @@ class _Columns(NamedTuple):
     centred_units: np.ndarray
 
 
-class GroupTerm(Special):
+class GroupTerm(PredictorTerm):
     def __init__(self, node: Group, table: Table) -> None:
         self.node = node
         self.layout, self.options = read_grouping(node.grouping, table)

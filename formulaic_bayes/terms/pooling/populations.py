@@ -41,8 +41,12 @@ def of_units(centre: Array, group: Array, shift: Array | None, effects: Array, a
 
 
 def normal_mean(scale: Scale, centre: Array, sd: Array) -> Array:
-    """E natural(η), for η ~ normal(centre, sd), by the trapezoid rule."""
-    if scale.link in ("log", "logm1"):
+    """E natural(η), for η ~ normal(centre, sd), by the trapezoid rule.
+
+    The rule would miss the upper tail where g⁻¹(η) is a bound plus exp(η), but that is lognormal.
+    """
+    link = LINKS[scale.link]
+    if all(np.isclose(link.forward(link.bounds[0] + np.exp(eta)), eta) for eta in (-1, -2)):
         return natural(scale, centre + sd**2 / 2)
     nodes = np.linspace(-6, 6, 81)
     weights = np.exp(-(nodes**2) / 2)

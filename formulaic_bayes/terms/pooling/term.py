@@ -25,7 +25,7 @@ from formulaic_bayes.graph.nodes import BlockPrior, Derived, Doubt, Latent, Vary
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.syntax.arguments import Arguments, column
 from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
-from formulaic_bayes.terms.base import SPECIAL_CALLS, Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part, Pooled
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
 from formulaic_bayes.terms.groups.covariance import Block, from_sds, independent
@@ -57,7 +57,7 @@ class _Population(NamedTuple):
     shift: Expression
 
 
-class Pool(Special):
+class Pool(PredictorTerm):
     replaces_intercept = True
 
     def __init__(self, node: Node, table: Table) -> None:
@@ -220,9 +220,6 @@ class Pool(Special):
         return builder.add(Derived, f"{part.name}.shift", Operation("@", (between, slopes)))
 
 
-SPECIAL_CALLS["pool"] = Pool
-
-
 def scale_of(builder: Builder, part: Part) -> Expression:
     """How emitted source passes between a part's link scale and its own."""
     if part.stretch == Stretch():
@@ -243,11 +240,11 @@ def natural_parameter(builder: Builder, part: Part, report: Report, alone: bool 
     prior: Prior
     if math.isfinite(lower) and math.isfinite(upper):
         prior, near = default("uniform", lower, upper), (lower + upper) / 2
-    elif part.link.name == "identity":
+    elif math.isinf(lower) and math.isinf(upper):
         prior, near = coefficient_prior(unit, location), location
     else:
-        size = {"sqrt": location**2, "inverse": 1 / (location or 1)}.get(part.link.name)
-        size = size or part.link.bounds[0] + math.exp(location)
+        link = part.link
+        size = link.bounds[0] + math.exp(location) if link.unit else link.inverse(location or 1)
         prior, near = default("lognormal", math.log(size), _LOG_WIDTH), offset + factor * size
         if part.stretch != Stretch():
             prior = coefficient_prior(size, offset)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.terms.builder import Part
 from formulaic_bayes.terms.smooths.pilot import CLEAR, Curve, Estimate, Pilot, Trial
-
-if TYPE_CHECKING:
-    from formulaic_bayes.terms.smooths.term import Smooth
 
 # Looser than the verdict's test, so that a basis which passes here passes there.
 _CHANCE = 1e-3
@@ -22,6 +21,21 @@ _FULL = 0.6
 BUSY = 9
 # Length scales press on their bound if this share of the posterior is within this factor of it.
 _PRESSING_SHARE, _PRESSING_FACTOR = 0.3, 1.4
+
+
+class Smooth(Protocol):
+    """A term to size, whose `trial`, and `estimates` by part and curve, are set here."""
+
+    parts: list[Part]
+    x: np.ndarray
+    counts: np.ndarray
+    multipliers: np.ndarray
+    trial: Trial | None
+    estimates: dict[tuple[str, int], Estimate]
+
+    def unit(self, part: Part) -> float: ...
+
+    def ladder(self, x: np.ndarray, counts: np.ndarray, most: int) -> Iterator[Iterator[Trial]]: ...
 
 
 class Choice(NamedTuple):

@@ -98,7 +98,8 @@ class Pilot:
         columns = [np.zeros((len(counts), 0))]
         for term in part.terms:
             if isinstance(term, Varying):
-                self._add_effects(_loads(term), term.effects.name not in processes)
+                designs = term.designs(term.index.value.max() + 1)
+                self._add_effects(designs, term.effects.name not in processes)
                 continue
             for leaf in leaves(term.matrix if isinstance(term, Fixed) else term):
                 if not (isinstance(leaf, Data) and leaf.by_row):
@@ -223,15 +224,6 @@ def _span(columns: np.ndarray, least: float) -> np.ndarray:
 
 
 def _indicators(index: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
-    """Rows by levels. `index` and `weights` may have a column for each of a row's members."""
-    places = np.nonzero(weights)
+    """Rows by levels."""
     shape = len(index), index.max(initial=0) + 1
-    return sparse.csr_array((weights[places], (places[0], index[places])), shape=shape)
-
-
-def _loads(term: Varying) -> list[sparse.csr_array]:
-    index = term.index.value
-    members = _indicators(index, term.weights.value if term.weights else np.ones(index.shape))
-    if term.columns is None:
-        return [members]
-    return [sparse.csr_array(members * each[:, None]) for each in term.columns.value.T]
+    return sparse.csr_array((weights, (np.arange(len(index)), index)), shape=shape)

@@ -36,7 +36,7 @@ from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments, word
 from formulaic_bayes.syntax.nodes import Call, Name, Node
 from formulaic_bayes.syntax.terms import INTERCEPT, Term
-from formulaic_bayes.terms.base import SPECIAL_CALLS, Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import PRIOR_WIDTH
 from formulaic_bayes.terms.smooths.basis_size import BUSY, size_smooths
@@ -64,7 +64,7 @@ _DOUBTFUL_CHANCE = 1e-4
 _PRESSING_SHARE, _PRESSING_FACTOR = 0.2, 1.2
 
 
-class Smooth(Special):
+class Smooth(PredictorTerm):
     """A curve of its inputs: one for each level of a factor `by`, or times a numeric `by`.
 
     Over the fitted rows it is orthogonal to the plain terms that could mimic it: the intercept or
@@ -108,7 +108,7 @@ class Smooth(Special):
 
     @abstractmethod
     def ladder(self, x: np.ndarray, counts: np.ndarray, most: int) -> Iterator[Iterator[Trial]]:
-        """Bases of growing size for `sizing.choose`. The data can settle the `most` heights."""
+        """Bases of growing size for `basis_size.choose`. The data can settle the `most` heights."""
 
     @abstractmethod
     def learn(self, builder: Builder) -> tuple[Functions, Functions]:
@@ -130,7 +130,7 @@ class Smooth(Special):
         uses[0][0]._read(builder, uses)
 
     @staticmethod
-    def finish(builder: Builder, bound: Sequence[Special], parts: Sequence[Part]) -> None:
+    def finish(builder: Builder, bound: Sequence[PredictorTerm], parts: Sequence[Part]) -> None:
         """Each smooth's nodes go where it was written."""
         smooths = [each for each in bound if isinstance(each, Smooth)]
         if Convention.ADAPTIVE_BASES.in_force:
@@ -482,6 +482,3 @@ class GaussianProcess(Smooth):
         if len(self.inputs) > 1:
             return f"Add `{splines}`, or fit smaller regions apart."
         return f"Write `{splines}`, which can be finer, in place of `{self.name}`."
-
-
-SPECIAL_CALLS.update(s=Spline, gp=GaussianProcess)
