@@ -23,17 +23,20 @@ from formulaic_bayes.syntax.parser import parse
 
 
 class CompiledModel:
-    """Each stage's output, for one formula and one table."""
+    """Each stage's output, for one formula and one table.
+
+    The posterior is that of `target`, which is the `graph` unless some rows are held out.
+    """
 
     def __init__(
         self,
         formula: str,
         data: Any,
-        tables: Mapping[str, Any] | None,
-        functions: Mapping[str, Callable[..., Any]] | None,
-        sheet: str | int | None,
-        encoding: str | None,
-        plan: bool,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+        plan: bool = True,
     ) -> None:
         self.formula, self.plan, self.conventions = formula, plan, conventions.in_force()
         self.program = parse(formula)
@@ -42,7 +45,14 @@ class CompiledModel:
         )
         self.bound = bind(self.program, table)
         self.graph = self.bound.graph
-        self.planned = planner.plan(self.graph) if plan else self.graph
+        self._sample_from(self.graph)
+
+    def _sample_from(self, target: Graph) -> None:
+        self.target, self.planned = (
+            target,
+            planner.plan(target) if self.plan else planner.spell_out(target),
+        )
+        vars(self).pop("emitted", None)
 
     @cached_property
     def emitted(self) -> Emitted:
@@ -58,17 +68,14 @@ class CompiledModel:
         """This formula and table, with a graph that differs only in its priors."""
         other = copy(self)
         other.bound, other.graph = replace(self.bound, graph=graph), graph
-        other.planned = planner.plan(graph) if self.plan else graph
-        other.emitted, other.forward = emit(other.planned), emit(graph)
+        other.forward = emit(graph)
+        other._sample_from(graph)
         return other
 
     def without_rows(self, held_out: np.ndarray) -> Self:
         """The same model, blind to a share of each row. One compilation serves every choice."""
-        kept = Data("rows kept", 1.0 - held_out, by_row=True)
-        graph = self.graph.weighted_by(kept)
         blind = copy(self)
-        blind.planned = planner.plan(graph) if self.plan else graph
-        blind.emitted = emit(blind.planned)
+        blind._sample_from(self.graph.weighted_by(Data("rows kept", 1.0 - held_out, by_row=True)))
         return blind
 
     def sample(
@@ -102,8 +109,9 @@ class CompiledModel:
             from formulaic_bayes.inference.laplace import approximate
 
             # In a model's own coordinates, the mode has every group sd at zero.
-            planned = self.planned if self.plan else planner.plan(self.planned)
+            planned = self.planned if self.plan else planner.plan(self.target)
             sampled = approximate(planned, emit(planned), settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, progress)
-        return replace(sampled, values=upright(self.graph, sampled.values))
+        own = {name: sampled.values[name] for name in self.graph.stored if name in sampled.values}
+        return replace(sampled, values=upright(self.graph, own))

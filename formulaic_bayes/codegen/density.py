@@ -15,7 +15,8 @@ from numpyro.distributions import biject_to
 from numpyro.primitives import Messenger
 
 from formulaic_bayes.codegen.emit import Emitted
-from formulaic_bayes.inference.reparameterization import Jumping
+from formulaic_bayes.codegen.standardizing import unstandardized
+from formulaic_bayes.inference.reparameterization import LevelProposal
 
 type Arrays = Mapping[str, Any]
 
@@ -26,9 +27,9 @@ class _Place(Messenger):
     Without a position it uses zeros, which reveals the sizes. `nudges` are added to named values.
     """
 
-    def __init__(self, position: Array | None, nudges: Arrays) -> None:
+    def __init__(self, data: Arrays, position: Array | None, nudges: Arrays) -> None:
         super().__init__()
-        self.position, self.nudges = position, nudges
+        self.data, self.position, self.nudges = data, position, nudges
         self.sizes: dict[str, int] = {}
         self.values: dict[str, Array] = {}
         self.sites: dict[str, dict[str, Any]] = {}
@@ -44,9 +45,10 @@ class _Place(Messenger):
                 constrain = biject_to(msg["fn"].support)
                 shape = constrain.inverse_shape(msg["fn"].shape())
                 start, self.sizes[name] = sum(self.sizes.values()), math.prod(shape)
-                x = jnp.zeros(shape)
+                x = jnp.zeros(self.sizes[name])
                 if self.position is not None:
-                    x = self.position[start : start + self.sizes[name]].reshape(shape)
+                    x = self.position[start : start + self.sizes[name]]
+                x = unstandardized(self.data, name, x).reshape(shape)
                 msg["value"] = constrain(x)
                 log_jacobian = jnp.sum(constrain.log_abs_det_jacobian(x, msg["value"]))
             self.log_densities[name] = jnp.sum(msg["fn"].log_prob(msg["value"])) + log_jacobian
@@ -62,7 +64,9 @@ class Density:
         def survey(data: Arrays) -> None:
             place = self._run(data, None)
             self.sizes.update(place.sizes)
-            self.jumping += [x for x in self.sizes if isinstance(place.sites[x]["fn"], Jumping)]
+            self.jumping += [
+                x for x in self.sizes if isinstance(place.sites[x]["fn"], LevelProposal)
+            ]
 
         jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())
@@ -75,7 +79,7 @@ class Density:
         return self._run(data, position).sites
 
     def _run(self, data: Arrays, position: Array | None, nudges: Arrays | None = None) -> _Place:
-        place = _Place(position, nudges or {})
+        place = _Place(data, position, nudges or {})
         # Blocking keeps any handlers of the host program away from this model.
         with handlers.block(), place:
             self._model(data)

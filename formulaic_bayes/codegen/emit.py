@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.codegen.line_breaks import lay_out
-from formulaic_bayes.codegen.priors import prior_of
+from formulaic_bayes.codegen.priors import fixed_values, prior_of
+from formulaic_bayes.codegen.standardizing import standardizing
 from formulaic_bayes.graph.expressions import (
     Attribute,
     Call,
@@ -30,6 +31,7 @@ from formulaic_bayes.graph.expressions import (
     Ref,
     Structured,
     call,
+    in_plain_numpyro,
     walk,
 )
 from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Node, Parameter, Predictor
@@ -48,13 +50,9 @@ _COMPARISONS = {
     "==": ast.Eq,
     "!=": ast.NotEq,
 }
-_HEADER = '''"""A NumPyro model. With `data` from `Model.arguments()`:
-
-    numpyro.enable_x64()
-    mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000)
-    mcmc.run(jax.random.key(0), data)
-"""
-'''
+_HEADER = (
+    '"""After `numpyro.enable_x64()`, run `MCMC(NUTS(model), ...)` on `Model.arguments()`."""\n'
+)
 
 
 @dataclass(frozen=True)
@@ -74,27 +72,32 @@ class Emitted:
 
 
 def emit(graph: Graph) -> Emitted:
-    definitions = {node: _definition(node) for node in graph.in_dependency_order()}
+    definitions = {
+        node: _definition(node, graph.in_plain_numpyro) for node in graph.in_dependency_order()
+    }
+    if graph.in_plain_numpyro:
+        definitions = {node: in_plain_numpyro(each) for node, each in definitions.items()}
     writer = _Writer(tuple(definitions.values()))
     body = [each for pair in definitions.items() for each in writer.statements(*pair)]
     source = f"{_HEADER}\n{writer.imports()}\n\n\ndef model(data):\n"
+    for node in (each for each in graph.of_kind(Parameter) if len(each.free)):
+        writer.data |= standardizing(node)
     return Emitted(source + "\n".join(map(lay_out, body)) + "\n", writer.data)
 
 
-def _definition(node: Node) -> Expression:
+def _definition(node: Node, is_plain: bool) -> Expression:
     match node:
         case Parameter() if len(node.free):
-            return call("numpyro.sample", node.name, prior_of(node))
+            return call("numpyro.sample", node.name, prior_of(node, is_plain))
         case Parameter():
-            values = np.reshape([prior.arguments[0] for prior in node.priors], node.labels.shape)
-            return call("numpyro.deterministic", node.name, Data(f"{node.name}.fixed", values))
+            return call("numpyro.deterministic", node.name, fixed_values(node))
         case Latent(coordinates=None):
             return call("numpyro.sample", node.name, node.distribution)
         case Latent():
             return node.coordinates
         case Likelihood():
             return call("numpyro.sample", node.name, node.weighted_distribution, obs=node.observed)
-        case _ if node.report or isinstance(node, Predictor):
+        case _ if node.report or (isinstance(node, Predictor) and not is_plain):
             return call("numpyro.deterministic", node.name, node.definition)
     return node.definition
 

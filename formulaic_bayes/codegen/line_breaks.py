@@ -27,6 +27,8 @@ def _lines(lead: str, node: ast.expr, indent: str) -> str:
             lead += ast.unparse(function)
             items = [_lines("", each, inner) + "," for each in arguments]
             items += [_lines(f"{each.arg}=", each.value, inner) + "," for each in keywords]
+            together = inner + ", ".join(map(ast.unparse, [*arguments, *keywords]))
+            items = [together] if len(together) <= _WIDTH else items
         case ast.Tuple(elements):
             items = [_lines("", each, inner) + "," for each in elements]
         case ast.BinOp(op=ast.Add()):

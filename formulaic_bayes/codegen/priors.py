@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Data, Expression, call
 from formulaic_bayes.graph.nodes import Parameter
-from formulaic_bayes.graph.priors import FORMS, Prior
+from formulaic_bayes.graph.priors import FORMS, INF, Prior
 from formulaic_bayes.graph.thresholds import Thresholds
 
+_HALVES = {"normal": "dist.HalfNormal", "cauchy": "dist.HalfCauchy", "student_t": None}
 
-def prior_of(node: Parameter) -> Expression:
+
+def prior_of(node: Parameter, with_literals: bool) -> Expression:
+    """Without literals every number is data, so other priors of these kinds need no compiling."""
     if not isinstance(node, Thresholds):
-        return _independent(node)
+        return _ordinary(node, with_literals) or _joined(node)
     centred = Data(f"{node.name}.centred", np.array([prior.default for prior in node.priors]))
-    arguments = (_independent(node), node.shift, centred)
+    arguments = (_joined(node), node.shift, centred)
     if not node.increasing:
         return call("priors.ordered.Shifted", *arguments)
     alike: dict[Prior, list[int]] = {}
@@ -25,8 +31,37 @@ def prior_of(node: Parameter) -> Expression:
     )
 
 
-def _independent(node: Parameter) -> Expression:
-    """Every number is passed as data, so that other priors of the same kinds need no compiling."""
+def _ordinary(node: Parameter, with_literals: bool) -> Expression:
+    """One of NumPyro's own distributions, if the priors are all of it, whole or halved at zero."""
+    name, *others = {prior.name for prior in node.priors}
+    form, ranges = FORMS[name], {prior.cut_to(*node.bounds) for prior in node.priors}
+    if others or node.centre is not None or form.scaled or not form.kernel:
+        return None
+    data = _arguments(node.name, node.priors, node.labels.shape)
+    arguments: dict[str, Expression] = dict(data)
+    # The last argument of an array's prior gives it its shape.
+    for each in list(data)[: -1 if node.labels.shape else None] if with_literals else ():
+        if np.ptp(data[each].value) == 0:
+            number = float(data[each].value.flat[0])
+            arguments[each] = int(number) if number.is_integer() and abs(number) < 1e9 else number
+    if all(x.cut_to(*node.bounds) == replace(x, side=0).cut_to(-INF, INF) for x in node.priors):
+        return call(form.kernel, *arguments.values())
+    if name not in _HALVES or ranges != {(0, INF)} or data["location"].value.any():
+        return None
+    if half := _HALVES[name]:
+        return call(half, arguments["scale"])
+    return call("dist.FoldedDistribution", call(form.kernel, *arguments.values()))
+
+
+def _arguments(name: str, priors: Sequence[Prior], shape: tuple[int, ...]) -> dict[str, Data]:
+    columns = np.array([prior.arguments for prior in priors], float).T
+    return {
+        each: Data(f"{name}.{each}", column.reshape(shape))
+        for each, column in zip(FORMS[priors[0].name].arguments, columns, strict=True)
+    }
+
+
+def _joined(node: Parameter) -> Expression:
     lower, upper = np.array([prior.cut_to(*node.bounds) for prior in node.priors]).T
     alike: dict[tuple[str, bool, bool], list[int]] = {}
     for at in node.free.tolist():
@@ -35,51 +70,31 @@ def _independent(node: Parameter) -> Expression:
     pieces = []
     for number, ((prior, has_lower, has_upper), places) in enumerate(alike.items(), start=1):
         name, form = node.name if len(alike) == 1 else f"{node.name}.{number}", FORMS[prior]
-        columns = np.array([node.priors[each].arguments for each in places], float).T
-        arguments = (
-            Data(f"{name}.{each}", column)
-            for each, column in zip(form.arguments, columns, strict=True)
-        )
+        own = [node.priors[each] for each in places]
+        arguments = [node.scales] if form.scaled else _arguments(name, own, (-1,)).values()
         pieces.append(
             call(
                 "priors.elementwise.Piece",
-                call(form.kernel, *([node.scales] if form.scaled else arguments))
-                if form.kernel
-                else None,
+                call(form.kernel, *arguments) if form.kernel else None,
                 at=None if len(places) == len(node.priors) else _briefly(places),
                 lower=Data(f"{name}.above", lower[places]) if has_lower else None,
                 upper=Data(f"{name}.below", upper[places]) if has_upper else None,
             )
         )
-    steps = node.spread if node.spread.ndim == 1 else np.diag(node.spread)
-    near = np.array(list(map(_inside, node.priors, node.near, steps, lower, upper)))
     return call(
         "priors.elementwise.Joined",
         *pieces,
-        near=Data(f"{node.name}.near", near.reshape(node.labels.shape)),
-        spread=Data(f"{node.name}.spread", _spread(node, np.isfinite(lower) | np.isfinite(upper))),
+        fixed=fixed_values(node),
         centre=None if node.centre is None else Data(f"{node.name}.centre", node.centre),
     )
+
+
+def fixed_values(node: Parameter) -> Data:
+    """With zeros for the elements that are free."""
+    values = [prior.arguments[0] if prior.name == "fixed" else 0.0 for prior in node.priors]
+    return Data(f"{node.name}.fixed", np.reshape(values, node.labels.shape))
 
 
 def _briefly(places: list[int]) -> Expression:
     consecutive = range(places[0], places[-1] + 1)
     return consecutive if len(consecutive) == len(places) else tuple(places)
-
-
-def _inside(prior: Prior, near: float, spread: float, lower: float, upper: float) -> float:
-    """A starting value that the prior allows."""
-    if prior.name == "fixed":
-        return prior.arguments[0]
-    if lower < near < upper:
-        return near
-    step = min(abs(spread), (upper - lower) / 2)
-    return lower + step if near <= lower else upper - step
-
-
-def _spread(node: Parameter, bounded: np.ndarray) -> np.ndarray:
-    """A bounded element moves on a log or logit scale, which has no units."""
-    free = node.free
-    if node.spread.ndim == 1:
-        return np.where(bounded, 0.5, node.spread)[free]
-    return np.where(np.diag(bounded), 0.5, node.spread)[np.ix_(free, free)]

@@ -231,6 +231,10 @@ class Family(ResponseModel):
         """The transformation of y that is normal(mu, sigma), if there is one."""
         return None
 
+    def in_numpyro(self, /, *args: Any, **parameters: Any) -> Expression:
+        """NumPyro's own distribution with this density, if it has one, for `plan=False`."""
+        return None
+
     def factors(self, y: np.ndarray) -> list[Factor]:
         """Likelihoods with no parameter in common whose product is this one, if there are any."""
         return []

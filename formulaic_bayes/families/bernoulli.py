@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from formulaic_bayes.families.base import BINARY, Family, register_family
 from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Linked
+from formulaic_bayes.graph.expressions import Expression, call
+from formulaic_bayes.graph.families import log_odds
 from formulaic_bayes.lazy import random
 
 
@@ -12,6 +14,9 @@ class Bernoulli(Family):
     name = "bernoulli"
     support = BINARY
     links = PROBABILITY_LINKS
+
+    def in_numpyro(self, mu: Expression) -> Expression:
+        return call("dist.Bernoulli", logits=log_odds(mu))
 
     def log_density(self, y: Array, mu: Linked) -> Array:
         return mu.log_chance_of(y == 1)

@@ -10,6 +10,8 @@ from formulaic_bayes.families.base import COUNTS, Auxiliary, Counts, register_fa
 from formulaic_bayes.families.beta import shapes
 from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Linked
 from formulaic_bayes.families.tails import Tails, beta_tails, differentiated_forwards, log_beta
+from formulaic_bayes.graph.expressions import Expression, call
+from formulaic_bayes.graph.families import log_odds
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.lazy import jnp, lax, random, special
 
@@ -24,6 +26,9 @@ class Binomial(Counts):
     support = SUCCESSES
     links = PROBABILITY_LINKS
     additions = ("trials",)
+
+    def in_numpyro(self, mu: Expression, trials: Expression) -> Expression:
+        return call("dist.Binomial", trials, logits=log_odds(mu))
 
     def log_density(self, y: Array, mu: Linked, trials: Linked) -> Array:
         n = trials.value

@@ -5,6 +5,7 @@ import numpy as np
 from formulaic_bayes.families.base import POSITIVE, Auxiliary, Family, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, gamma_tails
+from formulaic_bayes.graph.expressions import Expression, Operation, call
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.lazy import jnp, random, special
 
@@ -21,6 +22,9 @@ class Gamma(Family):
     def auxiliaries(self, y: np.ndarray) -> dict[str, Auxiliary]:
         by_moments = float(np.mean(y) ** 2 / np.var(y))
         return {"shape": Auxiliary(default("lognormal", np.log(by_moments), 2.5), by_moments)}
+
+    def in_numpyro(self, mu: Expression, shape: Expression) -> Expression:
+        return call("dist.Gamma", shape, Operation("/", (shape, mu)))
 
     def log_density(self, y: Array, mu: Linked, shape: Linked) -> Array:
         log_ratio = jnp.log(y) - mu.log

@@ -7,6 +7,7 @@ import numpy as np
 from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.lazy import random
 
@@ -27,6 +28,9 @@ class Gaussian(Family):
 
     def on_normal_scale(self, y: np.ndarray) -> np.ndarray:
         return y
+
+    def in_numpyro(self, mu: Expression, sigma: Expression) -> Expression:
+        return call("dist.Normal", mu, sigma)
 
     def log_density(self, y: Array, mu: Linked, sigma: Linked) -> Array:
         z = (y - mu.value) * (1 / sigma.value)

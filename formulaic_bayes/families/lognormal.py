@@ -6,6 +6,7 @@ from formulaic_bayes.families.base import POSITIVE, Auxiliary, Family, register_
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.families.links import Array, Linked, Typical
 from formulaic_bayes.families.tails import Tails
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.lazy import jnp
 
 _ON_LOG_SCALE = Gaussian()
@@ -28,6 +29,9 @@ class Lognormal(Family):
 
     def on_normal_scale(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)
+
+    def in_numpyro(self, mu: Expression, sigma: Expression) -> Expression:
+        return call("dist.LogNormal", mu, sigma)
 
     def log_density(self, y: Array, mu: Linked, sigma: Linked) -> Array:
         log_y = jnp.log(y)

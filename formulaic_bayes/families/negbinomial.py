@@ -6,6 +6,7 @@ from formulaic_bayes.families.base import Auxiliary, Counts, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.poisson import poisson_draws
 from formulaic_bayes.families.tails import Tails, beta_tails
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.lazy import jnp, nn, random, special
 
@@ -20,6 +21,9 @@ class NegativeBinomial(Counts):
 
     def auxiliaries(self, y: np.ndarray) -> dict[str, Auxiliary]:
         return {"shape": Auxiliary(default("lognormal", 1, 2), near=2.0)}
+
+    def in_numpyro(self, mu: Expression, shape: Expression) -> Expression:
+        return call("dist.NegativeBinomial2", mu, shape)
 
     def log_density(self, y: Array, mu: Linked, shape: Linked) -> Array:
         log_odds = mu.log - shape.log

@@ -3,6 +3,7 @@ from __future__ import annotations
 from formulaic_bayes.families.base import Counts, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, gamma_tails
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.lazy import jnp, random, special
 
 # JAX's sampler works in single precision, and its variance drifts above about this rate.
@@ -15,6 +16,9 @@ class Poisson(Counts):
 
     name = "poisson"
     links = ("log", "identity", "sqrt")
+
+    def in_numpyro(self, mu: Expression) -> Expression:
+        return call("dist.Poisson", mu)
 
     def log_density(self, y: Array, mu: Linked) -> Array:
         return y * mu.log - mu.value - special.gammaln(y + 1)

@@ -6,6 +6,7 @@ from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_fami
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, beta_tails, log_beta
+from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.lazy import jnp, random
 
@@ -23,6 +24,9 @@ class Student(Family):
     def auxiliaries(self, y: np.ndarray) -> dict[str, Auxiliary]:
         nu = Auxiliary(default("gamma", 2, 0.1), near=8.0, link="logm1")
         return Gaussian().auxiliaries(y) | {"nu": nu}
+
+    def in_numpyro(self, mu: Expression, sigma: Expression, nu: Expression) -> Expression:
+        return call("dist.StudentT", nu, mu, sigma)
 
     def log_density(self, y: Array, mu: Linked, sigma: Linked, nu: Linked) -> Array:
         z = (y - mu.value) * (1 / sigma.value)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, log_between
 from formulaic_bayes.lazy import jnp, lax, random
-
-if TYPE_CHECKING:
-    from formulaic_bayes.families.base import Family
 
 _TINY, _MAGNITUDE_BITS = np.finfo(float).tiny, np.iinfo(np.int64).max
 _SUMMED_EACH_SIDE = 100
@@ -28,7 +25,7 @@ class Truncated:
     """A family given start < y ≤ end, for whole `start` and `end` if it is discrete."""
 
     def __init__(
-        self, family: Family, parameters: Mapping[str, Linked], start: Array, end: Array
+        self, family: Any, parameters: Mapping[str, Linked], start: Array, end: Array
     ) -> None:
         self.family, self.parameters, self.start, self.end = family, parameters, start, end
         self.at_start, self.at_end = self._tails(start), self._tails(end)

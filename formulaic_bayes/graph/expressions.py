@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -164,6 +165,18 @@ def walk(expression: Expression) -> Iterator[Expression]:
         case tuple():
             for item in expression:
                 yield from walk(item)
+
+
+def in_plain_numpyro(expression: Any) -> Expression:
+    """With each `Structured` in its ordinary spelling, if it has one."""
+    match expression:
+        case Structured():
+            return in_plain_numpyro(expression.ordinary or expression.expression)
+        case Call() | Attribute() | Index() | Method() | Operation():
+            return type(expression)(*map(in_plain_numpyro, vars(expression).values()))
+        case tuple():
+            return tuple(map(in_plain_numpyro, expression))
+    return expression
 
 
 def leaves(expression: Expression) -> Iterator[Ref | Data]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Expression, Structured, call
+from formulaic_bayes.graph.expressions import Attribute, Expression, Structured, call
 
 
 class Capabilities(Protocol):
@@ -18,6 +18,8 @@ class Capabilities(Protocol):
     def kernel(self) -> Expression: ...
 
     def on_normal_scale(self, y: np.ndarray) -> np.ndarray | None: ...
+
+    def in_numpyro(self, /, **parameters: Expression) -> Expression: ...
 
     def factors(self, y: np.ndarray) -> list[Factor]: ...
 
@@ -48,6 +50,19 @@ class InverseLink(Structured):
             return self.predictor
         return call("families.links.Linked", self.link, self.predictor)
 
+    @property
+    def ordinary(self) -> Expression:
+        if self.link == "log":
+            return call("jnp.exp", self.predictor)
+        return self.predictor if self.link == "identity" else Attribute(self.expression, "value")
+
+
+def log_odds(probability: Expression) -> Expression:
+    assert isinstance(probability, InverseLink)
+    if probability.link == "logit":
+        return probability.predictor
+    return Attribute(probability.expression, "log_odds")
+
 
 @dataclass(frozen=True, eq=False)
 class FromFamily(Structured):
@@ -59,3 +74,7 @@ class FromFamily(Structured):
     @property
     def expression(self) -> Expression:
         return call("families.distribution.Response", self.family.kernel, **dict(self.parameters))
+
+    @property
+    def ordinary(self) -> Expression:
+        return self.family.in_numpyro(**dict(self.parameters))

@@ -22,7 +22,7 @@ from formulaic_bayes.inference.chains import (
     Tuning,
     longest_run,
 )
-from formulaic_bayes.inference.metropolis_levels import jumper
+from formulaic_bayes.inference.metropolis_levels import level_updates
 
 
 def advance(
@@ -39,7 +39,7 @@ def advance(
         position = mass.position(chain.x)
         if density.jumping:
             places = density.places(*density.jumping)
-            jumped = jumper(density, data)(key, position)
+            jumped = level_updates(density, data)(key, position)
             return chain.x.at[places].set(jumped[places] / mass.scale[places])
         offering = proposal._replace(is_fitted=proposal.is_fitted & (run.step_size != 0))
         return chain.x + offering.step(key, potential, position, chain.potential)

@@ -22,7 +22,7 @@ from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
 from formulaic_bayes.inference.chains import Chain, Run, Trace, Tuning, longest_run
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
-from formulaic_bayes.plan.conditional import Probe, Whitened
+from formulaic_bayes.plan.conditional import Conditional, Derivatives
 
 if TYPE_CHECKING:
     from formulaic_bayes.codegen.density import Arrays, Density
@@ -41,7 +41,7 @@ class Programs:
         self.whitened = [
             block.coordinates
             for block in graph.of_kind(Latent)
-            if isinstance(block.coordinates, Whitened)
+            if isinstance(block.coordinates, Conditional)
         ]
 
     @cached_property
@@ -52,7 +52,7 @@ class Programs:
 
     @cached_property
     def _traced(self) -> Traced:
-        """These programs reach a user's family through the gradient, which is quicker to trace."""
+        """These programs split a user's family through the gradient, which is quicker to trace."""
 
         def build() -> Any:
             examples = (self._data, np.zeros(self._density.dimension))
@@ -73,7 +73,7 @@ class Programs:
             mass = MassMatrix.identity(
                 self._density.sizes, self._latent_sites(), self._density.jumping
             )
-            places = (self._density.places(name) for name in self._graph.leaping)
+            places = (self._density.places(name) for name in self._graph.metropolis)
             at = np.array([x for each in places for x in range(each.start, each.stop)], np.int32)
             tuning = Tuning(mass, Proposal.unfitted(at, self._density.dimension))
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
@@ -89,7 +89,7 @@ class Programs:
             moved = jax.device_get(program(data, tuning, _stack(chains), run))
             return tuple([jax.tree.map(itemgetter(at), x) for at in range(team)] for x in moved)
 
-        program, first_tuning = self._compile(("advance", team, self._graph.leaping), build)
+        program, first_tuning = self._compile(("advance", team, self._graph.metropolis), build)
         return advance, first_tuning
 
     def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:
@@ -114,11 +114,9 @@ class Programs:
 
     def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
         """From a position to what refitting the whitened blocks needs."""
-        reaches = [reach for each in self.whitened for reach in each.reaches]
-        names = [each.block.name for each in self.whitened] + [
-            r.before for r in reaches if r.before
-        ]
-        predictors = list(dict.fromkeys(reach.predictor for reach in reaches))
+        splits = [split for each in self.whitened for split in each.splits]
+        names = [each.block.name for each in self.whitened] + [r.before for r in splits if r.before]
+        predictors = list(dict.fromkeys(split.predictor for split in splits))
         likelihoods = [node.name for node in self._graph.of_kind(Likelihood)]
 
         def build() -> Any:
@@ -130,7 +128,7 @@ class Programs:
         return self._compile("probe", build)[0]
 
     def refitted(
-        self, data: Arrays, probe: Probe, potential: Callable[[Arrays], float], dimension: int
+        self, data: Arrays, probe: Derivatives, potential: Callable[[Arrays], float], dimension: int
     ) -> Arrays:
         """The data with each block's conditional posterior approximated at the probed draws.
 
@@ -150,12 +148,12 @@ class Programs:
         return self._density.sizes.keys() - {node.name for node in self._graph.of_kind(Parameter)}
 
 
-def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
-    probes = (Probe.of(*jax.device_get(program(data, at))) for at in positions)
+def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Derivatives:
+    probes = (Derivatives.of(*jax.device_get(program(data, at))) for at in positions)
     return reduce(partial(jax.tree.map, np.add), probes)
 
 
-def mean_probe(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Probe:
+def mean_probe(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Derivatives:
     return jax.tree.map(lambda x: x / len(positions), summed_probes(program, data, positions))
 
 

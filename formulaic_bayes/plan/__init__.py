@@ -1,25 +1,27 @@
 """Passes that may change a graph's coordinates or its density's form, and never its posterior."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.plan.centre_intercepts import centre_intercepts
 from formulaic_bayes.plan.duplicate_rows import merge_duplicate_rows
 from formulaic_bayes.plan.forward_mode import sum_within_runs
 from formulaic_bayes.plan.marginalize import plan_traits
-from formulaic_bayes.plan.metropolis import choose_leaps
+from formulaic_bayes.plan.metropolis import choose_metropolis
 from formulaic_bayes.plan.pad import plan_padding
 from formulaic_bayes.plan.qr import decorrelate_coefficients
-from formulaic_bayes.plan.reparameterize import choose_centring
-from formulaic_bayes.plan.reparameterize_weights import whiten_weights
+from formulaic_bayes.plan.reparameterize import reparameterize
 from formulaic_bayes.plan.sufficient_statistics import condense_regressions
 
-LATER_PASSES = (whiten_weights, decorrelate_coefficients, choose_centring, sum_within_runs)
+LATER_PASSES = (reparameterize, decorrelate_coefficients, sum_within_runs)
 PASSES = (
     plan_traits,
     *LATER_PASSES,
     merge_duplicate_rows,
     condense_regressions,
-    choose_leaps,
+    choose_metropolis,
+    centre_intercepts,
     plan_padding,
 )
 
@@ -28,3 +30,8 @@ def plan(graph: Graph, passes: Iterable[Callable[[Graph], Graph]] = PASSES) -> G
     for improve in passes:
         graph = improve(graph)
     return graph
+
+
+def spell_out(graph: Graph) -> Graph:
+    """No plan: the model's own coordinates, and NumPyro's own distributions where it has them."""
+    return replace(centre_intercepts(graph), in_plain_numpyro=True)

@@ -35,6 +35,10 @@ class Piece(NamedTuple):
     lower: Array | None = None
     upper: Array | None = None
 
+    @property
+    def support(self) -> constraints.Constraint:
+        return between(self.lower, self.upper)
+
     def draw(self, key: Array, size: int) -> Array:
         """By rejection; NaN where the prior is flat or has almost no mass within the bounds."""
         unknown = jnp.full(size, jnp.nan)
@@ -44,7 +48,7 @@ class Piece(NamedTuple):
         def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
             tries, values = state
             proposed = distribution.sample(random.fold_in(key, tries))
-            allowed = between(self.lower, self.upper)(proposed)
+            allowed = self.support(proposed)
             return tries + 1, jnp.where(jnp.isnan(values) & allowed, proposed, values)
 
         def unfinished(state: tuple[Array, Array]) -> Array:
@@ -56,20 +60,42 @@ class Piece(NamedTuple):
 class Joined(dist.Distribution):
     """Independent pieces, up to a constant.
 
-    Elements in no piece are fixed at their value in `near`. The sampler sees the others as x,
-    where the value is constrain(unconstrain(near) + spread x), for a vector or a matrix `spread`.
+    Elements in no piece have their value in `fixed`.
     With `centre`, the first element's piece describes `value[0] + centre @ value[1:]`.
     """
 
-    def __init__(self, *pieces: Piece, near: Array, spread: Array, centre: Array | None = None):
-        self.size = math.prod(jnp.shape(near))
+    def __init__(self, *pieces: Piece, fixed: Array, centre: Array | None = None):
+        self.size = math.prod(jnp.shape(fixed))
         self.pieces = [(piece, _selector(piece.at, self.size)) for piece in pieces]
-        self.near, self.spread, self.centre = near, spread, centre
-        super().__init__(event_shape=jnp.shape(near))
+        self.owned = [np.arange(self.size)[at] for _, at in self.pieces]
+        self.free = np.sort(np.concatenate(self.owned))
+        self.fixed, self.centre = fixed, centre
+        super().__init__(event_shape=jnp.shape(fixed))
 
     @property
     def support(self) -> constraints.Constraint:
-        return _Range(self)
+        return Support(self)
+
+    def allows(self, value: Array) -> Array:
+        flat = jnp.ravel(value)
+        return jnp.stack([piece.support(flat[at]).all() for piece, at in self.pieces]).all()
+
+    def constrain(self, x: Array) -> tuple[Array, Array]:
+        """The value whose free elements are x, unconstrained, and the log Jacobian."""
+        values, log_jacobian = [], jnp.zeros(())
+        for (piece, _), own in zip(self.pieces, self.owned, strict=True):
+            onto, u = dist.biject_to(piece.support), x[_selector(self.free.searchsorted(own), 0)]
+            values.append(onto(u))
+            log_jacobian += onto.log_abs_det_jacobian(u, values[-1]).sum()
+        others = np.setdiff1d(np.arange(self.size), self.free)
+        joined = jnp.concatenate([*values, jnp.ravel(self.fixed)[_selector(others, 0)]])
+        order = np.argsort(np.concatenate([*self.owned, others]))
+        return joined[_selector(order, 0)].reshape(self.event_shape), log_jacobian
+
+    def unconstrain(self, value: Array) -> Array:
+        flat = jnp.ravel(value)
+        x = [dist.biject_to(piece.support).inv(flat[at]) for piece, at in self.pieces]
+        return jnp.concatenate(x)[np.argsort(np.concatenate(self.owned))]
 
     def log_prob(self, value: Array) -> Array:
         flat = self._centred(jnp.ravel(value), 1)
@@ -86,7 +112,7 @@ class Joined(dist.Distribution):
 
     def complete(self, key: Array, given: Array) -> Array:
         """The given values, with draws in place of NaN."""
-        drawn, given = jnp.ravel(self.near), jnp.ravel(given)
+        drawn, given = jnp.ravel(self.fixed), jnp.ravel(given)
         for (piece, at), piece_key in zip(
             self.pieces, random.split(key, len(self.pieces)), strict=True
         ):
@@ -100,8 +126,10 @@ class Joined(dist.Distribution):
         return jnp.concatenate([flat[:1] + sign * jnp.sum(self.centre * flat[1:]), flat[1:]])
 
 
-class _Range(constraints.Constraint):
-    def __init__(self, prior: Joined) -> None:
+class Support(constraints.Constraint):
+    """That of a prior which maps its own free elements, in a vector, onto its values."""
+
+    def __init__(self, prior: Any) -> None:
         self.prior = prior
 
     @property
@@ -109,78 +137,43 @@ class _Range(constraints.Constraint):
         return len(self.prior.event_shape)
 
     def __call__(self, value: Array) -> Array:
-        flat = jnp.ravel(value)
-        inside = [
-            between(piece.lower, piece.upper)(flat[at]).all() for piece, at in self.prior.pieces
-        ]
-        return jnp.stack(inside).all()
+        return self.prior.allows(value)
 
     def feasible_like(self, prototype: Array) -> Array:
-        return self.prior.near
+        return self.prior.constrain(jnp.zeros(len(self.prior.free)))[0]
 
     def tree_flatten(self) -> Any:
         return (self.prior,), (("prior",), {})
 
 
-class _Coordinates(transforms.Transform):
-    """The map from the sampler's x to a `Joined` value. Its Jacobian leaves out a constant."""
-
+@dist.biject_to.register(Support)
+class _OntoSupport(transforms.Transform):
     domain = constraints.real_vector
 
-    def __init__(self, support: _Range) -> None:
-        self.prior = prior = support.prior
-        everything = np.arange(prior.size)
-        owned = [everything[at] for _, at in prior.pieces]
-        self.free = np.sort(np.concatenate(owned))
-        self.order = np.concatenate([*owned, np.setdiff1d(everything, self.free)])
-        self.maps = [
-            (
-                dist.biject_to(between(piece.lower, piece.upper)),
-                at,
-                _selector(self.free.searchsorted(own), 0),
-            )
-            for (piece, at), own in zip(prior.pieces, owned, strict=True)
-        ]
+    def __init__(self, support: Support) -> None:
+        self.prior = support.prior
 
     @property
     def codomain(self) -> constraints.Constraint:
         return self.prior.support
 
-    def _unconstrained(self, x: Array) -> list[tuple[transforms.Transform, Array]]:
-        spread, near = self.prior.spread, jnp.ravel(self.prior.near)
-        moves = (spread * x).sum(axis=1) if spread.ndim == 2 else spread * x
-        return [(each, each.inv(near[at]) + moves[among]) for each, at, among in self.maps]
-
     def __call__(self, x: Array) -> Array:
-        fixed = jnp.ravel(self.prior.near)[_selector(self.order[len(self.free) :], 0)]
-        values = jnp.concatenate([*(each(t) for each, t in self._unconstrained(x)), fixed])
-        return values[_selector(np.argsort(self.order), 0)].reshape(self.prior.event_shape)
+        return self.prior.constrain(x)[0]
 
     def _inverse(self, value: Array) -> Array:
-        spread, near, flat = self.prior.spread, jnp.ravel(self.prior.near), jnp.ravel(value)
-        moves = jnp.concatenate(
-            [each.inv(flat[at]) - each.inv(near[at]) for each, at, _ in self.maps]
-        )
-        moves = moves[np.argsort(self.order[: len(self.free)])]
-        return jnp.linalg.solve(spread, moves) if spread.ndim == 2 else moves / spread
+        return self.prior.unconstrain(value)
 
     def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
-        pairs = self._unconstrained(x)
-        return sum(
-            (each.log_abs_det_jacobian(t, each(t)).sum() for each, t in pairs), jnp.zeros(())
-        )
+        return self.prior.constrain(x)[1]
 
     def forward_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return self.prior.event_shape
 
     def inverse_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return (len(self.free),)
+        return (len(self.prior.free),)
 
     def tree_flatten(self) -> Any:
         return (self.prior,), (("prior",), {})
-
-
-dist.biject_to.register(_Range, _Coordinates)
 
 
 def _selector(at: Sequence[int] | np.ndarray | None, size: int) -> slice | np.ndarray:

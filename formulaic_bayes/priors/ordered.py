@@ -1,10 +1,9 @@
-"""The prior and the sampler's coordinates for `graph.thresholds.Thresholds`."""
+"""The prior, and unconstrained coordinates, for `graph.thresholds.Thresholds`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,9 +11,7 @@ import numpyro.distributions as dist
 from jax import Array, lax, random
 from numpyro.distributions import constraints, transforms
 
-from formulaic_bayes.priors.elementwise import MOST_TRIES, Joined, between
-
-_LOG_GAP_SPREAD = 0.5
+from formulaic_bayes.priors.elementwise import MOST_TRIES, Joined, Support, between
 
 
 class Shifted(dist.Distribution):
@@ -22,6 +19,7 @@ class Shifted(dist.Distribution):
 
     def __init__(self, base: Joined, shift: Array, centred: Array) -> None:
         self.base, self.shift, self.offset = base, shift, centred * shift
+        self.free = base.free
         self.floored, self.capped, self.fixed = (
             np.full(base.size, x) for x in (False, False, True)
         )
@@ -33,7 +31,7 @@ class Shifted(dist.Distribution):
 
     @property
     def support(self) -> constraints.Constraint:
-        return _Range(self)
+        return Support(self)
 
     def allows(self, value: Array) -> Array:
         return self.base.support(value - self.offset)
@@ -53,13 +51,12 @@ class Shifted(dist.Distribution):
         return jnp.where(jnp.isnan(given), drawn, given)
 
     def constrain(self, x: Array) -> tuple[Array, Array]:
-        """The thresholds at the sampler's x, and the log Jacobian up to a constant."""
-        plain = dist.biject_to(self.base.support)
-        value = plain(x)
-        return value + self.unbounded * self.shift, plain.log_abs_det_jacobian(x, value)
+        """The thresholds at an unconstrained x, and the log Jacobian up to a constant."""
+        value, log_jacobian = self.base.constrain(x)
+        return value + self.unbounded * self.shift, log_jacobian
 
     def unconstrain(self, value: Array) -> Array:
-        return dist.biject_to(self.base.support).inv(value - self.unbounded * self.shift)
+        return self.base.unconstrain(value - self.unbounded * self.shift)
 
 
 class Increasing(Shifted):
@@ -101,23 +98,19 @@ class Increasing(Shifted):
         """x is the thresholds' weighted mean and their log gaps, unless a prior bounds some."""
         if not self.unbounded.all():
             return self._in_turn(x, forwards=True)
-        near = self.base.near
-        gaps = jnp.diff(near) * jnp.exp(_LOG_GAP_SPREAD * x[1:])
-        ladder = jnp.cumsum(jnp.concatenate([jnp.zeros(1), gaps]))
-        level = jnp.sum(self.weights * (near - ladder)) + self.base.spread[0] * x[0]
-        return ladder + level + self.shift, _LOG_GAP_SPREAD * jnp.sum(x[1:])
+        ladder = jnp.cumsum(jnp.concatenate([jnp.zeros(1), jnp.exp(x[1:])]))
+        return ladder + x[0] - jnp.sum(self.weights * ladder) + self.shift, jnp.sum(x[1:])
 
     def unconstrain(self, value: Array) -> Array:
         if not self.unbounded.all():
             return self._in_turn(value, forwards=False)[0]
-        near = self.base.near
-        level = jnp.sum(self.weights * (value - self.shift - near)) / self.base.spread[0]
-        return jnp.append(level, jnp.log(jnp.diff(value) / jnp.diff(near)) / _LOG_GAP_SPREAD)
+        return jnp.append(jnp.sum(self.weights * value) - self.shift, jnp.log(jnp.diff(value)))
 
     def _in_turn(self, given: Array, forwards: bool) -> tuple[Array, Array]:
         """Each threshold lies above the one before, and below whatever caps the later ones."""
-        near = self.base.near
-        floors, ceilings = (jnp.where(self.fixed, near, end) for end in (-jnp.inf, jnp.inf))
+        floors, ceilings = (
+            jnp.where(self.fixed, self.base.fixed, end) for end in (-jnp.inf, jnp.inf)
+        )
         for piece, own in self.base.pieces:
             floors = floors if piece.lower is None else floors.at[own].set(piece.lower)
             ceilings = ceilings if piece.upper is None else ceilings.at[own].set(piece.upper)
@@ -125,64 +118,16 @@ class Increasing(Shifted):
         previous, log_jacobian = jnp.array(-jnp.inf), jnp.zeros(())
         for at in range(self.base.size):
             if self.fixed[at]:
-                previous = near[at]
+                previous = self.base.fixed[at]
                 results += [previous] * forwards
                 continue
             lower = jnp.maximum(previous, floors[at]) if at or self.floored[at] else None
             upper = ceilings[at:].min() if (self.capped | self.fixed)[at:].any() else None
             step = dist.biject_to(between(lower, upper))
             if lower is None and upper is None:
-                step = transforms.AffineTransform(near[at] + self.shift, 1.0)
+                step = transforms.AffineTransform(self.shift, 1.0)
             x = given[np.sum(~self.fixed[:at])] if forwards else step.inv(given[at])
             previous = step(x)
             results.append(previous if forwards else x)
             log_jacobian += step.log_abs_det_jacobian(x, previous)
         return jnp.stack(results), log_jacobian
-
-
-class _Range(constraints.Constraint):
-    event_dim = 1
-
-    def __init__(self, prior: Shifted) -> None:
-        self.prior = prior
-
-    def __call__(self, value: Array) -> Array:
-        return self.prior.allows(value)
-
-    def feasible_like(self, prototype: Array) -> Array:
-        return self.prior.constrain(jnp.zeros(np.sum(~self.prior.fixed)))[0]
-
-    def tree_flatten(self) -> Any:
-        return (self.prior,), (("prior",), {})
-
-
-class _Coordinates(transforms.Transform):
-    domain = constraints.real_vector
-
-    def __init__(self, support: _Range) -> None:
-        self.prior = support.prior
-
-    @property
-    def codomain(self) -> constraints.Constraint:
-        return self.prior.support
-
-    def __call__(self, x: Array) -> Array:
-        return self.prior.constrain(x)[0]
-
-    def _inverse(self, value: Array) -> Array:
-        return self.prior.unconstrain(value)
-
-    def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
-        return self.prior.constrain(x)[1]
-
-    def forward_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return self.prior.event_shape
-
-    def inverse_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return (int(np.sum(~self.prior.fixed)),)
-
-    def tree_flatten(self) -> Any:
-        return (self.prior,), (("prior",), {})
-
-
-dist.biject_to.register(_Range, _Coordinates)

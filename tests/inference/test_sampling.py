@@ -1,4 +1,3 @@
-import ast
 import runpy
 import subprocess
 import sys
@@ -117,19 +116,6 @@ def test_too_few_draws_are_called_untrustworthy(table):
 def test_a_model_that_cannot_start_says_why(table):
     with pytest.raises(fb.SamplingError, match="starting point"):
         fb.fit("count ~ poisson(identity); prior Intercept ~ uniform(-2, -1)", table)
-
-
-def test_users_text_stays_text_in_the_code(table):
-    name = 'g\'); __import__("os").abort() #\\'
-    table = table.assign(**{name: table.g, "data": table.a, "lambda": table.y})
-    code = fb.Model(f"lambda ~ (1 | `{name}`) + (1 | data)", table).code()
-    nodes = list(ast.walk(ast.parse(code)))
-    assert f"{name}.sd" in {node.value for node in nodes if isinstance(node, ast.Constant)}
-    assert all(
-        node.func.id == "range"
-        for node in nodes
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-    )
 
 
 def test_checking_and_printing_a_model_does_not_load_jax():

@@ -55,7 +55,7 @@ CONDENSED = {
 def test_a_condensed_density_is_the_plain_one_up_to_a_constant(formula, tall):
     model = fb.Model(formula, tall)
     assert [each for each in (SQUARES, BLOCKS, MERGED) if each in str(model)] == CONDENSED[formula]
-    found = jacobian_discrepancies(model, fb.Model(formula, tall, plan=False).emitted)
+    found = jacobian_discrepancies(model, model.forward)
     np.testing.assert_allclose(found, found[0], atol=1e-6)
 
 
@@ -75,7 +75,7 @@ def test_held_out_rows_stay_out_of_the_sums_of_squares(tall):
     priors = "y ~ x; prior Intercept ~ flat; prior x ~ flat; prior sigma ~ gamma(2, 2)"
     blind = fb.Model(priors, tall).without_rows(np.arange(len(tall)) >= 100)
     assert SQUARES in str(blind)
-    found = jacobian_discrepancies(blind, fb.Model(priors, tall[:100], plan=False).emitted)
+    found = jacobian_discrepancies(blind, fb.Model(priors, tall[:100]).forward)
     np.testing.assert_allclose(found, found[0], atol=1e-6)
 
 

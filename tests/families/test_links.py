@@ -1,0 +1,31 @@
+"""Every registered link meets these tests."""
+
+import jax
+import numpy as np
+import pytest
+
+import formulaic_bayes as fb
+from formulaic_bayes.families.links import LINKS, Link, Linked
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_a_links_functions_agree_with_one_another(name):
+    link = LINKS[name]
+    lower, upper = np.clip(link.bounds, -5, 5)
+    values = lower + (upper - lower) * np.array([0.01, 0.3, 0.6, 0.99])
+    eta = np.array([link.forward(each) for each in values])
+    with jax.enable_x64(True):
+        linked = Linked(name, eta)
+        np.testing.assert_allclose(link.function(values), eta, rtol=1e-10)
+        np.testing.assert_allclose(linked.value, values, rtol=1e-10)
+        np.testing.assert_allclose(linked.log[2:], np.log(values[2:]), rtol=1e-10)
+        if link.bounds == (0, 1):
+            np.testing.assert_allclose(linked.log_complement, np.log1p(-values), rtol=1e-10)
+
+
+def test_a_link_is_offered_wherever_its_like_is(table, monkeypatch):
+    square = Link("square", lambda x, xp: x**2, lambda x: x**0.5, bounds=(0, np.inf), like="log")
+    monkeypatch.setitem(LINKS, "square", square)
+    assert "square(amount)" in str(fb.Model("spend ~ hurdle(logit, gamma(square)) + x", table))
+    with pytest.raises(fb.FormulaError, match="logit"):
+        fb.Model("won ~ bernoulli(square) + x", table)
