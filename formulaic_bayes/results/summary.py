@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.inference.draws import Weighing
 from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
-from formulaic_bayes.validation import one_or_several
+from formulaic_bayes.validation import check_share, choose, one_or_several
 
 EXTRAS = ("median", "mcse", "geweke")
 _DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
@@ -47,9 +46,8 @@ def _extras(extra: bool | str | Iterable[str]) -> list[str]:
     if isinstance(extra, bool):
         return list(EXTRAS) if extra else []
     wanted = one_or_several(extra)
-    for name in (name for name in wanted if name not in EXTRAS):
-        remedy = suggest(str(name), EXTRAS, "further columns")
-        raise UsageError(f"A summary has no further column {name!r}.", remedy=remedy)
+    for name in wanted:
+        choose("extra", name, EXTRAS)
     return wanted
 
 
@@ -66,8 +64,7 @@ def geweke(draws: np.ndarray) -> np.ndarray:
 
 def describe(draws: np.ndarray, labels: Sequence[str], prob: float) -> pd.DataFrame:
     """From quantities by draws."""
-    if not 0 < prob < 1:
-        raise UsageError(f"`prob` cannot be {prob!r}.", remedy="Give a share, such as 0.95.")
+    check_share("prob", prob, 0.95)
     # NumPy selects among sorted values faster, even counting the sort.
     shares, ordered = [(1 - prob) / 2, 0.5, (1 + prob) / 2], np.sort(draws, axis=1)
     lower, median, upper = np.quantile(ordered, shares, axis=1, overwrite_input=True)

@@ -18,22 +18,17 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError, collecting_warnings
-from formulaic_bayes.fitted import Fit
-from formulaic_bayes.model import Model, refuse_options
+from formulaic_bayes.model import Fit, Model, refuse_options
 from formulaic_bayes.results.criteria import Units
 from formulaic_bayes.results.simulation import table_and_unknowns
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.ranks import DRAWS, Calibration
-from formulaic_bayes.studies.replicating import (
-    fit_options,
-    recorded,
-    rehearse,
-    seeds,
-)
+from formulaic_bayes.studies.replicating import fit_options, recorded, rehearse, seeds
 from formulaic_bayes.studies.running import run
 from formulaic_bayes.studies.same_priors import with_responses
+from formulaic_bayes.validation import check_share
 
 LOG_LIKELIHOOD = "(log likelihood)"
 _MOST_LENGTHENING = 8
@@ -60,8 +55,7 @@ def calibrate(
     if not isinstance(model, Model):
         remedy = "Give `fb.Model(formula, data)`, or `fb.Blueprint(formula, design)`."
         raise UsageError(f"A {type(model).__name__} cannot be calibrated.", remedy=remedy)
-    if not (isinstance(level, float) and 0 < level < 1):
-        raise UsageError(f"`level` cannot be {level!r}.", remedy="Give a share, such as 0.01.")
+    check_share("level", level, 0.01)
     building, sampling = fit_options(options)
     refuse_options(building)
     _refuse_weights(model)

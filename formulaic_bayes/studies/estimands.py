@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import collecting_warnings
-from formulaic_bayes.fitted import Fit
+from formulaic_bayes.model import Fit
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.studies.generating import Simulated
 from formulaic_bayes.studies.same_priors import with_responses

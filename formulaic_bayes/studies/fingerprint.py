@@ -30,8 +30,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.fitted import Fit
-from formulaic_bayes.model import Model
+from formulaic_bayes.model import Fit, Model
 
 _LIBRARIES = tuple(
     f"{folder}{os.sep}"

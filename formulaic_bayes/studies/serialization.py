@@ -17,8 +17,7 @@ import cloudpickle
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, collecting_warnings
 from formulaic_bayes.families.base import foreign_families, register_family
-from formulaic_bayes.fitted import Fit
-from formulaic_bayes.model import Model
+from formulaic_bayes.model import Fit, Model
 from formulaic_bayes.studies.fingerprint import is_users
 
 _UNPICKLABLE = (pickle.PicklingError, TypeError)

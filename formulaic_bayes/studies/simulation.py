@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError, collecting_warnings, listing
-from formulaic_bayes.fitted import Fit
 from formulaic_bayes.graph.labels import Entry, Labels
-from formulaic_bayes.model import Model
+from formulaic_bayes.model import Fit, Model
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.estimands import at_the_truth, by_label
@@ -24,7 +23,7 @@ from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
 from formulaic_bayes.studies.results import ESTIMATES, Study, check_setting_names
 from formulaic_bayes.studies.running import run
-from formulaic_bayes.validation import one_or_several
+from formulaic_bayes.validation import check_share, one_or_several
 
 type Rival = str | Callable[[pd.DataFrame, int], Fit | pd.DataFrame] | None
 type Measure = tuple[str, ...] | Callable[[Fit, pd.DataFrame], pd.DataFrame]
@@ -57,8 +56,7 @@ def study(
     """
     settings = read_grid(grid)
     check_setting_names(settings[0])
-    if not (isinstance(prob, float) and 0 < prob < 1):
-        raise UsageError(f"`prob` cannot be {prob!r}.", remedy="Give a share, such as 0.95.")
+    check_share("prob", prob, 0.95)
     work = _Simulation(
         Generator(generator, {} if truth is None else truth, schedule),
         settings,
