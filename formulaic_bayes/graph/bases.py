@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, Structured
+from formulaic_bayes.graph.expressions import (
+    Data,
+    Expression,
+    Method,
+    Operation,
+    Ref,
+    Structured,
+    call,
+)
+from formulaic_bayes.graph.nodes import BlockPrior, Latent
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,5 +38,16 @@ class Basis(Structured):
     likely_fit: tuple[np.ndarray, float] | None = None
 
     @property
+    def by_row(self) -> Data:
+        return self.matrix
+
+    @property
     def expression(self) -> Expression:
         return Operation("@", (self.matrix, self.weights))
+
+
+def scaled_weights(name: str, sds: Expression, size: int, **fields: Any) -> Latent:
+    """The block of a basis's weights, which are independent and normal with these sds."""
+    plain = Method(call("dist.Normal", 0, sds), "to_event", (1,))
+    prior = BlockPrior(call("terms.groups.effects.Weights", sds), in_plain_numpyro=plain)
+    return Latent(name, prior, Data(f"{name}.fitted", np.arange(size)), is_weights=True, **fields)

@@ -166,6 +166,10 @@ class Latent(Node):
         return self.distribution.memory
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.fitted.value), *(self.report.shape[1:] if self.report else ())
+
+    @property
     def grouping(self) -> str:
         return self.report.quantity.removesuffix(".effect") if self.report else ""
 
@@ -205,6 +209,10 @@ class Varying(Structured):
     @property
     def width(self) -> int:
         return 1 if self.columns is None else self.columns.value.shape[1]
+
+    @property
+    def by_row(self) -> Data:
+        return self.index
 
     def membership(self, levels: int) -> sparse.csr_array:
         """Membership weights, rows by levels."""

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 
 @jax.custom_vjp
-def colour(band: Array, linear: Array, z: Array) -> tuple[Array, Array]:
+def draw(band: Array, linear: Array, z: Array) -> tuple[Array, Array]:
     """u = R⁻ᵀ(R⁻¹b + z) and log det R, where RRᵀ = A."""
     return _forward(band, linear, z)[0]
 
@@ -36,7 +36,7 @@ def _backward(saved: tuple[Array, ...], cotangents: tuple[Array, Array]) -> tupl
     return _cholesky_backward(root, of_root), of_linear, of_z
 
 
-colour.defvjp(_forward, _backward)
+draw.defvjp(_forward, _backward)
 
 
 def _cholesky(band: Array) -> Array:

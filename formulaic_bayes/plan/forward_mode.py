@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Data, Ref, call
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood
+from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Varying
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
-from formulaic_bayes.plan.conditional import Whitened
+from formulaic_bayes.plan.conditional import Conditional
 
 # With fewer parameters a subject seldom has two modes.
-_FEWEST_TO_JUMP = 3
+_FEWEST_FOR_METROPOLIS = 3
 
 
 def sum_within_runs(graph: Graph) -> Graph:
@@ -31,32 +31,28 @@ def sum_within_runs(graph: Graph) -> Graph:
             f"Each run of {node.name} is summed as it goes, with forward-mode derivatives "
             "unless a parameter changes within it.",
         )
-        graph = _with_jumps(graph, node.name, trials["cell"])
+        graph = _with_metropolis_steps(graph, node.name, trials["cell"])
     return graph
 
 
-def _with_jumps(graph: Graph, likelihood: str, cell: np.ndarray) -> Graph:
+def _with_metropolis_steps(graph: Graph, likelihood: str, cell: np.ndarray) -> Graph:
     """These steps need one block of independent innovations, which only this likelihood reads.
 
     Each run must lie in one of its levels.
     """
-    match graph.of_kind(Latent):
-        case [Latent(coordinates=Whitened() as whitened) as block]:
-            unaffected = graph.without([block.name]).of_kind(Likelihood)
-            if {x.name for x in graph.of_kind(Likelihood) if x not in unaffected} != {likelihood}:
-                return graph
-            term = whitened.reaches[0].terms[0]
-            assert block.report
-            levels = np.atleast_2d(term.index.value[cell])
-            is_plain = not (block.memory or term.weights or block.distribution.is_student)
-            if (
-                is_plain
-                and (levels == levels[0]).all()
-                and block.report.shape[1] >= _FEWEST_TO_JUMP
-            ):
-                runs = (likelihood, Data(f"{block.name}.level of run", levels[0]))
-                return graph.with_nodes(
-                    [replace(block, coordinates=replace(whitened, runs=runs))],
-                    f"Between transitions, each level of {block.name} takes Metropolis steps.",
-                )
-    return graph
+    block, *others = graph.of_kind(Latent) or [None]
+    if others or not block or not isinstance(conditional := block.coordinates, Conditional):
+        return graph
+    unaffected, term = graph.without([block.name]).nodes, conditional.splits[0].terms[0]
+    readers = {x.name for x in graph.of_kind(Likelihood) if x not in unaffected}
+    if readers != {likelihood} or not isinstance(term, Varying) or term.weights:
+        return graph
+    levels = np.atleast_2d(term.index.value[cell])
+    are_tied = block.memory or block.distribution.is_student
+    if are_tied or (levels != levels[0]).any() or block.shape[1] < _FEWEST_FOR_METROPOLIS:
+        return graph
+    runs = (likelihood, Data(f"{block.name}.level of run", levels[0]))
+    return graph.with_nodes(
+        [replace(block, coordinates=replace(conditional, runs=runs))],
+        f"Between transitions, each level of {block.name} takes Metropolis steps.",
+    )

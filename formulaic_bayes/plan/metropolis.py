@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
-from formulaic_bayes.plan.conditional import Whitened
+from formulaic_bayes.plan.conditional import Conditional
 
 # With more, hardly any proposal is accepted.
 _MOST_PARAMETERS = 16
@@ -13,7 +13,9 @@ _MOST_PARAMETERS = 16
 
 def choose_metropolis(graph: Graph) -> Graph:
     """Those of processes. Non-centred effects would move too far with each proposal."""
-    blocks = [x for x in graph.of_kind(Latent) if x.memory and isinstance(x.coordinates, Whitened)]
+    blocks = [
+        x for x in graph.of_kind(Latent) if x.memory and isinstance(x.coordinates, Conditional)
+    ]
     laws = [replace(block, coordinates=None) for block in blocks]
     beneath = [
         x for x in graph.in_dependency_order(laws) if isinstance(x, Parameter) and len(x.free)

@@ -1,4 +1,4 @@
-"""Choose the coordinates in which each block of effects is sampled."""
+"""Choose the coordinates in which each latent block is sampled."""
 
 from __future__ import annotations
 
@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulaic_bayes.graph.expressions import Expression, Ref, Structured, call, leaves
-from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
-from formulaic_bayes.plan.conditional import Reach, Whitened
-from formulaic_bayes.plan.reparameterize_weights import whiten_weights
-from formulaic_bayes.sizes import rounded_up
+from formulaic_bayes.graph.bases import Basis, scaled_weights
+from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call, leaves
+from formulaic_bayes.graph.nodes import Derived, Fixed, Graph, Latent, Parameter, Predictor, Varying
+from formulaic_bayes.graph.priors import default
+from formulaic_bayes.plan import curvature_of_effects, curvature_of_weights
+from formulaic_bayes.plan.conditional import Conditional, Split
 
 # In rows' worth of information. Below the first, the prior outweighs the data on each level; above
 # the second, the data pin the process down too tightly for non-centred chains to move.
 _WEAK_FOR_A_LEVEL = 1.0
 _WEAK_IN_ALL = 150.0
-_WIDEST_BAND = 24
+# Treating weights jointly costs the cube of their number at every gradient.
+_MOST_JOINT_COEFFICIENTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,92 +27,111 @@ class _Noncentred(Structured):
 
     @property
     def expression(self) -> Expression:
-        return call(
-            "inference.reparameterization.noncentred", self.block.name, self.block.distribution
-        )
+        block = self.block
+        return call("inference.reparameterization.noncentred", block.name, block.distribution)
 
 
-def choose_centring(graph: Graph) -> Graph:
-    """Each block is whitened given the coefficients and the blocks that have fewer levels."""
-    blocks = sorted(graph.of_kind(Latent), key=lambda block: len(block.fitted.value))
-    blocks = [block for block in blocks if _uses(graph, block)]
-    weak = [block for block in blocks if _is_weakly_informed(graph, block)]
-    for block in weak:
-        remark = f"{block.name} is non-centred, as each level has little data."
-        graph = graph.with_nodes([replace(block, coordinates=_Noncentred(block))], remark)
-    pending = [block for block in blocks if block not in weak]
-    while pending:
-        graph = _whiten(graph, pending[0], [block.name for block in pending])
-        pending = pending[1:]
+def reparameterize(graph: Graph) -> Graph:
+    """Each block is drawn given all that does not depend on it, but for the blocks still to come.
+
+    Weights come before effects, and among each the blocks with fewer levels come first.
+    """
+    for predictor in graph.of_kind(Predictor):
+        for term in (each for each in predictor.terms if isinstance(each, Fixed)):
+            graph = _set_apart(graph, predictor.name, term)
+    graph = graph.with_nodes(
+        scaled_weights(x.name, x.scales, x.labels.size, report=x.report)
+        for x in graph.of_kind(Parameter)
+        if x.is_weights
+    )
+    pending = []
+    for block in sorted(graph.of_kind(Latent), key=lambda x: (not x.is_weights, x.shape[0])):
+        terms = [term for each in graph.of_kind(Predictor) for term in _terms_of(each, block)]
+        if terms and _is_weakly_informed(block, terms[0]):
+            remark = f"{block.name} is non-centred, as each level has little data."
+            graph = graph.with_nodes([replace(block, coordinates=_Noncentred(block))], remark)
+        elif terms:
+            pending.append(block)
+    for at, block in enumerate(pending):
+        graph = _by_its_conditional(graph, block, pending[at + 1 :])
     return graph
 
 
-def _uses(graph: Graph, block: Latent) -> dict[str, list[Varying]]:
-    uses = {each.name: _terms_of(each, block.name) for each in graph.of_kind(Predictor)}
-    return {name: terms for name, terms in uses.items() if terms}
+def _terms_of(predictor: Predictor, block: Latent) -> tuple[Varying | Basis, ...]:
+    linear = (term for term in predictor.terms if isinstance(term, Varying | Basis))
+    return tuple(term for term in linear if Ref(block.name) in leaves(term))
 
 
-def _terms_of(predictor: Predictor, block: str) -> list[Varying]:
-    varying = (term for term in predictor.terms if isinstance(term, Varying))
-    return [term for term in varying if term.effects.name == block]
-
-
-def _block_of(term: Expression) -> str | None:
-    return term.effects.name if isinstance(term, Varying) else None
-
-
-def _is_weakly_informed(graph: Graph, block: Latent) -> bool:
-    """Whitening shared memberships is costly or rough, and weak data do not repay it."""
-    if block.distribution.may_explode:
-        return False
-    term = next(iter(_uses(graph, block).values()))[0]
-    if term.weights is None:
+def _is_weakly_informed(block: Latent, term: Varying | Basis) -> bool:
+    """The conditional of shared memberships is costly or rough, and weak data do not repay it."""
+    if block.distribution.may_explode or not isinstance(term, Varying) or term.weights is None:
         return False
     weights = term.weights.value
     totals = np.abs(weights).sum(axis=1, keepdims=True)
     shares = weights / np.where(totals > 0, totals, 1)
-    return bool((shares**2).sum() < min(_WEAK_FOR_A_LEVEL * len(block.fitted.value), _WEAK_IN_ALL))
+    return bool((shares**2).sum() < min(_WEAK_FOR_A_LEVEL * block.shape[0], _WEAK_IN_ALL))
 
 
-def _whiten(graph: Graph, block: Latent, pending: list[str]) -> Graph:
+def _by_its_conditional(graph: Graph, block: Latent, to_come: list[Latent]) -> Graph:
     """Split each predictor into what is known before this block, and the rest."""
 
-    def is_known(term: Expression) -> bool:
+    def depends(term: Expression) -> bool:
         """A trait may carry this very block into a response's predictor."""
-        read = graph.in_dependency_order(graph[x.name] for x in leaves(term) if isinstance(x, Ref))
-        return _block_of(term) not in pending and graph[block.name] not in read
+        read = (graph[leaf.name] for leaf in leaves(term) if isinstance(leaf, Ref))
+        return graph[block.name] in graph.in_dependency_order(read)
 
-    split, reaches = [], []
-    for name, terms in _uses(graph, block).items():
-        predictor = graph[name]
-        assert isinstance(predictor, Predictor)
-        known = tuple(term for term in predictor.terms if is_known(term))
-        rest = tuple(term for term in predictor.terms if not is_known(term))
-        before = Predictor(f"{name}.before.{block.name}", known, predictor.location, predictor.unit)
-        if known:
-            split += [before, replace(predictor, terms=(Ref(before.name), *rest))]
-        later = (term for other in pending[1:] for term in _terms_of(predictor, other))
-        reaches.append(Reach(name, before.name if known else None, tuple(terms), tuple(later)))
-    coordinates = Whitened(block, tuple(reaches), _bandwidth(block, reaches[0].terms[0]))
-    how = "as a banded whole" if block.memory else "level by level"
+    nodes, splits = [], []
+    for predictor in graph.of_kind(Predictor):
+        if not (own := _terms_of(predictor, block)):
+            continue
+        later = tuple(term for other in to_come for term in _terms_of(predictor, other))
+        rest = tuple(term for term in predictor.terms if term in later or depends(term))
+        name, rows = f"{predictor.name}.before.{block.name}", own[0].by_row
+        if known := tuple(term for term in predictor.terms if term not in rest):
+            before = Predictor(name, known, predictor.location, predictor.unit)
+            nodes += [before, replace(predictor, terms=(Ref(name), *rest))]
+        else:
+            zeros = Data(f"{name}.zeros", np.zeros(len(rows.value)), rows.by_row)
+            nodes.append(Predictor(name, (zeros,), 0.0, predictor.unit))
+        splits.append(Split(predictor.name, name, own, later))
+    graph = graph.with_nodes(nodes)
+    module, how = curvature_of_effects, "as a banded whole" if block.memory else "level by level"
+    if block.is_weights:
+        module, how = curvature_of_weights, "as the weights of a basis"
+    conditional = Conditional(block, tuple(splits), module.approximate).guessed(graph)
+    remark = f"{block.name} is reparameterized by its conditional posterior, {how}."
+    return graph.with_nodes([replace(block, coordinates=conditional)], remark)
+
+
+def _set_apart(graph: Graph, name: str, term: Fixed) -> Graph:
+    """Make the coefficients that have unknown scales the weights of a basis of their own."""
+    node, predictor = graph[term.coefficients.name], graph[name]
+    if not isinstance(node, Parameter) or node.scales is None:
+        return graph
+    assert isinstance(predictor, Predictor)
+    at = np.flatnonzero([prior.is_scaled for prior in node.priors])
+    centre = np.zeros(len(at)) if node.centre is None else node.centre[at - 1]
+    weights = scaled_weights(f"{node.name}.shrunk", node.scales, len(at))
+    priors = tuple(default("fixed", 0) if prior.is_scaled else prior for prior in node.priors)
+    rest = replace(node, name=f"{node.name}.rest", priors=priors, scales=None, report=None)
+    places = Data(f"{weights.name}.at", at), Data(f"{weights.name}.centre", centre)
+    whole = call("priors.shrinkage.rejoined", Ref(rest.name), Ref(weights.name), *places)
+    basis = Basis(
+        Data(f"{weights.name}.basis", term.matrix.value[:, at] - centre, by_row=True),
+        Ref(weights.name),
+        (len(at),) if len(at) <= _MOST_JOINT_COEFFICIENTS else (1,) * len(at),
+    )
+    kept = (each for each in predictor.terms if each is not term)
+    terms = (replace(term, coefficients=Ref(rest.name)), basis, *kept)
     return graph.with_nodes(
-        [*split, replace(block, coordinates=coordinates.guessed(graph))],
-        f"{block.name} is whitened by its conditional posterior, {how}.",
+        [
+            rest,
+            weights,
+            Derived(node.name, whole, report=node.labels),
+            replace(predictor, terms=terms),
+        ]
     )
 
 
-def _bandwidth(block: Latent, term: Varying) -> int:
-    """How many steps apart two effects may be and still be treated jointly."""
-    if not block.memory or term.weights is None:
-        return block.memory
-    assert block.report is not None
-    index, member = term.index.value, term.weights.value != 0
-    spans = np.where(member, index, 0).max(axis=1) - np.where(member, index, index.max()).min(
-        axis=1
-    )
-    reach = rounded_up(int(spans.max()) + 1)
-    return max(block.memory, min(reach, _WIDEST_BAND // block.report.shape[1]) - 1)
-
-
-def reparameterize(graph: Graph) -> Graph:
-    return choose_centring(whiten_weights(graph))
+def choose_centring(graph: Graph) -> Graph:
+    return graph

@@ -41,7 +41,7 @@ def test_only_a_few_parameters_of_a_process_take_metropolis_steps(table):
 def test_the_printed_model_names_each_pass(table):
     planned = str(fb.Model("y ~ x + (1 | g)", table))
     assert "QR basis" in planned
-    assert "g.effect is whitened" in planned
+    assert "g.effect is reparameterized" in planned
     assert "QR basis" not in str(fb.Model("y ~ x + (1 | g)", table, plan=False))
 
 
@@ -66,6 +66,6 @@ def test_the_band_solver_and_its_derivative_match_dense_algebra():
 
     with jax.enable_x64(True):
         for ours, theirs in zip(
-            with_derivatives(banded.colour), with_derivatives(dense), strict=True
+            with_derivatives(banded.draw), with_derivatives(dense), strict=True
         ):
             np.testing.assert_allclose(ours, theirs, atol=1e-12)

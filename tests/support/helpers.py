@@ -9,7 +9,7 @@ from formulaic_bayes.codegen.compiling import tracing
 from formulaic_bayes.codegen.density import Density
 from formulaic_bayes.graph.nodes import Latent, Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
-from formulaic_bayes.plan.conditional import Probe
+from formulaic_bayes.plan.conditional import Derivatives
 
 
 def labels(model):
@@ -59,8 +59,8 @@ def jacobian_discrepancies(model, plain):
 
 
 def assert_planning_keeps_the_posterior(formula, table):
-    plain = fb.Model(formula, table, plan=False).emitted
-    found = jacobian_discrepancies(fb.Model(formula, table), plain)
+    model = fb.Model(formula, table)
+    found = jacobian_discrepancies(model, model.forward)
     np.testing.assert_allclose(found, found[0], atol=1e-7)
 
 
@@ -85,14 +85,14 @@ def unsampled(model, draws=4):
 def whitened_gradient(model):
     """After one refit, the potential's gradient in the only block's coordinates, and those."""
     (block,) = model.planned.of_kind(Latent)
-    (reach,), size = block.coordinates.reaches, block.report.size
+    (split,), size = block.coordinates.splits, block.report.size
 
     def gradient(density, data):
         start, elsewhere = np.random.default_rng(1).normal(size=(2, density.dimension))
         probe = jax.jit(
-            lambda: density.probe(data, start, [block.name, reach.before], [reach.predictor], ["y"])
+            lambda: density.probe(data, start, [block.name, split.before], [split.predictor], ["y"])
         )
-        refitted = data | block.coordinates.refit(Probe.of(*jax.device_get(probe())))
+        refitted = data | block.coordinates.refit(Derivatives.of(*jax.device_get(probe())))
         return jax.jit(jax.grad(density.potential, 1))(refitted, elsewhere), elsewhere
 
     return [each[-size:] for each in on_density(model.emitted, gradient)]

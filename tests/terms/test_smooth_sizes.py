@@ -253,7 +253,7 @@ def test_the_test_of_residuals_keeps_its_level_under_awkward_noise():
 )
 def test_a_large_basis_is_whitened_without_changing_the_posterior(term):
     data = cycle(70, 7)
-    assert "near_reference" in fb.Model(f"y ~ {term}", data).code()
+    assert "Preconditioned" in fb.Model(f"y ~ {term}", data).code()
     assert_planning_keeps_the_posterior(f"y ~ {term}", data)
 
 

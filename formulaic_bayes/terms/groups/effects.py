@@ -11,7 +11,8 @@ import numpyro.distributions as dist
 from jax import Array, lax, random
 from jax.scipy.special import gammaln
 
-from formulaic_bayes.linalg import batched
+from formulaic_bayes.linalg import banded, batched
+from formulaic_bayes.linalg.precision import Banded, Curvature
 from formulaic_bayes.terms.groups.markov import Steps
 
 
@@ -23,9 +24,9 @@ class Effects(dist.Distribution):
 
     support = dist.constraints.real_matrix
 
-    def __init__(self, scale: Array, levels: int, df: Array | None) -> None:
+    def __init__(self, scale: Array, shape: tuple[int, ...], df: Array | None = None) -> None:
         self.scale, self.df = scale, df
-        super().__init__(event_shape=(levels, len(scale)))
+        super().__init__(event_shape=shape)
 
     def from_innovations(self, innovations: Array) -> Array:
         raise NotImplementedError
@@ -35,6 +36,11 @@ class Effects(dist.Distribution):
 
     def innovations(self, effects: Array) -> Array:
         raise NotImplementedError
+
+    def conditional_draw(self, curvature: Curvature, b: Array, z: Array) -> tuple[Array, Array]:
+        """The effects u = R⁻ᵀ(R⁻¹b + z), where RRᵀ = P + H, and the prior's log density of z."""
+        x, log_det = curvature.draw(self.scale, b.T, z)
+        return self.from_innovations(x), self.innovation_log_prob(x) - log_det
 
     def innovation_log_prob(self, innovations: Array) -> Array:
         return self.innovation_log_probs(innovations).sum()
@@ -77,7 +83,8 @@ class Independent(Effects):
     """Each level's effects are its process's `scale` times an innovation."""
 
     def __init__(self, scale: Array, process: Array, df: Array | None = None) -> None:
-        super().__init__(scale if scale.shape[-1] == 1 else scale[..., process], len(process), df)
+        by_level = scale if scale.shape[-1] == 1 else scale[..., process]
+        super().__init__(by_level, (len(process), len(scale)), df)
 
     def from_innovations(self, innovations: Array) -> Array:
         return batched.times(self.scale, innovations).T
@@ -86,13 +93,31 @@ class Independent(Effects):
         return batched.solve(self.scale, effects.T)
 
 
+class Weights(Effects):
+    """A basis's weights, as one level with a term for each: independent normals with these sds."""
+
+    support = dist.constraints.real_vector
+
+    def __init__(self, sds: Array) -> None:
+        super().__init__(sds, sds.shape)
+
+    def from_innovations(self, innovations: Array) -> Array:
+        return self.scale * innovations
+
+    def innovations(self, effects: Array) -> Array:
+        return effects / self.scale
+
+    def log_prob(self, value: Array) -> Array:
+        return self.innovation_log_prob(value / self.scale) - jnp.log(self.scale).sum()
+
+
 class Markov(Effects):
     """Each step's effects are a linear function of the p before them, plus a scaled innovation."""
 
     def __init__(self, steps: Steps, df: Array | None = None) -> None:
         self.lags = steps.lags
         self.order = steps.lags.shape[1] // len(steps.lags)
-        super().__init__(steps.scale, steps.scale.shape[-1], df)
+        super().__init__(steps.scale, (steps.scale.shape[-1], len(steps.scale)), df)
 
     def from_innovations(self, innovations: Array) -> Array:
         def step(recent: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -108,6 +133,34 @@ class Markov(Effects):
         recent = [padded[:, self.order - lag : -lag] for lag in range(1, self.order + 1)]
         return batched.solve(
             self.scale, effects.T - batched.times(self.lags, jnp.concatenate(recent))
+        )
+
+    def conditional_draw(self, curvature: Curvature, b: Array, z: Array) -> tuple[Array, Array]:
+        """P is banded where the map from innovations is not, so this draws u directly."""
+        assert isinstance(curvature, Banded)
+        band = curvature.band + self._precision_band(curvature.band.shape[1])
+        flat, log_det = banded.draw(band, b.ravel(), z.ravel())
+        effects = flat.reshape(self.event_shape)
+        return effects, self.log_prob(effects) - log_det
+
+    def _precision_band(self, width: int) -> Array:
+        """P is the sum over steps of GᵀG, where G takes the last p + 1 steps to an innovation."""
+        steps, size = self.event_shape
+        order = self.order
+        oldest_first = self.lags.reshape(size, order, size, steps)[:, ::-1].reshape(size, -1, steps)
+        current = jnp.broadcast_to(batched.identity(size), (size, size, steps))
+        innovate = batched.solve(self.scale, jnp.concatenate([-oldest_first, current], axis=1))
+        window = batched.product(batched.transpose(innovate), innovate)
+        reach = len(window)
+        # Skewing the rows puts window[j, j + d] at [j, d].
+        skewed = jnp.pad(window, ((0, 1), (0, reach), (0, order))).reshape(-1, steps + order)
+        skewed = skewed[: reach * (2 * reach + 1)].reshape(reach, 2 * reach + 1, -1)[:, :reach]
+        band = sum(
+            skewed[at * size : (at + 1) * size, :, order - at : order - at + steps]
+            for at in range(order + 1)
+        )
+        return jnp.pad(
+            jnp.moveaxis(band, -1, 0).reshape(steps * size, reach), ((0, 0), (0, width - reach))
         )
 
 

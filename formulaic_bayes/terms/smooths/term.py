@@ -224,7 +224,7 @@ class Smooth(PredictorTerm):
             likely = self._likely_scales(estimates, unit)
             # Only in the response's own units is a stand-in sure of its sign and size.
             is_plain = part.response and part.link.name == "identity" and not part.unitless
-            fit = _likely_fit(estimates) if is_plain else None
+            fit = _likely_fit(estimates) if is_plain and likely is not None else None
             doubt = partial(self._doubt, name)
             part.terms.append(Basis(matrix, weights, blocks, doubt, likely, fit))
 
