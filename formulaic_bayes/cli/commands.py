@@ -6,16 +6,13 @@ import sys
 import warnings
 from argparse import Namespace
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import formulaic_bayes as fb
 from formulaic_bayes.cli import output
 from formulaic_bayes.cli.paths import check_outputs, read_formula, read_tables, side_tables
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.syntax.parser import parse
-
-if TYPE_CHECKING:
-    from formulaic_bayes import Fit, Model
 
 _SAMPLING = ("method", "seed", "chains", "draws", "warmup", "target_accept", "cores")
 
@@ -123,20 +120,20 @@ def compare(options: Namespace) -> bool:
 
 def report(options: Namespace) -> bool:
     check_outputs([options.output], [options.fit])
-    fitted: Any = fb.load(options.fit)
+    fitted = fb.load(options.fit)
     fitted.report(options.output)
     _caution(fitted)
-    return bool(fitted.verdict.healthy)
+    return fitted.verdict.healthy
 
 
-def _model(options: Namespace) -> Model:
+def _model(options: Namespace) -> fb.Model:
     formula = read_formula(options.formula)
     # A typo need not wait for pandas to load.
     data, beside = read_tables(options, parse(formula))
     return fb.Model(formula, data, tables=beside, plan=options.plan)
 
 
-def _summarise(fitted: Fit, options: Namespace) -> None:
+def _summarise(fitted: fb.Fit, options: Namespace) -> None:
     from formulaic_bayes.results.summary import as_text
 
     table = fitted.summary(
@@ -150,7 +147,7 @@ def _summarise(fitted: Fit, options: Namespace) -> None:
     return output.write(table, {}, options, text)
 
 
-def _write(table: Any, fitted: Fit, options: Namespace) -> None:
+def _write(table: Any, fitted: fb.Fit, options: Namespace) -> None:
     """A fit's table as CSV or JSON."""
     facts = {
         "formula": str(fitted.model.program),
@@ -166,6 +163,6 @@ def _write(table: Any, fitted: Fit, options: Namespace) -> None:
     output.write(table, facts, options)
 
 
-def _caution(fitted: Fit, prefix: str = "") -> None:
+def _caution(fitted: fb.Fit, prefix: str = "") -> None:
     if fitted.approximate or not fitted.verdict.healthy:
         warn(f"{prefix}{fitted.verdict}", FitWarning)

@@ -38,6 +38,11 @@ class _Deferred(BackendArray):
         return self
 
 
+def _deferred(axes: list[str], shape: tuple[int, ...], compute: Callable[[], Any]) -> xr.Variable:
+    values = indexing.LazilyIndexedArray(_Deferred(shape, compute))
+    return xr.Variable(("chain", "draw", *axes), values)
+
+
 def inference_data(fit: Fitted) -> xr.DataTree:
     bound, (chains, draws) = fit.model.bound, fit.posterior.shape
     names = [_variable(each.name) for each in bound.responses]
@@ -45,12 +50,7 @@ def inference_data(fit: Fitted) -> xr.DataTree:
     shape = (chains, draws, len(bound.table))
 
     def deferred(arrays: dict[str, Callable[[], Any]]) -> xr.Dataset:
-        variables = {
-            name: xr.Variable(
-                ("chain", "draw", "unit"), indexing.LazilyIndexedArray(_Deferred(shape, compute))
-            )
-            for name, compute in arrays.items()
-        }
+        variables = {name: _deferred(["unit"], shape, each) for name, each in arrays.items()}
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws), **by_unit})
 
     responses = dict(zip(names, bound.responses, strict=True))
@@ -89,10 +89,7 @@ def _posterior(fit: Fitted) -> xr.Dataset:
             name, shape = safe_name(node.name), (*posterior.shape, *node.report.shape)
             axes = {f"{name}.{x.name}": np.asarray(x.levels) for x in node.report.plates}
             # Scores that were integrated out are drawn only if they are read.
-            values = _Deferred(shape, partial(_draws_of, fit, node.name))
-            variables[name] = xr.Variable(
-                ("chain", "draw", *axes), indexing.LazilyIndexedArray(values)
-            )
+            variables[name] = _deferred([*axes], shape, partial(_draws_of, fit, node.name))
             coordinates |= axes
     return xr.Dataset(variables, coordinates)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-type Panel = Callable[[Axes, Replicates], None]
+type Panel = Callable[[Axes, _View], None]
 
 _REPLICATES = 200
 _CURVES = 50
@@ -50,16 +51,56 @@ def plot_check(fit: Fitted, *, response: str | None = None, seed: int | None = N
     return _check(replicates, "posterior")
 
 
+class _View:
+    """One response's replicates, and the range and scale in which their amounts are seen best.
+
+    `amounts` are the observed values and `curves` some replicates, less a two-part family's zeros.
+    """
+
+    def __init__(self, replicates: Replicates) -> None:
+        self.replicates, self.family = replicates, replicates.response.outcome.family
+        seen, known, values = replicates.observed, replicates.uncensored, replicates.values
+        self.is_two_part = isinstance(self.family, TwoPart) and not known
+        if known:
+            seen = np.append(seen, known.values[-1])  # It may be an interval's end.
+        rows = [seen, *values[:: -(-len(values) // _CURVES)]]
+        self.amounts, *curves = (each[each != 0] if self.is_two_part else each for each in rows)
+        self.curves = [each for each in curves if len(each)]
+
+    @cached_property
+    def window(self) -> tuple[float, float]:
+        """A range that holds all of the data, and nearly all of three replicates in four."""
+        seen = self.amounts
+        ends = [np.quantile(x, [0.005, 0.995], method="nearest") for x in (seen, *self.curves)]
+        lows, highs = np.clip(np.nan_to_num(ends), -1e100, 1e100).T
+        low, high = np.quantile(lows, 0.25), np.quantile(highs, 0.75)
+        reach = _FURTHEST * (np.abs(seen).max() or 1)
+        low, high = np.clip([low, high], seen.min() / _FURTHEST if low > 0 else -reach, reach)
+        return min(low, seen.min()), max(high, seen.max())
+
+    @property
+    def ranges_far(self) -> bool:
+        return bool(np.ptp(self.window) > _FAR * np.ptp(self.amounts))
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether nothing is negative, and half the data fill under an eighth of their range."""
+        low, high = self.window
+        is_signed = low < 0 or (low == 0 and not self.family.support.discrete)
+        return not is_signed and bool(np.median(self.amounts) - low < (high - low) / 8)
+
+
 def _check(responses: Sequence[Replicates], source: str) -> Figure:
     """A row of panels for each response."""
-    rows = [_panels(each) for each in responses]
+    views = [*map(_View, responses)]
+    rows = [*map(_panels, views)]
     across = max(map(len, rows))
     figure = canvas.blank(2.6 + 3.2 * across, 0.7 + 3 * len(rows))
     places = figure.add_gridspec(len(rows), across)
-    for at, (replicates, row) in enumerate(zip(responses, rows, strict=True)):
+    for at, (view, row) in enumerate(zip(views, rows, strict=True)):
         for column, panel in enumerate(row):
             place = places[at, column] if len(row) == across else places[at, :]
-            panel(canvas.tidy(figure.add_subplot(place)), replicates)
+            panel(canvas.tidy(figure.add_subplot(place)), view)
     keys = [mpl.lines.Line2D([], [], color=colour, linewidth=2) for colour in (ink(), MODEL)]
     canvas.legend(figure, keys, ["observed", f"replicated from the {source}"])
     notes = [note for each in responses for note in each.notes]
@@ -70,21 +111,22 @@ def _check(responses: Sequence[Replicates], source: str) -> Figure:
     return figure
 
 
-def _panels(replicates: Replicates) -> list[Panel]:
-    family = replicates.response.outcome.family
+def _panels(view: _View) -> list[Panel]:
+    replicates, family = view.replicates, view.family
     if replicates.uncensored:
         return [_cumulative]
     if replicates.categories:
         return [_categories] if replicates.expected is None else [_categories, _calibration]
     is_few = family.support.discrete and _highest_count(replicates) < _MOST_BARS
-    if isinstance(family, TwoPart):
+    if view.is_two_part:
         return [_zeros, _counts if is_few else _cumulative]
     if family.support.discrete:
         return [_counts if is_few else _cumulative]
-    return [_cumulative] if _ranges_far(replicates) else [_densities, _cumulative]
+    return [_cumulative] if view.ranges_far else [_densities, _cumulative]
 
 
-def _zeros(axes: Axes, replicates: Replicates) -> None:
+def _zeros(axes: Axes, view: _View) -> None:
+    replicates = view.replicates
     shares, rows = (replicates.values == 0).mean(axis=1), len(replicates.observed)
     # Bins that hold whole numbers of rows have no spurious gaps.
     width = np.ceil(np.ptp(shares) * rows / 18 + 1e-9) / rows
@@ -96,7 +138,8 @@ def _zeros(axes: Axes, replicates: Replicates) -> None:
     canvas.title(axes, "Zeros")
 
 
-def _categories(axes: Axes, replicates: Replicates) -> None:
+def _categories(axes: Axes, view: _View) -> None:
+    replicates = view.replicates
     names, codes = zip(*replicates.categories.items(), strict=True)
     shares = np.array([(replicates.values == code).mean(axis=1) for code in codes])
     observed = [(replicates.observed == code).mean() for code in codes]
@@ -105,9 +148,10 @@ def _categories(axes: Axes, replicates: Replicates) -> None:
     axes.set(xlabel=plain(replicates.name), ylabel="share of rows")
 
 
-def _counts(axes: Axes, replicates: Replicates) -> None:
+def _counts(axes: Axes, view: _View) -> None:
     """The last bar takes every count from its own upwards."""
-    first, last = int(_is_two_part(replicates)), max(int(_highest_count(replicates)), 1) + 1
+    replicates = view.replicates
+    first, last = int(view.is_two_part), max(int(_highest_count(replicates)), 1) + 1
     counts = np.arange(first, last + 1)
 
     def tally(values: np.ndarray) -> np.ndarray:
@@ -117,7 +161,7 @@ def _counts(axes: Axes, replicates: Replicates) -> None:
     ticks = counts[:: -int(np.ceil(len(counts) / 12))]
     axes.set_xticks(ticks, [f"{count}{'+' * int(count == last)}" for count in ticks])
     axes.set_ylabel("rows")
-    _name_amounts(axes, replicates)
+    _name_amounts(axes, view)
 
 
 def _bars(axes: Axes, at: np.ndarray, observed: np.ndarray, replicated: np.ndarray) -> None:
@@ -126,8 +170,9 @@ def _bars(axes: Axes, at: np.ndarray, observed: np.ndarray, replicated: np.ndarr
     canvas.intervals(axes, at, np.quantile(replicated, BANDS, axis=0), upright=True)
 
 
-def _calibration(axes: Axes, replicates: Replicates) -> None:
+def _calibration(axes: Axes, view: _View) -> None:
     """A model with an intercept always matches the overall share, so rows are split up."""
+    replicates = view.replicates
     assert replicates.expected is not None
     expected, (*_, (name, code)) = replicates.expected, replicates.categories.items()
     bins = min(_CALIBRATION_BINS, max(2, len(expected) // 20))
@@ -142,10 +187,8 @@ def _calibration(axes: Axes, replicates: Replicates) -> None:
     axes.set(xlabel="rows binned by predicted probability", ylabel=f"share of {plain(name, 24)}")
 
 
-def _densities(axes: Axes, replicates: Replicates) -> None:
-    observed, curves = _amounts(replicates)
-    low, high = _window(observed, curves)
-    is_logged = _is_skewed(replicates)
+def _densities(axes: Axes, view: _View) -> None:
+    (low, high), is_logged = view.window, view.is_skewed
 
     def curve(values: np.ndarray) -> np.ndarray:
         inside = values[(values >= low) & (values <= high)]
@@ -154,32 +197,29 @@ def _densities(axes: Axes, replicates: Replicates) -> None:
         x, height = canvas.density(np.log10(inside) if is_logged else inside)
         return np.column_stack([10**x if is_logged else x, height * len(inside) / len(values)])
 
-    _scale(axes, replicates, low, high)
-    own, others = curve(observed), [*map(curve, curves)]
+    _scale(axes, view)
+    own, others = curve(view.amounts), [*map(curve, view.curves)]
     _overlay(axes, own, others)
     # One narrow replicate should not flatten the rest.
     peak, *peaks = (each[:, 1].max(initial=0) for each in (own, *others))
     axes.set(ylabel="density", yticks=[], ylim=(0, 1.15 * max(peak, np.quantile(peaks, 0.9)) or 1))
-    _name_amounts(axes, replicates)
+    _name_amounts(axes, view)
 
 
-def _cumulative(axes: Axes, replicates: Replicates) -> None:
-    observed, curves = _amounts(replicates)
-    low, high = _window(observed, curves)
-
+def _cumulative(axes: Axes, view: _View) -> None:
     def curve(values: np.ndarray) -> np.ndarray:
         return _steps(np.sort(values), np.arange(1, len(values) + 1) / len(values))
 
-    _scale(axes, replicates, low, high)
-    known, others = replicates.uncensored, [*map(curve, curves)]
+    _scale(axes, view)
+    known, others = view.replicates.uncensored, [*map(curve, view.curves)]
     if known and known.gaps:
         # Steps would put every interval's share at its upper end, and so fake a lag.
         dots = np.column_stack([known.values, known.shares])[_thinned(len(known.values))]
         _overlay(axes, dots, others, linestyle="none", marker="o", markersize=4, clip_on=False)
     else:
-        _overlay(axes, _steps(known.values, known.shares) if known else curve(observed), others)
+        _overlay(axes, _steps(known.values, known.shares) if known else curve(view.amounts), others)
     axes.set(ylabel="cumulative share", ylim=(-0.02, 1.02))
-    _name_amounts(axes, replicates)
+    _name_amounts(axes, view)
 
 
 def _thinned(count: int) -> np.ndarray:
@@ -199,16 +239,16 @@ def _overlay(axes: Axes, observed: np.ndarray, replicated: list[np.ndarray], **s
     axes.plot(*observed.T, color=ink(), linewidth=2, **style)
 
 
-def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
+def _scale(axes: Axes, view: _View) -> None:
     """Linear, unless that would squeeze the data into a corner."""
-    observed, _ = _amounts(replicates)
-    if low > 0 and (_is_skewed(replicates) or _ranges_far(replicates)):
+    observed, (low, high) = view.amounts, view.window
+    if low > 0 and (view.is_skewed or view.ranges_far):
         axes.set_xscale("log")
         is_narrow = high < 300 * low
         ticks: dict[str, Any] = {"subs": (1, 2, 5)} if is_narrow else {"numticks": 6}
         axes.xaxis.set_major_locator(mpl.ticker.LogLocator(**ticks))
         axes.xaxis.set_minor_formatter("")
-    elif _ranges_far(replicates) or _is_skewed(replicates):
+    elif view.ranges_far or view.is_skewed:
         typical = np.median(np.abs(observed[observed != 0])) if observed.any() else 1
         linear = 10 ** np.floor(np.log10(typical))
         decades = np.log10(np.maximum([-low, high], linear) / linear).sum()
@@ -220,40 +260,6 @@ def _scale(axes: Axes, replicates: Replicates, low: float, high: float) -> None:
         axes.set_xlim(low, high)
 
 
-def _amounts(replicates: Replicates) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The observed values and some replicates, less a two-part family's zeros."""
-    seen = replicates.observed
-    if replicates.uncensored:
-        seen = np.append(seen, replicates.uncensored.values[-1])  # It may be an interval's end.
-    rows = [seen, *replicates.values[:: -(-len(replicates.values) // _CURVES)]]
-    observed, *curves = (each[each != 0] if _is_two_part(replicates) else each for each in rows)
-    return observed, [each for each in curves if len(each)]
-
-
-def _window(observed: np.ndarray, curves: list[np.ndarray]) -> tuple[float, float]:
-    """A range that holds all of the data, and nearly all of three replicates in four."""
-    ends = np.array([np.quantile(x, [0.005, 0.995], method="nearest") for x in (observed, *curves)])
-    ends = np.clip(np.nan_to_num(ends), -1e100, 1e100)
-    low, high = np.quantile(ends[:, 0], 0.25), np.quantile(ends[:, 1], 0.75)
-    reach = _FURTHEST * (np.abs(observed).max() or 1)
-    low, high = np.clip([low, high], observed.min() / _FURTHEST if low > 0 else -reach, reach)
-    return min(low, observed.min()), max(high, observed.max())
-
-
-def _ranges_far(replicates: Replicates) -> bool:
-    observed, curves = _amounts(replicates)
-    low, high = _window(observed, curves)
-    return bool(high - low > _FAR * np.ptp(observed))
-
-
-def _is_skewed(replicates: Replicates) -> bool:
-    """Whether nothing is negative, and half of the data fill under an eighth of their range."""
-    observed, curves = _amounts(replicates)
-    low, high = _window(observed, curves)
-    is_signed = low < 0 or (low == 0 and not replicates.response.outcome.family.support.discrete)
-    return not is_signed and bool(np.median(observed) - low < (high - low) / 8)
-
-
 def _highest_count(replicates: Replicates) -> float:
     """Where the bars would end: past nearly all of the data, and of a typical replicate."""
     tops = np.quantile(replicates.values, 0.99, axis=1, method="higher")
@@ -261,11 +267,7 @@ def _highest_count(replicates: Replicates) -> float:
     return max(top, np.quantile(tops, 0.75, method="higher"))
 
 
-def _is_two_part(replicates: Replicates) -> bool:
-    return isinstance(replicates.response.outcome.family, TwoPart) and not replicates.uncensored
-
-
-def _name_amounts(axes: Axes, replicates: Replicates) -> None:
-    axes.set_xlabel(plain(replicates.name, 32) + ", where not zero" * _is_two_part(replicates))
-    if _is_two_part(replicates):
+def _name_amounts(axes: Axes, view: _View) -> None:
+    axes.set_xlabel(plain(view.replicates.name, 32) + ", where not zero" * view.is_two_part)
+    if view.is_two_part:
         canvas.title(axes, "Amounts")
