@@ -38,9 +38,6 @@ class Doubt(NamedTuple):
     judge: Callable[[np.ndarray], str]
     reads_scores: bool = False
 
-    def __call__(self, draws: np.ndarray) -> str:
-        return "" if self.reads_scores else self.judge(draws)
-
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -329,10 +326,6 @@ class Graph:
     padding: Mapping[str, int] = field(default_factory=dict)
     metropolis: tuple[str, ...] = ()
     in_plain_numpyro: bool = False
-
-    @property
-    def leaping(self) -> tuple[str, ...]:
-        return self.metropolis
 
     def __getitem__(self, name: str) -> Node:
         return self._by_name[name]

@@ -74,6 +74,3 @@ def _flat(prior: Effects) -> dist.Distribution:
 def _record(name: str, effects: Array, log_density: Array) -> Array:
     numpyro.factor(f"{name}.density", log_density)
     return numpyro.deterministic(name, effects)
-
-
-Jumping = LevelProposal

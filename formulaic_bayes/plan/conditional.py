@@ -80,10 +80,6 @@ class Conditional(Structured):
     runs: tuple[str, Data] | None = None
 
     @property
-    def reaches(self) -> tuple[Split, ...]:
-        return self.splits
-
-    @property
     def expression(self) -> Expression:
         assert self.guess
         name, before = self.block.name, tuple(Ref(each.before) for each in self.splits)
@@ -134,4 +130,4 @@ def resized(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
     )
 
 
-Whitened, Probe, membership = Conditional, Derivatives, Varying.membership
+membership = Varying.membership

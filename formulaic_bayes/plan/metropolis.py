@@ -25,6 +25,3 @@ def choose_metropolis(graph: Graph) -> Graph:
     names = ", ".join(block.name for block in blocks)
     remark = f"Between transitions, the parameters of {names} take independence Metropolis steps."
     return replace(graph.with_nodes([], remark), metropolis=tuple(node.name for node in beneath))
-
-
-choose_leaps = choose_metropolis

@@ -131,7 +131,3 @@ def _set_apart(graph: Graph, name: str, term: Fixed) -> Graph:
             replace(predictor, terms=terms),
         ]
     )
-
-
-def choose_centring(graph: Graph) -> Graph:
-    return graph

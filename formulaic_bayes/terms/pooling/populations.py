@@ -80,7 +80,7 @@ class LogitBeta(Independent):
 
     logit(m) is the centre of the level's group plus the level's shift, and s is that group's
     concentration. The effect's mode is 0, where its curvature is m(1 − m)s. That sets `scale`, so
-    that the innovations are roughly standard normal and are whitened as normal ones are.
+    that the innovations are roughly standard normal and are reparameterized as normal ones are.
     """
 
     def __init__(
