@@ -18,15 +18,17 @@ from scipy.special import logsumexp, softmax
 
 from formulaic_bayes.codegen.compiling import compiled, precision
 from formulaic_bayes.codegen.density import Density
-from formulaic_bayes.codegen.emit import Emitted, emit
+from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.errors import SamplingError
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Parameter
 from formulaic_bayes.inference.chains import longest_run
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
 from formulaic_bayes.inference.normal_approximation import Shape, dense_places
 from formulaic_bayes.inference.pareto import smoothed_tail, tail_length
-from formulaic_bayes.inference.programs import Programs, summed_probes
+from formulaic_bayes.inference.programs import Programs, mean_probe
 from formulaic_bayes.inference.quadrature_check import reviewed
+from formulaic_bayes.inference.retries import with_retries
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -41,18 +43,15 @@ _CURVATURE_EFFORT = 250
 _REMEDY = 'Use `method="nuts"`.'
 
 
-def approximate(graph: Graph, emitted: Emitted, settings: Settings) -> Draws:
+def approximate(graph: Graph, emitted: object, settings: Settings) -> Draws:
     with precision(), np.errstate(all="ignore"):
-        while True:
-            found = _Approximation(graph, emitted, settings).run()
-            if (revised := reviewed(graph, found.values)) is graph:
-                break
-            graph, emitted = revised, emit(revised)
-    return found
+        return with_retries(lambda planned: _Approximation(planned, settings), graph)
 
 
 class _Approximation:
-    def __init__(self, graph: Graph, emitted: Emitted, settings: Settings) -> None:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, emitted = graph, emit(graph)
+
         def build() -> Any:
             density = Density(emitted)
             examples = (dict(emitted.data), np.zeros(density.dimension))
@@ -63,7 +62,7 @@ class _Approximation:
         self.data, self.dimension = jax.device_put(dict(emitted.data)), sum(sizes.values())
         self.dense = dense_places(sizes, {node.name for node in graph.of_kind(Parameter)})
 
-    def run(self) -> Draws:
+    def attempt(self) -> Draws | Graph:
         centre = np.zeros(self.dimension)
         if not np.isfinite(self.potential(centre)[0]):
             cause = "The data are impossible, or the density overflows, at the starting point."
@@ -85,7 +84,9 @@ class _Approximation:
                 centre = self._recentred(centre, shape, _mirrored(noise))
             departures = shape(_mirrored(np.sign(noise[:few])))
             shape = self._shape(centre, np.minimum(shape.scale, 1), departures)
-        return self._draws(centre, shape)
+        draws = self._draws(centre, shape)
+        revised = reviewed(self.graph, draws.values)
+        return draws if revised is self.graph else revised
 
     def potential(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = map(np.asarray, self.program(self.data, position))
@@ -120,17 +121,12 @@ class _Approximation:
         return centre + shape(_descend(mean_potential, np.zeros(len(centre)), 20))
 
     def _refit_whitening(self, positions: np.ndarray) -> None:
-        """As in warm-up, a refit that lands somewhere far worse is undone."""
-        before = self.data
-        total = summed_probes(self.programs.probe(), before, positions)
-        probe = jax.tree.map(lambda each: each / len(positions), total)
-        if not probe.is_finite:
-            return
-        ceiling = self.potential(positions[0])[0] + 5 * self.dimension
-        for block in self.programs.whitened:
-            self.data = self.data | jax.device_put(block.refit(probe))
-        if not self.potential(positions[0])[0] < ceiling:
-            self.data = before
+        def potential(data: Arrays) -> float:
+            value, gradient = self.program(data, positions[0])
+            return float(value) if np.isfinite(gradient).all() else np.inf
+
+        probe = mean_probe(self.programs.probe(), self.data, positions)
+        self.data = self.programs.refitted(self.data, probe, potential, self.dimension)
 
     def _draws(self, centre: np.ndarray, shape: Shape) -> Draws:
         """A share of the proposals is wider, so that a heavy tail is reached, with tame weights."""

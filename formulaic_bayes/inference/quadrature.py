@@ -39,7 +39,7 @@ class Tiles(NamedTuple):
 
 
 class Integrated(dist.Distribution):
-    """The observed value is each row's weight.
+    """The answers are in the tiles, so the observed value is not read.
 
     A normal trait has the same nodes for all. A skewed one is ξ + ωz, where z has density
     2φ(z)Φ(αz); the nodes are for z, so that they crowd round its edge at 0 whatever the mean.
@@ -89,7 +89,7 @@ class Integrated(dist.Distribution):
         return by_seat.reshape(-1, *by_seat.shape[2:])[self.tiles.seat]
 
     def log_prob(self, value: Array) -> Array:
-        return value * self._by_row(logsumexp(self._log_joint, axis=-1))
+        return self._by_row(logsumexp(self._log_joint, axis=-1))
 
     def scores(self, uniform: Array) -> Array:
         """A draw of each row's trait given its answers, then the trait's mean and variance.

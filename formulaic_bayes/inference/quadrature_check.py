@@ -32,5 +32,5 @@ def reviewed(planned: Graph, values: Mapping[str, np.ndarray]) -> Graph:
                 better = replace(better, rule=better.rule.finer(1.1))
             if better and better.is_worthwhile:
                 return planned.with_nodes([better.likelihood])
-            return planner.plan(sample_scores(used.source, arrays, used.kept), planner.LATER_PASSES)
+            return planner.plan(sample_scores(used.source, arrays), planner.LATER_PASSES)
     return planned

@@ -36,18 +36,17 @@ class Integration(Structured):
     source: Graph
     tiles: Tiles
     rule: Rule
-    kept: Data
 
     @classmethod
-    def of(cls, graph: Graph, arrays: Arrays, kept: Data | None = None) -> Integration:
-        """The rule is a guess, which `inference.marginal_traits` checks."""
+    def of(cls, graph: Graph, arrays: Arrays) -> Integration:
+        """The rule is a guess, which `inference.quadrature_check` checks."""
         (trait,) = graph.of_kind(Trait)
         tiles = tile(graph, trait, arrays)
         answered = {x.name: ~np.isnan(answers(graph, x, arrays)) for x in graph.of_kind(Bank)}
         rule = first_rule(graph, answered)
         while 1.5 * len(rule) * tiles.cost < _ALWAYS_AFFORDABLE and len(rule) < 80:
             rule = rule.finer(1.25)
-        return cls(graph, tiles, rule, kept or Data("persons kept", np.ones(len(tiles.seat))))
+        return cls(graph, tiles, rule)
 
     @property
     def trait(self) -> Trait:
@@ -77,7 +76,8 @@ class Integration(Structured):
 
     @property
     def likelihood(self) -> Likelihood:
-        return Likelihood(f"{self.trait.owner} integrated out", self, self.kept, Unit.PERSON)
+        name, persons = f"{self.trait.owner} integrated out", self.source.data[PERSONS]
+        return Likelihood(name, self, persons, Unit.PERSON, weights=_weights(self.source))
 
     @property
     def graph(self) -> Graph:
@@ -114,22 +114,20 @@ def plan_traits(graph: Graph) -> Graph:
     if not graph.of_kind(Trait):
         return graph
     arrays = graph.arrays
-    first = next(iter(items_of(graph)))
-    kept = Data("persons kept", first.row_weights) if first.weights else None
     if is_integrable(graph):
-        integration = Integration.of(graph, arrays, kept)
+        integration = Integration.of(graph, arrays)
         if integration.is_worthwhile:
             remark = (
                 f"{integration.trait.owner} is integrated out, by a rule whose accuracy is checked "
                 f"at the draws; {len(np.unique(integration.tiles.seat)):,} distinct persons."
             )
             return integration.graph.with_nodes([], remark)
-    return sample_scores(graph, arrays, kept)
+    return sample_scores(graph, arrays)
 
 
-def sample_scores(graph: Graph, arrays: Arrays, kept: Data | None) -> Graph:
+def sample_scores(graph: Graph, arrays: Arrays) -> Graph:
     """Each score becomes an ordinary predictor with an effect for each row, to be whitened."""
-    graph = by_banks(graph, arrays, kept)
+    graph = by_banks(graph, arrays)
     own = Data("own row", np.arange(len(arrays[PERSONS]), dtype=np.int32))
     for trait in graph.of_kind(Trait):
         terms: list[Expression] = []
@@ -147,14 +145,21 @@ def sample_scores(graph: Graph, arrays: Arrays, kept: Data | None) -> Graph:
     )
 
 
-def by_banks(graph: Graph, arrays: Arrays, kept: Data | None = None) -> Graph:
+def by_banks(graph: Graph, arrays: Arrays) -> Graph:
     """One likelihood for each bank, in place of one for each item."""
-    likelihoods = []
-    for bank in graph.of_kind(Bank):
-        given = answers(graph, bank, arrays)
-        given = given if kept is None else np.where(kept.value, given, np.nan)
-        law = call("items.densities.Answers", Ref(bank.name), bank.trait)
-        likelihoods.append(
-            Likelihood(f"{bank.name}.answers", law, Data(f"{bank.name}.given", given), Unit.PERSON)
+    likelihoods = [
+        Likelihood(
+            f"{bank.name}.answers",
+            call("items.densities.Answers", Ref(bank.name), bank.trait),
+            Data(f"{bank.name}.given", answers(graph, bank, arrays)),
+            Unit.PERSON,
+            weights=_weights(graph),
         )
+        for bank in graph.of_kind(Bank)
+    ]
     return graph.without([node.name for node in items_of(graph)]).with_nodes(likelihoods)
+
+
+def _weights(graph: Graph) -> tuple[Data, ...]:
+    """A person's, which all the items share."""
+    return next(iter(items_of(graph))).weights

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Arrays, Expression, Ref, leaves
 from formulaic_bayes.graph.measurement import Bank, Trait, items_of
 from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.sizes import rounded_up
 
 # Nanoseconds a node, roughly: for a seat, for one of its features, and for a feature of a tile.
 _SEAT, _SEAT_FEATURE, _TILE_FEATURE = 4.0, 0.15, 12.0

@@ -97,7 +97,7 @@ class Criterion:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from formulaic_bayes.display.pages.rendering import render
+        from formulaic_bayes.results.rendering import render
 
         return render("criterion.html", criterion=self)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,8 @@ from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.inference.draws import pooled
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
+from formulaic_bayes.results.posterior import Posterior
 from formulaic_bayes.terms.builder import Need
-
-if TYPE_CHECKING:
-    from formulaic_bayes.results.fitted import Fitted
-    from formulaic_bayes.results.predictions import Query
-
 
 _CHUNK_CELLS = 2**25
 _FOR_SCORES = (Need.ALWAYS, Need.GROUPS)
@@ -60,17 +56,17 @@ def chunks(graph: Graph, arrays: Arrays, draws: Arrays) -> Iterator[tuple[slice,
         yield own, {**arrays, **{name: arrays[name][own] for name in by_row}}
 
 
-def drift(fit: Fitted, draws: Arrays) -> dict[str, np.ndarray]:
+def origin_shifts(posterior: Posterior, draws: Arrays) -> dict[str, np.ndarray]:
     """By trait, draws by 1: how far its mean at the predictors' means lies from its posterior mean.
 
     That moves all persons and all items together, so it is no part of a score's error.
     """
-    graph, found = fit.model.graph, {}
+    graph, found = posterior.graph, {}
     for trait in graph.of_kind(Trait):
         origin = np.zeros(len(next(iter(draws.values()))))
         match graph[trait.origin.name].definition if trait.origin else None:
             case Operation("@", (Data(value=means), Ref(coefficients))):
-                centre = fit.posterior.values[coefficients].mean(axis=(0, 1))
+                centre = posterior.values[coefficients].mean(axis=(0, 1))
                 origin = (draws[coefficients] - centre) @ means
         found[trait.name] = origin[:, None]
     return found
@@ -85,30 +81,25 @@ def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict
     return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
 
 
-def scored(
-    query: Query, table: Table, arrays: Arrays, draws: Arrays
-) -> Iterator[tuple[slice, Arrays, Arrays | None]]:
-    """Some rows, their data, and their scores if the query is to be answered given those."""
-    graph = query.model.graph
-    names = [each.name for each in graph.of_kind(Trait)]
-    is_affected = bool(names) and query.response not in apart_from_traits(query.model)
-    if not (is_affected and query.reads_answers and query.groups == "keep"):
-        yield slice(0, len(table)), arrays, None
-    elif table is query.model.bound.table and names[0] in draws:
+def with_scores(
+    model: CompiledModel, table: Table, arrays: Arrays, draws: Arrays, seed: int
+) -> Iterator[tuple[slice, Arrays, Arrays]]:
+    """Some rows, their data, and their scores: the fit's own, or else drawn given their answers."""
+    names = [each.name for each in model.graph.of_kind(Trait)]
+    if table is model.bound.table and names[0] in draws:
         yield slice(0, len(table)), arrays, {name: draws[name] for name in names}
-    else:
-        for rows, own in chunks(graph, arrays, draws):
-            yield rows, own, drawn_scores(graph, own, draws, query.seed + rows.start + 1)
+        return
+    for rows, own in chunks(model.graph, arrays, draws):
+        yield rows, own, drawn_scores(model.graph, own, draws, seed + rows.start + 1)
 
 
-def summarised_scores(
-    fit: Fitted, table: Table, draws: Arrays, prob: float
+def score_summaries(
+    model: CompiledModel, posterior: Posterior, table: Table, draws: Arrays, prob: float
 ) -> dict[str, np.ndarray]:
     """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
     from formulaic_bayes.inference import marginal_traits
 
-    model, parts = fit.model, []
-    moved = np.stack(list(drift(fit, draws).values()), axis=1)
+    moved, parts = np.stack(list(origin_shifts(posterior, draws).values()), axis=1), []
     for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
         batches = marginal_traits.scores(model.graph, arrays, draws, 0, together=True)
         drawn, means, variances = np.concatenate(list(batches)).swapaxes(0, 1)
@@ -119,11 +110,11 @@ def summarised_scores(
     return dict(zip(("mean", "sd", "lower", "upper"), np.concatenate(parts, axis=-1), strict=True))
 
 
-def apart_from_traits(model: CompiledModel) -> list[Response]:
-    """The responses that no trait affects."""
+def responses_to_traits(model: CompiledModel) -> list[Response]:
+    """The responses that a trait affects. With it integrated out, they have one likelihood."""
     graph = model.graph
     left = {node.name for node in graph.without(x.name for x in graph.of_kind(Trait)).nodes}
-    return [response for response in model.bound.responses if response.node in left]
+    return [response for response in model.bound.responses if response.node not in left]
 
 
 def log_likelihoods(
@@ -132,8 +123,7 @@ def log_likelihoods(
     """Draws by persons, for some persons at a time, over the responses that traits affect."""
     from formulaic_bayes.inference import marginal_traits
 
-    apart = apart_from_traits(model)
-    responses = [each for each in model.bound.responses if each not in apart]
+    responses = responses_to_traits(model)
     graph = model.graph.beneath(model.graph[each.node] for each in responses)
     shift = np.sum([each.log_jacobian(table) for each in responses], axis=0)
     # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
@@ -143,3 +133,18 @@ def log_likelihoods(
         block += shift[rows]
         block[:, ~has_answers[rows]] = 0
         yield rows, block
+
+
+def drift(fit: Any, draws: Arrays) -> dict[str, np.ndarray]:
+    return origin_shifts(fit.posterior, draws)
+
+
+def summarised_scores(fit: Any, table: Table, draws: Arrays, prob: float) -> Arrays:
+    return score_summaries(fit.model, fit.posterior, table, draws, prob)
+
+
+def scored(query: Any, table: Table, arrays: Arrays, draws: Arrays) -> Any:
+    is_affected = query.response in responses_to_traits(query.model)
+    if is_affected and query.reads_answers and query.groups == "keep":
+        return with_scores(query.model, table, arrays, draws, query.seed)
+    return [(slice(0, len(table)), arrays, None)]

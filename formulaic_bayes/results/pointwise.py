@@ -10,10 +10,10 @@ import numpy as np
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.outcome import Outcome
-from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query, response_named
@@ -30,43 +30,53 @@ def by_response(bound: Bound, read: Callable[[Outcome, Table], np.ndarray]) -> n
     return found
 
 
-def whole(fit: Fitted, data: Any, response: str | None, tables: Any) -> xr.DataArray:
-    """For one response; but a person's likelihood is not a sum over items, so is given whole."""
+def log_likelihood(
+    fit: Fitted,
+    data: Any = None,
+    *,
+    response: str | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> xr.DataArray:
+    """The normalised log density of each unit, by chain and draw, on the data's own scale."""
     model = fit.model
-    if not model.bound.measurement:
-        query = Query(model, response_named(model, response), "log_likelihood", seed=fit.seed)
-        return query.whole(query.rows_of(data, tables), fit.posterior, "unit")
-    if response is not None:
+    joined = persons.responses_to_traits(model)
+    if response is None and joined:
+        query = Query(model, joined[0], "log_likelihood")
+        table = query.rows_of(data, tables)
+        blocks = unit_likelihoods(model, table, fit.posterior.pooled(), fit.seed)
+        return query.whole(table, fit.posterior, "unit", blocks).rename("person")
+    query = Query(model, response_named(model, response), "log_likelihood", seed=fit.seed)
+    if query.response in joined:
         cause = "With the trait integrated out, a person's answers have one likelihood."
         raise UsageError(cause, remedy="Leave out `response`.")
-    query = Query(model, model.bound.responses[0], "log_likelihood")
-    table = query.rows_of(data, tables)
-    blocks = unit_likelihoods(model, table, fit.posterior.pooled(), fit.seed)
-    return query.whole(table, fit.posterior, "unit", blocks).rename("person")
+    return query.whole(query.rows_of(data, tables), fit.posterior, "unit")
+
+
+def whole(fit: Fitted, data: Any, response: str | None, tables: Any) -> xr.DataArray:
+    return log_likelihood(fit, data, response=response, tables=tables)
 
 
 def unit_likelihoods(
-    model: CompiledModel,
-    table: Table,
-    draws: Mapping[str, np.ndarray],
-    seed: int,
-    conditional: bool = False,
+    model: CompiledModel, table: Table, draws: Arrays, seed: int, conditional: bool = False
 ) -> Blocks:
     """Draws by rows, a block of rows at a time. Traits are integrated out unless `conditional`."""
+    joined = [] if conditional else persons.responses_to_traits(model)
+    streams = [persons.log_likelihoods(model, table, draws, seed)] if joined else []
+    for response in model.bound.responses:
+        if response not in joined:
+            streams.append(Query(model, response, "log_likelihood", seed=seed).blocks(table, draws))
+    return _summed(*streams)
 
-    def summed(responses: list[Response], table: Table) -> Blocks:
-        queries = (Query(model, each, "log_likelihood", seed=seed) for each in responses)
-        for each in zip(*(query.blocks(table, draws) for query in queries), strict=True):
-            yield each[0][0], sum((block for _, block in each[1:]), each[0][1])
 
-    if conditional or not model.bound.measurement:
-        yield from summed(list(model.bound.responses), table)
-        return
-    apart = summed(persons.apart_from_traits(model), table)
-    # Blocks of the two kinds differ in height, so the rows of one are held until they are wanted.
-    held = np.zeros((len(next(iter(draws.values()))), 0))
-    for rows, block in persons.log_likelihoods(model, table, draws, seed):
-        while held.shape[1] < block.shape[1] and (more := next(apart, None)):
-            held = np.hstack([held, more[1]])
-        yield rows, block + held[:, : block.shape[1]] if held.size else block
-        held = held[:, block.shape[1] :]
+def _summed(first: Blocks, *others: Blocks) -> Blocks:
+    """Responses' blocks may differ in height, so rows are held until they are wanted."""
+    held: list[list[np.ndarray]] = [[] for _ in others]
+    for rows, total in first:
+        height = total.shape[1]
+        for stream, pieces in zip(others, held, strict=True):
+            while sum(each.shape[1] for each in pieces) < height:
+                pieces.append(next(stream)[1])
+            block = np.hstack(pieces) if len(pieces) > 1 else pieces[0]
+            total = total + block[:, :height]
+            pieces[:] = [block[:, height:]] if block.shape[1] > height else []
+        yield rows, total
