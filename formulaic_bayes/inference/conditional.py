@@ -1,8 +1,8 @@
 """A block's mode and precision given all the other unknowns, for many independent units at once.
 
-A unit is whatever shares no effect with another: a level, a person, or a held-out group. Effects lie
-on the first axis and units on the last, as in `linalg.batched`. Since no two units share an effect,
-one product with the whole Hessian gives the product with each unit's own.
+A unit is whatever shares no effect with another: a level, a person, or a held-out group. Effects
+lie on the first axis and units on the last, as in `linalg.batched`. Since no two units share an
+effect, one product with the whole Hessian gives the product with each unit's own.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _MOST_STEPS = 40
 _SHORT_STEP = 0.5
 
 
-class Conditional(NamedTuple):
+class Gaussian(NamedTuple):
     """The precision is RRᵀ, where R is `root`. `scale` is R⁻ᵀ, and `log_det` is log |det R|."""
 
     mode: Array
@@ -41,7 +41,7 @@ class Conditional(NamedTuple):
 
 def conditional(
     log_density: Callable[[Array], Array], start: Array, factorize: Factorize
-) -> Conditional:
+) -> Gaussian:
     """By Newton's method, from a `log_density` that gives a number for each unit.
 
     A step that loses is quartered. Each unit stops by itself, so none affects another's result.
@@ -55,7 +55,7 @@ def conditional(
         count, best, height, step, is_far = state
         trial = best.colour(step)
         slope, bend, reached = jax.linearize(jax.grad(total, has_aux=True), trial, has_aux=True)
-        here = Conditional(trial, *factorize(bend))
+        here = Gaussian(trial, *factorize(bend))
         pull = (here.scale * jnp.nan_to_num(slope)[:, None]).sum(axis=0)
         gains = is_far & ((reached > height) | (count == 0))
         moved = here, reached, pull, (pull**2).sum(axis=0) > _SHORT_STEP**2
@@ -64,7 +64,7 @@ def conditional(
 
     size, units = start.shape
     matrix, number = jnp.zeros((size, size, units)), jnp.zeros(units)
-    first = 0, Conditional(start, matrix, matrix, number), number, 0 * start, number == 0
+    first = 0, Gaussian(start, matrix, matrix, number), number, 0 * start, number == 0
     _, best, _, step, is_far = lax.while_loop(
         lambda state: (state[0] < _MOST_STEPS) & state[-1].any(), newton, first
     )

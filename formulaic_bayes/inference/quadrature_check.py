@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes import plan as planner
-from formulaic_bayes.graph.measurement import Bank
 from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.inference.draws import pooled
 from formulaic_bayes.plan.marginalize import Integration, sample_scores
@@ -16,15 +15,12 @@ from formulaic_bayes.plan.marginalize import Integration, sample_scores
 
 def reviewed(planned: Graph, values: Mapping[str, np.ndarray]) -> Graph:
     """The same graph if its draws, by chain and draw, stand; otherwise one to sample again."""
-    if not planned.of_kind(Bank):
-        return planned
-    from formulaic_bayes.inference.marginal_traits import accurate
-
-    draws = pooled(values)
     for node in planned.of_kind(Likelihood):
         if isinstance(used := node.distribution, Integration):
+            from formulaic_bayes.inference.marginalize import accurate
+
             arrays = used.source.arrays
-            better = accurate(used, arrays, draws)
+            better = accurate(used, arrays, pooled(values))
             if better and better.rule == used.rule:
                 return planned
             if better:

@@ -39,7 +39,7 @@ class Integration(Structured):
 
     @classmethod
     def of(cls, graph: Graph, arrays: Arrays) -> Integration:
-        """The rule is a guess, which `inference.quadrature_check` checks."""
+        """The rule is a guess, which `inference.marginalize.accurate` checks."""
         (trait,) = graph.of_kind(Trait)
         tiles = tile(graph, trait, arrays)
         answered = {x.name: ~np.isnan(answers(graph, x, arrays)) for x in graph.of_kind(Bank)}
@@ -67,7 +67,7 @@ class Integration(Structured):
                 "inference.quadrature.Tiles",
                 *(Data(f"tiles.{k}", v) for k, v in self.tiles._asdict().items()),
             ),
-            call("inference.quadrature.Rule", Data(NODES, nodes), Data(WIDTHS, widths)),
+            call("inference.quadrature.Rule", Data("rule.nodes", nodes), Data("rule.widths", widths)),
             trait.sd,
             mean=trait.mean,
             origin=trait.origin,
@@ -84,9 +84,6 @@ class Integration(Structured):
         """The source without the scores, and without all that depends on them."""
         personal = [each.name for each in self.source.of_kind(Latent) if each.is_personal]
         return self.source.without([*personal, POPULATION]).with_nodes([self.likelihood])
-
-
-NODES, WIDTHS = "rule.nodes", "rule.widths"
 
 
 def first_rule(graph: Graph, answered: Arrays | None = None) -> Rule:

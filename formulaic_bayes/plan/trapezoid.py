@@ -18,12 +18,16 @@ _STEPS_TO_WIDEN = 2.2
 
 @dataclass(frozen=True)
 class Rule:
-    """Even steps u from `low` to `high`. With a `bend` b, the nodes are b asinh(e sinh(u/b))."""
+    """Even steps u from `low` to `high`. With a `bend` b, the nodes are b asinh(e sinh(u/b)).
+
+    Nodes of no width bring their number up to `padded_to`.
+    """
 
     step: float
     low: float
     high: float
     bend: float | None = None
+    padded_to: int = 0
 
     @classmethod
     def of(cls, step: float, reach: float, is_skewed: bool) -> Rule:
@@ -34,14 +38,13 @@ class Rule:
         return cls(step, -reach, reach, bend)
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return max(len(self._numbers), self.padded_to)
 
     @property
     def _numbers(self) -> range:
         return range(math.floor(self.low / self.step), math.ceil(self.high / self.step) + 1)
 
-    def nodes_and_widths(self, count: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Padded to any `count` with nodes of no width."""
+    def nodes_and_widths(self) -> tuple[np.ndarray, np.ndarray]:
         u = self.step * np.array(self._numbers)
         nodes, slopes = u, np.ones(len(u))
         if self.bend:
@@ -50,7 +53,7 @@ class Rule:
             stretched = _AT_THE_EDGE * np.sinh(inner)
             nodes = u + self.bend * (np.arcsinh(stretched) - inner)
             slopes = _AT_THE_EDGE * np.cosh(inner) / np.hypot(1, stretched)
-        padding = (0, max(count - len(u), 0))
+        padding = (0, len(self) - len(u))
         return np.pad(nodes, padding), np.pad(self.step * slopes, padding)
 
     def finer(self, factor: float) -> Rule:

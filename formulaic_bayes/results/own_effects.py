@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.memberships import rounded_up
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.nodes import Latent, Predictor, Varying
-from formulaic_bayes.plan.conditional import membership
+from formulaic_bayes.graph.nodes import Latent, Likelihood, Predictor, Unit, Varying
 from formulaic_bayes.results.fitted import Fitted
+from formulaic_bayes.sizes import rounded_up
 from formulaic_bayes.terms.builder import Need
-
-if TYPE_CHECKING:
-    from formulaic_bayes.inference.marginal_likelihoods import Integrand
 
 # Past so many effects for one unit, its finest block keeps the fit's draws.
 _MOST_EFFECTS = 500
@@ -44,7 +39,7 @@ class OwnEffects:
     def owners(self) -> dict[Latent, np.ndarray]:
         """By block, the one unit that informs each level, or −1."""
         model = self.fit.model
-        blocks = (each for each in model.graph.of_kind(Latent) if not each.is_personal)
+        blocks = (each for each in model.graph.effects if not each.is_personal)
         found = {block: self._owners_in(block) for block in blocks}
         while (is_crowded := self._sizes(found) > _MOST_EFFECTS).any():
             sizes = np.array([self._sizes({block: each}) for block, each in found.items()])
@@ -66,21 +61,14 @@ class OwnEffects:
         `seen` says that the draws were fitted to these units' rows. The draws may be thinned.
         """
         units = units[self.sizes[units] > 0]
-        count, rng = len(next(iter(draws.values()))), np.random.default_rng(self.fit.seed)
-        sizes = self.sizes[self.sizes > 0]
+        count, sizes = len(next(iter(draws.values()))), self.sizes[self.sizes > 0]
         work = (self.sizes[self.of_row] > 0) @ (20 + 6 * self.sizes[self.of_row])
-        work *= _PERSON if self.fit.model.bound.measurement else 1
+        work *= _PERSON if Unit.PERSON in self.fit.model.graph.units else 1
         work += (200 + sizes**3 / 5).sum()
         step = int(np.clip(count * work / _WORK, 1, max(count // _FEWEST_DRAWS, 1)))
         draws = {name: each[::step] for name, each in draws.items()}
         for together in self._batches(units):
-            integrand, shift, is_bounded = self._integrand(together, draws)
-            found = integrand.log_integrals(draws, seen, rng)
-            if is_bounded.any():
-                # Given the steps that follow them too, these effects' density lacks its constant.
-                constant = integrand.without_likelihood().log_integrals(draws, not seen, rng)
-                found[:, is_bounded] -= constant[:, is_bounded]
-            yield together, found[:, : len(together)] + shift
+            yield together, self._integrated(together, draws, seen)
 
     def _sizes(self, owners: dict[Latent, np.ndarray]) -> np.ndarray:
         sizes = np.zeros(len(self.of_row), dtype=int)
@@ -94,8 +82,8 @@ class OwnEffects:
         terms = (term for node in model.graph.of_kind(Predictor) for term in node.terms)
         for term in terms:
             if isinstance(term, Varying) and term.effects.name == block.name:
-                rows, first, last = self._reach(term)
-                members, reached = membership(term, levels)[rows].nonzero()
+                cells, first, last = self._reach(term)
+                members, reached = term.membership(levels)[cells].nonzero()
                 np.minimum.at(lowest, reached, first[members])
                 np.maximum.at(highest, reached, last[members])
         owners = np.where(lowest == highest, highest, -1)
@@ -108,28 +96,18 @@ class OwnEffects:
         return before.fillna(after).where(is_within, -1).to_numpy(int, copy=True)
 
     def _reach(self, term: Varying) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows of the term, and the lowest and highest unit whose likelihood each affects.
+        """Elements of the term, and the lowest and highest unit whose likelihood each affects.
 
         A learner's parameters on one trial affect the rest of the run.
         """
-        bound = self.fit.model.bound
-        if not (learning := bound.learning):
-            encoder = next(
-                x for x in bound.encoders if term.index.name in map(str, x.data.values())
-            )
-            used = [x.observes(bound.table) for x in bound.responses if x.name in encoder.responses]
-            rows = np.flatnonzero((self.of_row >= 0) & (np.any(used, axis=0) if used else True))
-            return rows, self.of_row[rows], self.of_row[rows]
-        by_run = pd.Series(self.of_row).where(self.of_row >= 0).groupby(self._runs)
+        bound, units = self.fit.model.bound, pd.Series(self.of_row).where(self.of_row >= 0)
+        readers = bound.readers(term.index)
+        if readers[0].unit is not Unit.RUN:
+            units = units[np.any([each.observes(bound.table) for each in readers], axis=0)].dropna()
+            return units.index.to_numpy(), units.to_numpy(int), units.to_numpy(int)
+        by_run = units.groupby(readers[0].runs(bound.table))
         first, last = (by_run.transform(end).dropna() for end in ("min", "max"))
-        cells = learning.trials.cells.index(bound.table)
-        return cells[first.index], first.to_numpy(int), last.to_numpy(int)
-
-    @cached_property
-    def _runs(self) -> np.ndarray:
-        bound = self.fit.model.bound
-        assert bound.learning
-        return bound.learning.trials.sequencing(bound.table).run
+        return readers[0].cells(bound.table)[first.index], first.to_numpy(int), last.to_numpy(int)
 
     def _batches(self, units: np.ndarray) -> Iterator[np.ndarray]:
         """Sets of units of like size, of which no two have effects in one step's density."""
@@ -148,35 +126,42 @@ class OwnEffects:
         for _, alike in pd.Series(units).groupby(keys):
             yield from np.array_split(alike.to_numpy(), -(-len(alike) // _MOST_UNITS))
 
-    def _integrand(
-        self, units: np.ndarray, draws: Arrays
-    ) -> tuple[Integrand, np.ndarray, np.ndarray]:
-        """With each unit's log Jacobian, and whether a step that is not its own follows its own."""
-        from formulaic_bayes.inference.marginal_likelihoods import Integrand, Layout, Rows
+    def _integrated(self, units: np.ndarray, draws: Arrays, seen: bool) -> np.ndarray:
+        from formulaic_bayes.inference.marginalize import Layout, log_integrals, marginalized
 
         place = np.full(len(self.of_row) + 1, -1)
         place[units] = np.arange(len(units))
         height, width = rounded_up(len(units), 3), rounded_up(int(self.sizes[units].max()), 3)
         used, is_bounded = np.zeros(height, dtype=int), np.zeros(height, dtype=bool)
-        slots, priors = {}, {}
+        slots, priors, moments = {}, {}, np.zeros((2, width * height))
         for block, owners in self.owners.items():
             own, terms = place[owners], draws[block.name].shape[-1]
-            first = own * width + used[own] + terms * pd.Series(own).groupby(own).cumcount().values
-            slots[block.name] = np.where(own[:, None] >= 0, first[:, None] + np.arange(terms), -1)
+            first = used[own] + terms * pd.Series(own).groupby(own).cumcount().to_numpy()
+            places = (first[:, None] + np.arange(terms)) * height + own[:, None]
+            slots[block.name] = np.where(own[:, None] >= 0, places, -1)
+            some = self._some_draws[block.name][:, own >= 0]
+            moments[:, places[own >= 0]] = some.mean(axis=0), some.std(axis=0)
             np.add.at(used, own[own >= 0], terms)
             priors[block.name] = charged = _lagged(block, own).max(axis=0)
             is_bounded[charged[charged != own]] = True
         of_row = place[self.of_row]
         rows, arrays = self._covering(np.flatnonzero(of_row >= 0))
         is_own = (of_row[rows] >= 0) & ~pd.Series(rows).duplicated().to_numpy()
-        filled = np.arange(width) < used[:, None]
-        layout = Layout(filled, slots, priors, of_row[rows], is_own * self.shares[rows])
-        fitted = self.fit.posterior.pooled()
-        some = layout.gathered({x: fitted[x][:: -(-len(fitted[x]) // 256)] for x in slots})
-        model = Rows.of(self.fit.model.graph, arrays, draws)
-        integrand = Integrand(model, layout, some.mean(axis=0), some.std(axis=0))
+        start, spread = moments.reshape(2, width, height)
+        layout = Layout(start, spread, slots, priors, of_row[rows], is_own * self.shares[rows])
+        by_row, seed = marginalized(self.fit.model.graph, arrays, draws), self.fit.seed + units[0]
+        found = log_integrals(by_row, layout, draws, seen, seed)
+        if is_bounded.any():
+            # Given the steps that follow them too, these effects' density lacks its constant.
+            alone = layout._replace(shares=0 * layout.shares)
+            constant = log_integrals(by_row, alone, draws, not seen, seed + len(self.of_row))
+            found[:, is_bounded] -= constant[:, is_bounded]
         shifts = (self.shares * self._log_jacobians)[of_row >= 0]
-        return integrand, np.bincount(of_row[of_row >= 0], shifts, len(units)), is_bounded
+        return found[:, : len(units)] + np.bincount(of_row[of_row >= 0], shifts, len(units))
+
+    @cached_property
+    def _some_draws(self) -> Arrays:
+        return self.fit.posterior.thinned(256)
 
     @cached_property
     def _log_jacobians(self) -> np.ndarray:
@@ -186,8 +171,10 @@ class OwnEffects:
     def _covering(self, rows: np.ndarray) -> tuple[np.ndarray, Arrays]:
         """These rows, some twice or with the rest of their runs, and the data for those."""
         bound = self.fit.model.bound
-        if bound.learning:
-            rows = np.flatnonzero(np.isin(self._runs, self._runs[rows]))
+        likelihoods = bound.graph.of_kind(Likelihood)
+        if runs := [node.unit_of_row.value for node in likelihoods if node.unit_of_row]:
+            while (whole := np.any([np.isin(x, x[rows]) for x in runs], axis=0)).sum() > len(rows):
+                rows = np.flatnonzero(whole)
             return rows, bound.encode(bound.table.take(rows), set(Need))
         rows, data = np.resize(rows, rounded_up(len(rows), 3)), bound.graph.data
         return rows, {name: x.value[rows] if x.by_row else x.value for name, x in data.items()}

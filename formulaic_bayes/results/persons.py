@@ -74,10 +74,10 @@ def origin_shifts(posterior: Posterior, draws: Arrays) -> dict[str, np.ndarray]:
 
 def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict[str, np.ndarray]:
     """Each trait's draws by persons, given the persons' answers to the items."""
-    from formulaic_bayes.inference import marginal_traits
+    from formulaic_bayes.inference.marginalize import marginalized
 
-    batches = marginal_traits.scores(graph, arrays, draws, seed, together=False)
-    drawn = np.concatenate([batch[:, 0].copy() for batch in batches])
+    batches = marginalized(graph, arrays, draws, together=False).batches(draws, seed)
+    drawn = np.concatenate([batch[:, 0].copy() for _, _, batch in batches])
     return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
 
 
@@ -97,12 +97,12 @@ def score_summaries(
     model: CompiledModel, posterior: Posterior, table: Table, draws: Arrays, prob: float
 ) -> dict[str, np.ndarray]:
     """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
-    from formulaic_bayes.inference import marginal_traits
+    from formulaic_bayes.inference.marginalize import marginalized
 
     moved, parts = np.stack(list(origin_shifts(posterior, draws).values()), axis=1), []
     for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
-        batches = marginal_traits.scores(model.graph, arrays, draws, 0, together=True)
-        drawn, means, variances = np.concatenate(list(batches)).swapaxes(0, 1)
+        found = marginalized(model.graph, arrays, draws, together=True)(draws)
+        drawn, means, variances = found.swapaxes(0, 1)
         drawn, means = drawn - moved, means - moved
         sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
         ends = np.quantile(drawn, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
@@ -118,10 +118,10 @@ def responses_to_traits(model: CompiledModel) -> list[Response]:
 
 
 def log_likelihoods(
-    model: CompiledModel, table: Table, draws: Arrays, seed: int
+    model: CompiledModel, table: Table, draws: Arrays
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Draws by persons, for some persons at a time, over the responses that traits affect."""
-    from formulaic_bayes.inference import marginal_traits
+    from formulaic_bayes.inference.marginalize import marginalized
 
     responses = responses_to_traits(model)
     graph = model.graph.beneath(model.graph[each.node] for each in responses)
@@ -129,8 +129,7 @@ def log_likelihoods(
     # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
     has_answers = np.any([each.observes(table) for each in responses], axis=0)
     for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
-        block = np.concatenate(list(marginal_traits.log_likelihoods(graph, arrays, draws, seed)))
-        block += shift[rows]
+        block = marginalized(graph, arrays, draws)(draws) + shift[rows]
         block[:, ~has_answers[rows]] = 0
         yield rows, block
 

@@ -61,7 +61,7 @@ def unit_likelihoods(
 ) -> Blocks:
     """Draws by rows, a block of rows at a time. Traits are integrated out unless `conditional`."""
     joined = [] if conditional else persons.responses_to_traits(model)
-    streams = [persons.log_likelihoods(model, table, draws, seed)] if joined else []
+    streams = [persons.log_likelihoods(model, table, draws)] if joined else []
     for response in model.bound.responses:
         if response not in joined:
             streams.append(Query(model, response, "log_likelihood", seed=seed).blocks(table, draws))
