@@ -157,7 +157,9 @@ class _ByRow(Query):
             return _log_likelihood(run.given({x.name: scores[at] for at, x in enumerate(traits)}))
 
         def as_if_normal(scores: Array) -> Array:
-            return log_likelihood(scores) - (batched.times(inverse, scores - centre) ** 2).sum(0) / 2
+            return (
+                log_likelihood(scores) - (batched.times(inverse, scores - centre) ** 2).sum(0) / 2
+            )
 
         # An item measures one trait, so the likelihood is all but a sum over the traits.
         prior = batched.solve_transposed(lower, inverse) + jnp.zeros_like(centre)
@@ -257,7 +259,10 @@ class _ByUnit(Query):
         # Data can leave a plateau, whose curvature would send the points far past the posterior.
         flattest = jnp.where(layout.shares.any(), 0.2 / slots, 1e-8)
         near = conditional(log_joint, layout.start, dense(layout.spread, flattest))
-        proposal, own = _Student(near, (layout.spread > 0).sum(axis=0)), jnp.zeros(slots * units + 1)
+        proposal, own = (
+            _Student(near, (layout.spread > 0).sum(axis=0)),
+            jnp.zeros(slots * units + 1),
+        )
         for name, places in layout.slots.items():
             own = own.at[places].set(run.values[name])
 

@@ -67,7 +67,9 @@ class Integration(Structured):
                 "inference.quadrature.Tiles",
                 *(Data(f"tiles.{k}", v) for k, v in self.tiles._asdict().items()),
             ),
-            call("inference.quadrature.Rule", Data("rule.nodes", nodes), Data("rule.widths", widths)),
+            call(
+                "inference.quadrature.Rule", Data("rule.nodes", nodes), Data("rule.widths", widths)
+            ),
             trait.sd,
             mean=trait.mean,
             origin=trait.origin,

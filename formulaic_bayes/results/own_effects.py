@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent, Likelihood, Predictor, Unit, Varying
+from formulaic_bayes.plan.conditional import membership
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.sizes import rounded_up
 from formulaic_bayes.terms.builder import Need
@@ -79,11 +80,11 @@ class OwnEffects:
     def _owners_in(self, block: Latent) -> np.ndarray:
         model, levels = self.fit.model, len(block.fitted.value)
         lowest, highest = np.full(levels, len(self.of_row)), np.full(levels, -1)
-        terms = (term for node in model.graph.of_kind(Predictor) for term in node.terms)
-        for term in terms:
+        terms = ((node, term) for node in model.graph.of_kind(Predictor) for term in node.terms)
+        for predictor, term in terms:
             if isinstance(term, Varying) and term.effects.name == block.name:
-                cells, first, last = self._reach(term)
-                members, reached = term.membership(levels)[cells].nonzero()
+                cells, first, last = self._reach(predictor, term)
+                members, reached = membership(term, levels)[cells].nonzero()
                 np.minimum.at(lowest, reached, first[members])
                 np.maximum.at(highest, reached, last[members])
         owners = np.where(lowest == highest, highest, -1)
@@ -95,13 +96,14 @@ class OwnEffects:
         is_within = before.fillna(after) == after.fillna(before)
         return before.fillna(after).where(is_within, -1).to_numpy(int, copy=True)
 
-    def _reach(self, term: Varying) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _reach(self, predictor: Predictor, term: Varying) -> tuple[np.ndarray, ...]:
         """Elements of the term, and the lowest and highest unit whose likelihood each affects.
 
         A learner's parameters on one trial affect the rest of the run.
         """
         bound, units = self.fit.model.bound, pd.Series(self.of_row).where(self.of_row >= 0)
-        readers = bound.readers(term.index)
+        apart = {node.name for node in bound.graph.without([predictor.name]).nodes}
+        readers = [each for each in bound.readers(term.index) if each.node not in apart]
         if readers[0].unit is not Unit.RUN:
             units = units[np.any([each.observes(bound.table) for each in readers], axis=0)].dropna()
             return units.index.to_numpy(), units.to_numpy(int), units.to_numpy(int)

@@ -81,7 +81,7 @@ def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict
     return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
 
 
-def with_scores(
+def scored(
     model: CompiledModel, table: Table, arrays: Arrays, draws: Arrays, seed: int
 ) -> Iterator[tuple[slice, Arrays, Arrays]]:
     """Some rows, their data, and their scores: the fit's own, or else drawn given their answers."""
@@ -140,10 +140,3 @@ def drift(fit: Any, draws: Arrays) -> dict[str, np.ndarray]:
 
 def summarised_scores(fit: Any, table: Table, draws: Arrays, prob: float) -> Arrays:
     return score_summaries(fit.model, fit.posterior, table, draws, prob)
-
-
-def scored(query: Any, table: Table, arrays: Arrays, draws: Arrays) -> Any:
-    is_affected = query.response in responses_to_traits(query.model)
-    if is_affected and query.reads_answers and query.groups == "keep":
-        return with_scores(query.model, table, arrays, draws, query.seed)
-    return [(slice(0, len(table)), arrays, None)]

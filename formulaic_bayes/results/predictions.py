@@ -202,7 +202,11 @@ class Query:
             remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
         shift = self.response.log_jacobian(table) if self.kind == "log_likelihood" else None
-        for chunk, arrays, scores in persons.scored(self, table, data, draws):
+        chunks: Any = [(slice(0, len(table)), data, None)]
+        is_scored = self.reads_answers and self.groups == "keep"
+        if is_scored and self.response in persons.responses_to_traits(model):
+            chunks = persons.scored(model, table, data, draws, self.seed)
+        for chunk, arrays, scores in chunks:
             evaluator = Evaluator(
                 model.graph, population or self._site, arrays, model.forward, groups
             )
