@@ -11,7 +11,6 @@ import pandas as pd
 
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Latent, Likelihood, Predictor, Unit, Varying
-from formulaic_bayes.plan.conditional import membership
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.sizes import rounded_up
 from formulaic_bayes.terms.builder import Need
@@ -84,7 +83,7 @@ class OwnEffects:
         for predictor, term in terms:
             if isinstance(term, Varying) and term.effects.name == block.name:
                 cells, first, last = self._reach(predictor, term)
-                members, reached = membership(term, levels)[cells].nonzero()
+                members, reached = term.membership(levels)[cells].nonzero()
                 np.minimum.at(lowest, reached, first[members])
                 np.maximum.at(highest, reached, last[members])
         owners = np.where(lowest == highest, highest, -1)
