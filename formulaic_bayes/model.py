@@ -207,6 +207,7 @@ class Fit(Fitted):
 
     model: Model
 
+    log_likelihood = pointwise.log_likelihood
     contrast = contrasts.contrast
     power_scale = power_scale
     save = fits.save
@@ -278,16 +279,6 @@ class Fit(Fitted):
         """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
         query = self._query(response, kind, groups, seed)
         return query.described(query.rows_of(data, tables), self.posterior, prob)
-
-    def log_likelihood(
-        self,
-        data: Any = None,
-        *,
-        response: str | None = None,
-        tables: Mapping[str, Any] | None = None,
-    ) -> xr.DataArray:
-        """The normalised log density of each unit, by chain and draw, on the data's own scale."""
-        return pointwise.whole(self, data, response, tables)
 
     def effect(
         self,
