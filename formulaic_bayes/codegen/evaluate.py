@@ -86,7 +86,7 @@ class _Supply(Messenger):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self.run, self.seen = run, 0
-        self.personal = {x.name for x in run.graph.of_kind(Latent) if x.is_personal}
+        self.personal = {x.name for x in run.graph.effects if x.is_personal}
 
     def process_message(self, msg: dict[str, Any]) -> None:
         name, run = msg["name"], self.run
@@ -124,15 +124,18 @@ class Evaluator:
         self.graph, self.query, self.groups = graph, query, groups
         self.emitted = emitted or emit(graph)
         self.data = {**graph.arrays, **self.emitted.data, **(data or {})}
-        self.rows = self.data[graph.of_kind(Likelihood)[-1].observed.name].shape[-1]
         needed = graph.beneath(graph[name] for name in query.nodes) if query.nodes else graph
-        is_coupled = any(node.unit_of_row for node in needed.of_kind(Likelihood))
+        likelihoods = needed.of_kind(Likelihood)
+        self.rows = self.data[(likelihoods or graph.of_kind(Likelihood))[-1].observed.name].shape[
+            -1
+        ]
+        is_coupled = any(node.unit_of_row for node in likelihoods)
         self.breadth = max(query.breadth, _COUPLED_BREADTH * is_coupled)
         self._by_row = [name for name, x in graph.data.items() if x.by_row and not self.breadth]
         with precision():
             whole = {name: each for name, each in self.data.items() if name not in self._by_row}
             self._constant = jax.device_put(whole)
-        self._blocks = [each for each in graph.of_kind(Latent) if not each.is_personal]
+        self._blocks = [each for each in graph.effects if not each.is_personal]
         self._kept = [
             x for x in self._blocks if groups == "keep" or (groups == "population" and x.memory)
         ]
@@ -192,13 +195,14 @@ class Evaluator:
         for start in range(0, rows, height):
             # Short blocks and batches repeat their last item, so that one program serves them all.
             picked = np.minimum(np.arange(start, start + height), rows - 1)
-            data = self._constant | {name: self.data[name][picked] for name in self._by_row}
+            # What is not read may have fewer rows, and needs only the right shape.
+            block = {x: np.take(self.data[x], picked, 0, mode="clip") for x in self._by_row}
             for first in range(0, count, size):
                 numbers = np.minimum(np.arange(first, first + size), count - 1)
                 cells = np.ix_(numbers, picked) if self._by_row else numbers
                 answers = self._answers(
                     has_gaps,
-                    data,
+                    self._constant | block,
                     everything or {name: each[numbers] for name, each in unknowns.items()},
                     {name: each[cells] for name, each in given.items()},
                     keys[numbers],

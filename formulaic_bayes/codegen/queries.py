@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
@@ -44,6 +45,26 @@ class Site(Query):
         if self.kind == STATES:
             return response.states
         return response.mean if self.kind == "mean" else response.part(self.kind)
+
+
+@dataclass(frozen=True)
+class Score(Query):
+    """By row, the derivative of some likelihoods' log density with respect to a predictor."""
+
+    predictor: str
+    likelihoods: tuple[str, ...]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.likelihoods
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        def log_likelihood(values: Array) -> Array:
+            return LogDensities((self.likelihoods,)).answer(
+                run.given({self.predictor: values}), key, draw
+            )[0]
+
+        return jax.grad(log_likelihood)(run()[self.predictor]["value"])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from jax.scipy.special import gammainc, gammaincc, log_ndtr
 
 from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.codegen.evaluate import BLOCK_CELLS, Query, Run, width
-from formulaic_bayes.graph.expressions import Call, Ref
 from formulaic_bayes.graph.nodes import Graph, Latent, Node, Predictor, Varying
 from formulaic_bayes.inference import cubature
 from formulaic_bayes.linalg import batched
@@ -33,7 +32,7 @@ _EDGES = np.linspace(-6, 6, 193)
 
 
 class PopulationMean(Query):
-    """Another query's answer, with some `blocks` averaged out by a rule that the data hold.
+    """Another query's answer, with some `blocks` beneath it averaged out by a rule in the data.
 
     With `has_history` a row's answer depends on other rows' effects too.
     """
@@ -42,9 +41,8 @@ class PopulationMean(Query):
         self.graph, self.query, self.blocks, self.has_history = graph, query, blocks, has_history
         (node,) = query.nodes
         graph = graph.beneath([graph[node]])
-        self.reaching = [each for each in blocks if each in graph.nodes]
-        self.normal = [each for each in self.reaching if _is_normal(each) and not has_history]
-        self.others = [each for each in self.reaching if each not in self.normal]
+        self.normal = [x for x in self.blocks if x.distribution.is_normal and not has_history]
+        self.others = [each for each in self.blocks if each not in self.normal]
         steady = graph.without(each.name for each in self.normal).nodes
         nearest = dict.fromkeys(_nearest_predictors(graph, graph[node]))
         self.predictors = [each.name for each in nearest if each not in steady]
@@ -75,7 +73,7 @@ class PopulationMean(Query):
         unknowns = [each.name for each in self.graph.unknowns]
         picked = np.linspace(0, count - 1, min(count, _DRAWS_AT_ONCE)).astype(int)
         if count > _DRAWS_AT_ONCE:
-            beneath = self.graph.beneath(self.reaching).unknowns
+            beneath = self.graph.beneath(self.blocks).unknowns
             scales = (draws[x.name].reshape(count, -1) for x in beneath if x not in self.blocks)
             extreme = np.unique([at for each in scales for at in each.argmax(axis=0)])
             picked[: len(extreme[: len(picked) // 2])] = extreme[: len(picked) // 2]
@@ -144,7 +142,7 @@ class PopulationMean(Query):
 
             def along(innovations: Array) -> Array:
                 zeros, law = sites[block.name]["value"], sites[block.name]["fn"]
-                direction = jnp.broadcast_to(law.colour(innovations), zeros.shape)
+                direction = jnp.broadcast_to(law.from_innovations(innovations), zeros.shape)
                 return jax.jvp(predictors, (zeros,), (direction,))[1]
 
             units = jnp.asarray(batched.identity(width(block)))
@@ -157,14 +155,6 @@ class PopulationMean(Query):
         identity = jnp.asarray(batched.identity(len(self.predictors)))
         # Predictors may move as one, or in some rows not at all.
         return batched.cholesky(covariance * (1 + 1e-12 * identity) + 1e-200 * identity)
-
-
-def _is_normal(block: Latent) -> bool:
-    """Whether it is normal, and enters its predictors linearly."""
-    match block.distribution:
-        case Call("terms.groups.effects.Independent", _, ()) | Ref():
-            return True
-    return False
 
 
 def _nearest_predictors(graph: Graph, node: Node) -> Iterator[Predictor]:
@@ -181,7 +171,7 @@ def _from_normals(law: Independent) -> Callable[[Array], Array]:
         logits = _logit_beta_quantiles(law.a, law.b)
         return lambda z: (logits(log_ndtr(z) - log_ndtr(-z)) - law.centre).T
     if (df := law.df) is None:
-        return lambda z: jnp.broadcast_to(law.colour(z), law.event_shape)
+        return lambda z: jnp.broadcast_to(law.from_innovations(z), law.event_shape)
     # Student's innovations have the normals' direction, and log(|x|² / df) is a beta's logit.
     half = law.event_shape[1] / 2
     log_ratio = _logit_beta_quantiles(jnp.asarray(half), df / 2)
@@ -190,7 +180,7 @@ def _from_normals(law: Independent) -> Callable[[Array], Array]:
         squares = (z**2).sum(axis=0) + 1e-100
         odds = gammainc(half, squares / 2) / gammaincc(half, squares / 2)
         stretch = jnp.sqrt(df / squares) * jnp.exp(log_ratio(jnp.log(odds)) / 2)
-        return jnp.broadcast_to(law.colour(z * stretch), law.event_shape)
+        return jnp.broadcast_to(law.from_innovations(z * stretch), law.event_shape)
 
     return effects
 

@@ -13,14 +13,14 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.arithmetic import is_numeric, numbers
-from formulaic_bayes.data.levels import Coded, label
-from formulaic_bayes.data.variables import Factor, is_factor_call, learn
+from formulaic_bayes.data.levels import label
 from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
-from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+from formulaic_bayes.results.predictors import counted_values, fixed_values, levels, right_sides
+from formulaic_bayes.syntax.nodes import Chain, Name, Node, Relation
 
 _POINTS = 100
 _MOST_CURVES = 12
@@ -51,17 +51,34 @@ class Curve:
     @property
     def moves(self) -> bool:
         """False if a predictor belongs only to another response or part."""
-        means, levels = self.table["mean"], set(range(self.table.index.nlevels))
-        others = (sorted(levels - {at}) for at in range(len(self.predictors)))
+        means, axes = self.table["mean"], set(range(self.table.index.nlevels))
+        others = (sorted(axes - {at}) for at in range(len(self.predictors)))
         along = (means.groupby(level=each) if each else means for each in others)
         return all(np.max(each.max() - each.min()) > 1e-12 * means.abs().max() for each in along)
 
 
+def conditional_effects(
+    fit: Fitted,
+    effect: str | Sequence[str],
+    *,
+    kind: str = "mean",
+    at: Mapping[str, Any] | None = None,
+    prob: float = 0.95,
+    response: str | None = None,
+) -> pd.DataFrame:
+    """Predictions along one predictor, or two as in `"age:sex"`, with group effects at zero.
+
+    Other predictors rest at their means or reference levels, which `attrs["held"]` lists.
+    `at` moves them, or gives the values of those shown.
+    """
+    conditions = Conditions(fit, response, kind, at)
+    return conditions.curves([conditions.asked(effect)], prob)[0].table
+
+
 def held_still(query: Query, held: Mapping[str, Any]) -> list[str]:
-    bound = query.bound
     settings = [f"{name} = {brief(value)}" for name, value in held.items()]
-    settings += ["group effects at zero"] * bool(bound.grids)
-    return settings + ["traits at their means"] * bool(bound.measurement)
+    settings += ["group effects at zero"] * bool(query.bound.grids)
+    return settings + ["traits at their means"] * query.has_traits
 
 
 def brief(value: object) -> str:
@@ -76,15 +93,12 @@ class Conditions:
     ) -> None:
         query = Query.of(fit.model, response, kind, "zero", fit.seed)
         self.query, self.posterior, bound = query, fit.posterior, query.bound
-        if bound.learning:
+        if query.response.unit is Unit.RUN:
             cause = "A rule's predictions depend on earlier trials, so no predictor can be varied."
             raise UsageError(cause, remedy="Use `contrast`, `plot_subjects` or `plot_choices`.")
-        self._relations = query.model.program.of_kind(Relation)
         names = {name.name: name for name, need in bound.required if need in query.needs}
         self.predictors = {text: self._read(name) for text, name in names.items()}
-        self.at = {} if at is None else at
-        if not isinstance(self.at, Mapping) or not all(map(np.size, self.at.values())):
-            raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": 40}`.')
+        self.at = fixed_values(at)
         for name in self.at:
             self._named(name)
 
@@ -106,14 +120,14 @@ class Conditions:
 
     def usual(self, prob: float) -> list[Curve]:
         """Each predictor that matters alone, and then each pair that the formula multiplies."""
-        nodes = [node for each in self._relations for node in each.right.walk()]
+        nodes = right_sides(self.query.model)
         found: list[tuple[str, ...]] = [(name,) for node in nodes for name in self._within(node)]
         for node in nodes:
             if isinstance(node, Chain) and set(node.operators) <= {"*", ":", "/"}:
                 for sides in combinations(map(self._within, node.operands), 2):
                     pairs = (pair for pair in product(*sides) if pair[0] != pair[1])
                     found += [self._continuous_first(pair) for pair in pairs]
-        several = [name for name, values in self.at.items() if np.size(values) > 1]
+        several = [name for name, values in self.at.items() if len(values) > 1]
         if several:
             found = [tuple(dict.fromkeys([name, *several])) for name, *_ in found]
             found = [each for each in found if len(each) == 2] or [tuple(several)[:2]]
@@ -150,10 +164,10 @@ class Conditions:
         shown = tuple(self.predictors[name] for name in effect)
         held = {name: each.rest for name, each in self.predictors.items() if name not in effect}
         for name in held.keys() & self.at.keys():
-            if np.size(self.at[name]) > 1:
+            if len(self.at[name]) > 1:
                 remedy = f'Give it one, or show it too, as in `"{effect[0]}:{name}"`.'
                 raise UsageError(f"`at` holds `{name}` at several values.", remedy=remedy)
-            held[name] = np.ravel(self.at[name]).tolist()[0]
+            held[name] = self.at[name][0]
         remedy = "Choose fewer values with `at`."
         limits.enforce(self._size(effect), limits.EFFECT_POINTS, "points in an effect", remedy)
         frame = pd.DataFrame(list(product(*self._axes(effect))), columns=list(effect))
@@ -162,7 +176,7 @@ class Conditions:
     def _axes(self, effect: tuple[str, ...]) -> list[Sequence[Any]]:
         usual = self.predictors[effect[0]].values, self.predictors[effect[-1]].few
         return [
-            list(dict.fromkeys(np.ravel(self.at[name]).tolist())) if name in self.at else values
+            list(dict.fromkeys(self.at[name])) if name in self.at else values
             for name, values in zip(effect, usual, strict=False)
         ]
 
@@ -183,30 +197,14 @@ class Conditions:
         return tuple(sorted(pair, key=lambda name: self.predictors[name].is_discrete))
 
     def _read(self, name: Name) -> Predictor:
-        bound = self.query.bound
-        column = bound.table.column(name)
-        nodes = (node for each in self._relations for node in each.right.walk())
-        calls = [node for node in nodes if isinstance(node, Call) and name in node.arguments]
-        as_factor = next((node for node in calls if is_factor_call(node)), None)
-        has_levels = (
-            not is_numeric(column)
-            or as_factor is not None
-            or any(node.name == "mo" for node in calls)
-            or any(grid.options.by == name for grid in bound.grids)
-        )
-        if has_levels or column.nunique() <= 2:
-            coded = Coded.of(column)
-            values = column.iloc[np.unique(coded.codes, return_index=True)[1]].tolist()
-            factor = learn(as_factor, bound.table) if as_factor else None
-            reference = factor.levels[0] if isinstance(factor, Factor) else label(values[0])
-            return Predictor(name.name, True, values, values, values[coded.labels.index(reference)])
-        x = numbers(name, bound.table)
-        weights = self.query.response.outcome.weights(bound.table)
-        x, weights = x[weights > 0], weights[weights > 0]
+        value_of, order = levels(self.query, name, if_binary=True)
+        if values := list(value_of.values()):
+            return Predictor(name.name, True, values, values, value_of[order[0]])
+        x, weights = counted_values(self.query, name)
         mean, sd = float(weighted.mean(x, weights)), weighted.sample_sd(x, weights)
         few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
         # A column on the left, such as a number of trials, may need a value that occurs.
-        is_addition = any(name in each.left.walk() for each in self._relations)
+        is_addition = any(name in x.left.walk() for x in self.query.model.program.of_kind(Relation))
         rest = np.quantile(x, 0.5, method="inverted_cdf", weights=weights) if is_addition else mean
         values = np.linspace(x.min(), x.max(), _POINTS).tolist()
         return Predictor(name.name, False, values, few.tolist(), float(rest))

@@ -11,22 +11,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from formulaic_bayes.data.arithmetic import is_numeric, numbers
+from formulaic_bayes.data.arithmetic import numbers
 from formulaic_bayes.data.levels import Coded, crossed, label
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, is_factor_call, learn
+from formulaic_bayes.data.variables import is_factor_call
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
 from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results import regrouping
 from formulaic_bayes.results.estimates import Estimates
-from formulaic_bayes.results.posterior import Posterior
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictors import counted_values, fixed_values, levels, right_sides
 from formulaic_bayes.results.scenarios import Attendance
-from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
+from formulaic_bayes.syntax.nodes import Chain, Name
 from formulaic_bayes.terms.builder import Need
+from formulaic_bayes.validation import listed
 
 if TYPE_CHECKING:
     from formulaic_bayes.inference.cubature import Rule
@@ -48,22 +50,38 @@ class _Change(NamedTuple):
 
 
 def effect(
-    posterior: Posterior,
-    queries: Sequence[Query],
-    column: str,
-    data: Any,
-    values: Any,
-    at: Mapping[str, Any],
-    by: Sequence[str],
-    members: Any,
-    prob: float,
+    fit: Fitted,
+    column: Any,
+    *old: Any,
+    kind: str | Sequence[str] = "mean",
+    values: Sequence[Any] | None = None,
+    at: Mapping[str, Any] | None = None,
+    by: str | Sequence[str] | None = None,
+    groups: str = "population",
+    members: Any = None,
+    data: Any = None,
+    prob: float = 0.95,
+    seed: int | None = None,
+    response: str | None = None,
 ) -> Estimates:
+    """The average marginal effect of a column on the mean outcome, or on the parts in `kind`.
+
+    That is each level against the reference, the higher of two values against the lower, the
+    slope of a continuous column, or the later `values` against the first. `at` fixes other
+    columns, `by` averages within strata, and `members` says what the rows would attend.
+    Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
+    """
+    if old:
+        posterior, queries, model = fit, column, column[0].model
+        column, data, values, at, by, members, prob = old
+    else:
+        model, posterior = fit.model, fit.posterior
+        queries = [Query.of(model, response, x, groups, fit.seed_or(seed)) for x in listed(kind)]
+    at, by = fixed_values(at), listed(by) if by else []
     # A change passes through the traits, so those come from their population.
     queries = [replace(_expected(each), reads_answers=False) for each in queries]
-    model, bound = queries[0].model, queries[0].bound
+    bound = queries[0].bound
     queries = [each for query in queries for each in query.by_category().values() or [query]]
-    if not isinstance(at, Mapping) or not all(map(np.size, at.values())):
-        raise UsageError(f"`at` cannot be {at!r}.", remedy='Write, say, `at={"age": [20, 40]}`.')
     predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
     for each in (column, *at):
         if not isinstance(each, str) or each not in predictors:
@@ -75,8 +93,6 @@ def effect(
     moving, named = regrouping.groupings_set(model, bound, name, [predictors[each] for each in at])
     queries = [replace(each, kept=named) for each in queries]
     table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
-    nodes = (node for each in model.program.of_kind(Relation) for node in each.right.walk())
-    uses = [node for node in nodes if name in node.walk()]
     weights = _weights(queries[0], table)
     strata, counts = _strata(table, by), np.ones(len(table)) if weights is None else weights
     totals = np.bincount(strata.codes + 1, counts, len(strata.labels) + 1)[1:]
@@ -89,9 +105,9 @@ def effect(
     table, strata = table.take(used), replace(strata, codes=strata.codes[used])
     rows = _Rows(table, strata, counts[used] / totals[strata.codes], moving)
     labels, draws = [], []
-    for query, chosen in product(queries, product(*map(np.atleast_1d, at.values()))):
+    for query, chosen in product(queries, product(*at.values())):
         settings = dict(zip(at, chosen, strict=True))
-        change = _change(name, uses, query, table.with_columns(settings), values)
+        change = _change(name, query, table.with_columns(settings), values)
         moved = [predictors[each] for each in settings] + [name] * (change.per is None)
         attendance = Attendance.of(query, moved, members)
         notes += attendance.notes()
@@ -130,47 +146,37 @@ def _averaged_over(
     query: Query, table: Table, is_fitted: bool, is_weighted: bool, by: Sequence[str]
 ) -> str:
     """The table's line on the rows and the groups."""
-    graph, groups = query.model.graph, query.groups
     facts = [counted(len(table), "fitted row" if is_fitted else "given row")]
     facts += ["by their weights"] * is_weighted + [f"within each {':'.join(by)}"] * bool(by)
     treated: dict[str, dict[str, None]] = {}
-    for block in graph.beneath([graph[query.response.node]]).of_kind(Latent):
+    for block in query.graph.effects:
         is_averaged = query.population and block in query.population.blocks
-        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[groups]
+        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[query.groups]
         name = "persons" if block.is_personal else block.grouping
         treated.setdefault(how, {})[name] = None
     facts += [how.format(listing(treated[how])) for how in sorted(treated)]
     return f"Averaged over {', '.join(facts)}."
 
 
-def _change(name: Name, uses: list[Node], query: Query, table: Table, values: Any) -> _Change:
-    """Each level against the reference, the higher of two values against the lower, or the slope.
-
-    `uses` are the formula's expressions that hold the column.
-    """
+def _change(name: Name, query: Query, table: Table, values: Any) -> _Change:
+    """Each level against the reference, the higher of two values against the lower, or a slope."""
     if values is not None:
         if np.ndim(values) != 1 or len(values) < 2:
             raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
         low, *rest = values
         return _Change(low, {f"{label(high)} - {label(low)}": high for high in rest})
-    fitted = query.bound.table
-    column = fitted.column(name)
-    as_factor = next(
-        (node for node in uses if is_factor_call(node) and name in node.children), None
-    )
-    is_monotonic = any(isinstance(x, Call) and x.name == "mo" and name in x.children for x in uses)
-    if as_factor or is_monotonic or not is_numeric(column):
-        coded, factor = Coded.of(column), learn(as_factor, fitted) if as_factor else None
-        value_of = dict(zip(coded.values(), column, strict=True))
-        low, *rest = factor.levels if isinstance(factor, Factor) else coded.labels
+    value_of, order = levels(query, name)
+    if order:
+        low, *rest = order
         return _Change(value_of[low], {f"{high} - {low}": value_of[high] for high in rest})
-    x = numbers(name, fitted)[query.response.outcome.weights(fitted) > 0]
+    x, _ = counted_values(query, name)
     if len(distinct := np.unique(x)) == 2:
         low, high = distinct
         return _Change(low, {f"{label(high)} - {label(low)}": high})
     if any(
         is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
-        for node in uses
+        for node in right_sides(query.model)
+        if name in node.walk()
     ):
         cause = f"The model jumps as `{name}` changes, so it has no slope."
         raise UsageError(cause, remedy="Name the values to compare, as in `values=(0, 3)`.")
@@ -238,16 +244,18 @@ class _Rows:
         value: Any,
     ) -> _Side:
         """With the `settings`, and one more column at this value."""
-        settings, bound = {**settings, column: value}, query.bound
+        settings, has_history = {**settings, column: value}, query.response.unit is Unit.RUN
         origin, members = attendance.apply(self.table, settings, value, query.seed)
         table = replace(self.table.take(origin), members=members)
-        if Need.GROUPS in query.needs or bound.learning:
-            table = regrouping.in_own_groups(bound, table, self.moving)
+        if Need.GROUPS in query.needs or has_history:
+            table = regrouping.in_own_groups(
+                query.bound, table, self.moving, query.response.subject
+            )
         table = table.with_columns({k: x[origin] if np.ndim(x) else x for k, x in settings.items()})
         encoded, places = query.encoded(table), np.arange(len(table))
-        if query.population and not bound.learning:
+        if query.population and not has_history:
             # Without their groups many rows may be alike, and integrals are worth not repeating.
-            by_row = [name for name, each in query.model.graph.data.items() if each.by_row]
+            by_row = [name for name, each in query.graph.data.items() if each.by_row]
             cells = np.column_stack([encoded[name].reshape(len(table), -1) for name in by_row])
             _, first, places = np.unique(cells, return_index=True, return_inverse=True, axis=0)
             table, encoded = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -10,23 +10,30 @@ import numpy as np
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name, Relation
 from formulaic_bayes.terms.builder import Need
 
 
-def rounds(model: CompiledModel) -> Iterator[list[Response]]:
-    """The responses in batches, each of which depends only on earlier ones."""
+def rounds(model: CompiledModel, paid: Mapping[str, Collection[str]]) -> Iterator[list[Response]]:
+    """The responses in batches, each of which depends only on earlier ones.
+
+    `paid` has, by response, any further columns that a draw of it changes.
+    """
     responses, table = model.bound.responses, model.bound.table
-    if model.bound.learning:
-        yield list(responses)
-        return
-    owners = {x: each.name for each in responses for x in each.outcome.columns(table)}
-    order = TopologicalSorter(
-        {each.name: [owners[x] for x in _reads(model, each) if x in owners] for each in responses}
-    )
+    owners: dict[str, list[str]] = {}
+    for each in responses:
+        for column in (*each.outcome.columns(table), *paid.get(each.name, ())):
+            owners.setdefault(column, []).append(each.name)
+    order = TopologicalSorter[str]()
+    for each in responses:
+        for column in _reads(model, each):
+            is_paid = column in paid.get(each.name, ())
+            order.add(
+                each.name, *(x for x in owners.get(column, ()) if not (is_paid and x == each.name))
+            )
+        order.add(each.name)
     try:
         order.prepare()
     except CycleError as circle:
@@ -41,11 +48,10 @@ def rounds(model: CompiledModel) -> Iterator[list[Response]]:
 def _reads(model: CompiledModel, response: Response) -> list[str]:
     """Its own predictors, and those of the traits that it depends on."""
     names = list(response.reads)
-    if model.bound.measurement:
-        traits = {x.owner for x in model.graph.beneath([model.graph[response.node]]).of_kind(Trait)}
-        for each in model.program.of_kind(Relation):
-            if each.operator == "~" and isinstance(each.left, Name) and each.left.name in traits:
-                names += [node for node in each.right.walk() if isinstance(node, Name)]
+    traits = {x.owner for x in model.graph.beneath([model.graph[response.node]]).of_kind(Trait)}
+    for each in model.program.of_kind(Relation):
+        if each.operator == "~" and isinstance(each.left, Name) and each.left.name in traits:
+            names += [node for node in each.right.walk() if isinstance(node, Name)]
     return [name.name for name in names]
 
 
@@ -61,7 +67,7 @@ def predictors_in(model: CompiledModel, table: Table) -> dict[str, np.ndarray]:
         cause = f"A simulated response cannot serve as a predictor. {error.cause}"
         remedy = "Choose a family or values that keep it within what the term accepts."
         raise UsageError(cause, error.span, remedy) from None
-    for block in model.graph.of_kind(Latent):
+    for block in model.graph.effects:
         if not np.array_equal(arrays[block.fitted.name], block.fitted.value):
             cause = f"A simulated response gives `{block.name}` levels that the table lacks."
             raise UsageError(cause, remedy="Simulate the responses in turn, with a model for each.")

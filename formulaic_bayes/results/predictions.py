@@ -14,17 +14,19 @@ import pandas as pd
 from formulaic_bayes import conventions, limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.families.categories import CHANCE, Categories
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.graph.nodes import Graph, Unit
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results import persons, regrouping
+from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import Posterior, by_draw
 from formulaic_bayes.results.summary import describe
 from formulaic_bayes.terms.builder import Need
+from formulaic_bayes.validation import choose
 
 if TYPE_CHECKING:
     from formulaic_bayes.codegen.queries import Site
@@ -37,11 +39,41 @@ _TRIAL_CELLS = 2**22
 _ROWS_A_STRIP = 136
 
 
-def choose(name: str, value: object, choices: tuple[str, ...] | list[str]) -> None:
-    if value not in choices:
-        raise UsageError(
-            f"`{name}` cannot be {value!r}.", remedy=suggest(str(value), choices, "choices")
-        )
+def predict(
+    fit: Fitted,
+    data: Any = None,
+    kind: str = "mean",
+    *,
+    groups: str = "keep",
+    seed: int | None = None,
+    response: str | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> xr.DataArray:
+    """Predictions by chain, draw and row, for new data or else the fitted rows.
+
+    `kind` is "mean", "response" (a simulated outcome) or a parameter's name. `groups` is
+    "keep" (fitted levels keep their effects, and new ones are drawn), "population"
+    (exchangeable effects are integrated out), "zero" or "new". The mean of an ordinal or
+    categorical response is each category's probability, along a further axis.
+    """
+    query = Query.of(fit.model, response, kind, groups, fit.seed_or(seed))
+    return query.whole(query.rows_of(data, tables), fit.posterior, "row")
+
+
+def predict_summary(
+    fit: Fitted,
+    data: Any = None,
+    kind: str = "mean",
+    *,
+    prob: float = 0.95,
+    groups: str = "keep",
+    seed: int | None = None,
+    response: str | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
+    query = Query.of(fit.model, response, kind, groups, fit.seed_or(seed))
+    return query.described(query.rows_of(data, tables), fit.posterior, prob)
 
 
 @dataclass(frozen=True)
@@ -74,8 +106,17 @@ class Query:
     def bound(self) -> Bound:
         """What this question is about. With traits, a person's responses have one likelihood."""
         whole = self.model.bound
-        is_joint = whole.measurement and self.kind == "log_likelihood"
+        is_joint = Unit.PERSON in whole.graph.units and self.kind == "log_likelihood"
         return whole if is_joint else whole.narrowed(self.response)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The response and what lies beneath it."""
+        return self.model.graph.beneath([self.model.graph[self.response.node]])
+
+    @property
+    def has_traits(self) -> bool:
+        return any(block.is_personal for block in self.graph.effects)
 
     @property
     def _category_kinds(self) -> Mapping[str, float | None]:
@@ -118,7 +159,7 @@ class Query:
         )
 
     @property
-    def _site(self) -> Site:
+    def site(self) -> Site:
         from formulaic_bayes.codegen.queries import Site
 
         if self.response.asked and self.kind in self._category_kinds:
@@ -131,32 +172,28 @@ class Query:
         """The effects to average over, if any reach the response."""
         from formulaic_bayes.inference.population import PopulationMean
 
-        graph, is_asked = self.model.graph, self.groups == "population"
         of_persons = self.groups == "keep" and not self.reads_answers
         blocks = [
             block
-            for block in graph.of_kind(Latent)
-            if (is_asked and not block.memory and block.grouping not in self.kept)
+            for block in self.graph.effects
+            if (
+                self.groups == "population" and not block.memory and block.grouping not in self.kept
+            )
             or (of_persons and block.is_personal)
         ]
         if not blocks or self.kind == "response":
             return None
         is_part = self.kind in self.response.outcome.family.parts
-        has_history = bool(self.model.bound.learning) and not is_part
-        population = PopulationMean(graph, self._site, blocks, has_history)
-        return population if population.reaching else None
+        has_history = self.response.unit is Unit.RUN and not is_part
+        return PopulationMean(self.model.graph, self.site, blocks, has_history)
 
     def encoded(self, table: Table) -> Arrays:
-        model = self.model
         if self.groups == "population":
             table = regrouping.in_new_groups(self.bound, table, self.kept, self.kind == "response")
         # Other responses bear on this one only through residuals or traits.
-        rows, is_alone = (
-            self.response.rows,
-            self.kind != "log_likelihood" and not model.bound.measurement,
-        )
+        rows, is_alone = self.response.rows, self.kind != "log_likelihood" and not self.has_traits
         present = {rows.response: rows(table, self.needs)} if rows and is_alone else None
-        data = {**model.forward.data, **model.bound.encode(table, self.needs, present)}
+        data = self.model.bound.encode(table, self.needs, present)
         return self.population.prepared(data) if self.population else data
 
     def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:
@@ -208,7 +245,7 @@ class Query:
             chunks = persons.scored(model, table, data, draws, self.seed)
         for chunk, arrays, scores in chunks:
             evaluator = Evaluator(
-                model.graph, population or self._site, arrays, model.forward, groups
+                model.graph, population or self.site, arrays, model.forward, groups
             )
             for within, block in evaluator.blocks(
                 draws, self.seed, given=scores, first_row=chunk.start

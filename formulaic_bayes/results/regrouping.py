@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,31 +13,33 @@ from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.sequences import combinations
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
 from formulaic_bayes.terms.groups.grid import Grid
-from formulaic_bayes.terms.groups.options import GROUPING_CALLS
 
 
 def _group_names(model: CompiledModel, bound: Bound) -> set[Name]:
     """The columns that do nothing but say which group a row is in."""
     relations = model.program.of_kind(Relation)
     names = {name for grid in bound.grids for name in grid.layout.required(bound.table)}
-    used = {name for each in relations for name in _outside_groupings(each.right)}
+    spans = {grid.span for grid in model.bound.grids}
+    calls = {
+        x for each in relations for x in each.walk() if isinstance(x, Call) and x.span in spans
+    }
+    used = {name for each in relations for name in _outside_groupings(each.right, calls)}
     used |= {name for each in relations for name in each.left.walk()}
     return {x for x in names if x not in used and all(x != y.options.by for y in bound.grids)}
 
 
-def _outside_groupings(node: Node) -> Iterator[Node]:
-    match node:
-        case Chain(("|" | "||", *_), (effects, *_)):
-            yield from effects.walk()
-        case Call(name) if name in (*GROUPING_CALLS, "pool"):
-            return
-        case _:
-            yield node
-            for child in node.children:
-                yield from _outside_groupings(child)
+def _outside_groupings(node: Node, calls: Collection[Node]) -> Iterator[Node]:
+    """The `calls` are the terms that make groups without a bar."""
+    if isinstance(node, Chain) and node.operators[0] in ("|", "||"):
+        yield from node.operands[0].walk()
+    elif node not in calls:
+        yield node
+        for child in node.children:
+            yield from _outside_groupings(child, calls)
 
 
 def groupings_set(
@@ -71,7 +73,8 @@ def with_groupings(model: CompiledModel, bound: Bound, table: Table) -> Table:
 def _needs_own_levels(bound: Bound, grid: Grid) -> bool:
     """Whether the distribution of a row's effects, or their use, depends on its level."""
     is_regressed = any(each.grid is grid and each.covariates for each in bound.pools)
-    return _is_bound_to_levels(grid) or is_regressed or bool(bound.learning)
+    has_history = any(each.unit is Unit.RUN for each in bound.readers(grid))
+    return _is_bound_to_levels(grid) or is_regressed or has_history
 
 
 def _is_bound_to_levels(grid: Grid) -> bool:
@@ -101,8 +104,10 @@ def in_new_groups(bound: Bound, table: Table, kept: Collection[str], apart: bool
     return replace(table, members=members)
 
 
-def in_own_groups(bound: Bound, table: Table, moving: Collection[str]) -> Table:
-    """A table whose rows stay in their groups, and their runs of trials, whatever is set next.
+def in_own_groups(
+    bound: Bound, table: Table, moving: Collection[str], subject: Sequence[Name]
+) -> Table:
+    """A table whose rows stay in their groups, and in the runs of their `subject`, whatever is set.
 
     The `moving` groupings follow their columns.
     """
@@ -110,7 +115,6 @@ def in_own_groups(bound: Bound, table: Table, moving: Collection[str]) -> Table:
     for grid in bound.grids:
         if grid.layout.name not in (*members, *moving):
             members[grid.layout.name] = grid.layout(table)
-    subject = bound.learning.trials.sequencing.subject if bound.learning else ()
     if len(subject) > 1 and not moving:
         # Subjects whose numbers recur in each group would merge if the group were set.
         table = table.with_columns({subject[-1].name: combinations(table, subject)})

@@ -11,6 +11,7 @@ from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results.kaplan_meier import Shares, cumulative_shares
@@ -18,7 +19,6 @@ from formulaic_bayes.results.predictions import Query, response_named
 
 MOST_RESPONSES = 6
 _MOST_ROWS = 20_000
-_DRAWS_AT_ONCE = 25
 
 
 def responses_to_show(model: CompiledModel, name: str | None) -> list[Response]:
@@ -60,8 +60,12 @@ class Replicates:
             raise UsageError(cause, remedy="Use `simulate` to see what the model would do.")
         rows, notes = _rows_to_show(response.outcome.weights(table) * ~np.isnan(y), seed)
         expected = None
-        if model.bound.learning:
-            values = _one_step_ahead(query, draws, rows)
+        if response.unit is Unit.RUN:
+            from formulaic_bayes.codegen.evaluate import Evaluator
+
+            # A rule needs every trial, so here it is the draws that are taken a few at a time.
+            batches = Evaluator(model.graph, query.site, emitted=model.forward).batches(draws, seed)
+            values = np.vstack([batch[:, rows] for _, _, batch in batches])
             notes.append("Each choice is one step ahead of the subject's own history.")
         else:
             table = table if np.array_equal(rows, range(len(table))) else table.take(rows)
@@ -113,13 +117,3 @@ def _categories(response: Response) -> dict[str, float]:
     if isinstance(values, Factor):
         return {level: at for at, level in enumerate(values.levels)}
     return {str(at): at for at in range(family.support.categories or 0)}
-
-
-def _one_step_ahead(query: Query, draws: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """A rule needs every trial, so here it is the draws that are taken a few at a time."""
-    table, batches = query.model.bound.table, []
-    for first in range(0, len(next(iter(draws.values()))), _DRAWS_AT_ONCE):
-        some = {name: each[first : first + _DRAWS_AT_ONCE] for name, each in draws.items()}
-        blocks = replace(query, seed=query.seed + first).blocks(table, some)
-        batches.append(np.hstack([block for _, block in blocks])[:, rows])
-    return np.vstack(batches)

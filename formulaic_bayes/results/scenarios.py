@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.syntax.nodes import Name
@@ -45,16 +45,14 @@ class Attendance:
     """Memberships under a change to some columns.
 
     `grids` are the groupings that are set; `outside` has, for each of those, the columns' values
-    that go with having no members. `counts` are the fitted rows' weights, and `of_population` says
-    that exchangeable levels' effects will be averaged over.
+    that go with having no members. `counts` are the fitted rows' weights.
     """
 
-    bound: Bound
+    query: Query
     grids: tuple[Grid, ...]
     outside: tuple[Mapping[str, set[str]], ...]
     members: Any
     counts: np.ndarray
-    of_population: bool
 
     @classmethod
     def of(cls, query: Query, changed: list[Name], members: Any) -> Attendance:
@@ -69,11 +67,11 @@ class Attendance:
                 raise UsageError("`members` cannot be used here.", remedy=remedy)
             moved = pairs
         grids, outside = tuple(x[0] for x in moved), tuple(x[1] for x in moved)
-        return cls(bound, grids, outside, members, counts, query.groups == "population")
+        return cls(query, grids, outside, members, counts)
 
     def _is_averaged(self, grid: Grid) -> bool:
-        alike = (each for each in self.bound.grids if each.layout.name == grid.layout.name)
-        return self.of_population and not any(each.options.serial for each in alike)
+        alike = (each for each in self.query.bound.grids if each.layout.name == grid.layout.name)
+        return self.query.groups == "population" and not any(each.options.serial for each in alike)
 
     def notes(self) -> list[str]:
         pairs = zip(self.grids, self.outside, strict=True)
@@ -128,8 +126,10 @@ class Attendance:
         self, table: Table, settings: Mapping[str, Any], seed: int
     ) -> tuple[np.ndarray, dict[str, Members]]:
         """Where only their weights matter, memberships are lent by fitted rows, spread evenly."""
-        fitted, members = self.bound.table, {}
-        is_lent = any(map(self._is_averaged, self.grids)) and not self.bound.learning
+        fitted, members = self.query.bound.table, {}
+        is_lent = (
+            any(map(self._is_averaged, self.grids)) and self.query.response.unit is not Unit.RUN
+        )
         repeats = -(-_LEAST_LENDERS // len(table)) if is_lent else 1
         offsets = (np.random.default_rng(seed).permutation(len(table)) + 0.5) / len(table)
         shares = (offsets[:, None] + np.arange(repeats)).ravel() / repeats
@@ -157,7 +157,7 @@ class Attendance:
         if isinstance(members, Consecutive):
             if not grid.options.serial:
                 in_time = Grid(grid.layout, replace(grid.options, var=1), grid.span)
-                grid = in_time.learn(self.bound.whole_table)
+                grid = in_time.learn(self.query.bound.whole_table)
             runs = [run for run in grid.runs.values() if len(run) >= members.steps]
             if not runs:
                 cause = f"No series of `{grid.layout.name}` has {members.steps} steps."
@@ -177,7 +177,7 @@ class Attendance:
 
     def _weight(self, grid: Grid, count: int) -> float:
         """Each member's weight, on the pattern of the fitted rows: shares of 1, or a constant."""
-        fitted = grid.layout(self.bound.table)
+        fitted = grid.layout(self.query.bound.table)
         if not count or np.allclose(
             np.bincount(fitted.rows, fitted.weights)[fitted.rows], 1, atol=0.05
         ):

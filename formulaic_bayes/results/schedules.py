@@ -8,32 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
+from formulaic_bayes.pipeline import CompiledModel
+from formulaic_bayes.results.paths import predictors_in
 from formulaic_bayes.rules.codings import refuse_recoding
-from formulaic_bayes.rules.statement import Learning
+from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.builder import Need
 
 _OPTION_COLUMNS = ("option", "arm")
 
 
 @dataclass(frozen=True)
 class World:
-    """`tables` holds the fitted table as it would be if each option were chosen throughout."""
+    """For each of a rule's options, the `columns` of a table in which it is always chosen."""
 
-    bound: Bound
-    learning: Learning
-    tables: tuple[Table, ...]
-    changed: tuple[str, ...]
+    rule: RuleResponse
+    columns: tuple[dict[str, Any], ...]
 
     @classmethod
-    def draw(cls, bound: Bound, learning: Learning, schedule: Any, seed: int) -> World:
-        family, table, options = learning.family, bound.table, learning.trials.options
-        read = (columns_of(family.arguments[name], table) for name in learning.outcomes)
+    def draw(
+        cls, rule: RuleResponse, table: Table, schedule: Any, generator: np.random.Generator
+    ) -> World:
+        family, options = rule.family, rule.trials.options
+        read = (columns_of(family.arguments[name], table) for name in rule.outcomes)
         # A column of text, such as a condition, is part of the task and stays as it is.
         outcomes = list(
             dict.fromkeys(x for each in read for x in each if is_numeric(table.column(x)))
@@ -52,42 +52,40 @@ class World:
                     "makes.",
                 )
             source = Table.read(schedule, title="the schedule")
-            rows = _schedule_rows(source, table, learning, outcomes)
-            generator = np.random.default_rng([seed, 1])
+            rows = _schedule_rows(source, table, rule, outcomes)
             drawn = {x.name: _payoffs(x, source, table, rows, generator) for x in outcomes}
         choices = _as_column(options.levels, options.numbers, table.column(options.node))
-        tables = tuple(
-            table.with_columns(
-                {options.node.name: choices.take(np.full(len(table), at))}
-                | {name: values[at] for name, values in drawn.items()}
-            )
+        columns = tuple(
+            {options.node.name: choices.take(np.full(len(table), at))}
+            | {name: values[at] for name, values in drawn.items()}
             for at in range(len(choices))
         )
-        refuse_recoding(family, tables)
-        return cls(bound, learning, tables, (options.node.name, *drawn))
+        refuse_recoding(family, tuple(map(table.with_columns, columns)))
+        return cls(rule, columns)
 
-    @property
-    def data(self) -> dict[str, np.ndarray]:
-        """The graph's data, with each outcome as steps by options by runs."""
-        by_option = [self.learning.trials(table) for table in self.tables]
-        return self.bound.encode(self.tables[0], set(Need)) | {
+    def data(self, model: CompiledModel, table: Table) -> dict[str, np.ndarray]:
+        """The graph's data beneath the rule, with each outcome as steps by options by runs."""
+        tables = [table.with_columns(each) for each in self.columns]
+        by_option, first = list(map(self.rule.trials, tables)), predictors_in(model, tables[0])
+        return {
+            name: first[name] for name in model.graph.beneath([model.graph[self.rule.node]]).data
+        } | {
             data.name: np.stack([each[f"given.{name}"] for each in by_option], axis=1)
-            for name, data in self.learning.outcomes.items()
+            for name, data in self.rule.outcomes.items()
         }
 
-    @property
-    def posed(self) -> np.ndarray:
+    def posed(self, table: Table) -> np.ndarray:
         """The rows on which an agent has all that it needs to choose."""
-        arrays = self.learning.trials(self.tables[0])
+        arrays = self.rule.trials(table.with_columns(self.columns[0]))
         return arrays["posed"][arrays["step"], arrays["run"]]
 
-    def after(self, choices: np.ndarray) -> Table:
-        """The table of agents who made these choices, which are NaN where none was asked for."""
-        matches = choices[:, None] == self.learning.trials.options.numbers
-        stacked = pd.concat([table.frame[list(self.changed)] for table in self.tables])
+    def as_columns(self, choices: np.ndarray) -> dict[str, Any]:
+        """Those of agents who made these choices, which are NaN where none was asked for."""
+        matches = choices[:, None] == self.rule.trials.options.numbers
+        stacked = pd.concat(map(pd.DataFrame, self.columns))
         picked = stacked.iloc[matches.argmax(axis=1) * len(choices) + np.arange(len(choices))]
         picked = picked.reset_index(drop=True).where(pd.Series(matches.any(axis=1)), axis=0)
-        return self.bound.table.with_columns({name: picked[name].array for name in self.changed})
+        return {name: column.array for name, column in picked.items()}
 
 
 def _as_column(levels: tuple[str, ...], codes: np.ndarray, original: pd.Series) -> Any:
@@ -101,10 +99,10 @@ def _as_column(levels: tuple[str, ...], codes: np.ndarray, original: pd.Series) 
 
 
 def _schedule_rows(
-    source: Table, table: Table, learning: Learning, outcomes: list[Name]
+    source: Table, table: Table, rule: RuleResponse, outcomes: list[Name]
 ) -> np.ndarray:
     """The schedule's row for each option and trial, matched on the columns that the two share."""
-    options, sequencing = learning.trials.options, learning.trials.sequencing
+    options, sequencing = rule.trials.options, rule.trials.sequencing
     names = [str(options.node).strip("`"), *_OPTION_COLUMNS]
     option = next((name for name in names if name in source), None)
     if option is None:

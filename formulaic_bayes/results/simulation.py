@@ -16,19 +16,51 @@ from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Parameter
 from formulaic_bayes.graph.thresholds import Thresholds
-from formulaic_bayes.inference.draws import check_whole
+from formulaic_bayes.inference.draws import check_whole, chosen_seed
+from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
+from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.schedules import World
+from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
 
 
 def simulate(
-    model: CompiledModel, values: Mapping[str, Any], seed: int, schedule: Any = None
+    model: CompiledModel,
+    values: Mapping[str, Any] | None = None,
+    *old: Any,
+    schedule: Any = None,
+    seed: int | None = None,
 ) -> pd.DataFrame:
-    return table_and_unknowns(model, values, seed, schedule)[0]
+    """The rows used, with new responses. `values` sets labels; the rest come from the prior.
+
+    A response that predicts another is drawn first, and its new values are used.
+    The table's `attrs["parameters"]` holds every population-level value used, and
+    `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
+    """
+    seed, schedule = old or (seed, schedule)
+    return table_and_unknowns(model, {} if values is None else values, chosen_seed(seed), schedule)[
+        0
+    ]
+
+
+def prior_predict(
+    model: CompiledModel,
+    data: Any = None,
+    kind: str = "response",
+    *,
+    draws: int = 1000,
+    groups: str = "keep",
+    seed: int | None = None,
+    response: str | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> xr.DataArray:
+    """As `Fit.predict`, with every unknown drawn from its prior. The draws form one chain."""
+    query = Query.of(model, response, kind, groups, chosen_seed(seed))
+    return query.whole(query.rows_of(data, tables), prior(model, draws, query.seed), "row")
 
 
 def table_and_unknowns(
@@ -61,33 +93,30 @@ def _drawn(
     graph, bound = model.graph, model.bound
     query = Values((*(response.node for response in bound.responses), *graph.stored))
     draws = {name: each[None] for name, each in given.items()}
-    data, world = {}, None
-    if bound.learning:
-        world = World.draw(bound, bound.learning, schedule, seed)
-        data = world.data
-    elif schedule is not None:
+    table, payoffs = _expanded(bound), np.random.default_rng([seed, 1])
+    worlds = {
+        x.name: World.draw(x, table, schedule, payoffs) for x in bound.responses_of(RuleResponse)
+    }
+    if schedule is not None and not worlds:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
-    table = _expanded(bound)
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
-    for responses in rounds(model):
-        if table is not bound.table:
-            data = predictors_in(model, table)
-        found = Evaluator(graph, query, data, model.forward, groups)(
-            draws, seed, stream=Stream.SIMULATION
-        )
-        used = {name: found[name][0] for name in graph.stored}
+    for responses in rounds(model, {name: each.columns[0] for name, each in worlds.items()}):
+        data = predictors_in(model, table)
+        for each in worlds.values():
+            data |= each.data(model, table)
+        evaluator = Evaluator(graph, query, data, model.forward, groups)
+        found = {k: x[0] for k, x in evaluator(draws, seed, stream=Stream.SIMULATION).items()}
+        used = {name: found[name] for name in graph.stored}
         truth = _population_values(graph, used)
         for response in responses:
-            drawn = found[response.node][0]
-            if not np.isfinite(drawn[world.posed] if world else drawn).all():
+            drawn, world = found[response.node], worlds.get(response.name)
+            if not np.isfinite(drawn[world.posed(table)] if world else drawn).all():
                 cause = f"These parameters give values of `{response.name}` that are not finite."
                 raise UsageError(cause, remedy="Set more of them, or tighten their priors.")
-            if world:
-                table = world.after(drawn)
-            else:
-                table = table.with_columns(response.as_columns(drawn, table))
-    if bound.measurement and bound.measurement.long:
-        table = bound.measurement.long.narrowed(table, bound.whole_table)
+            table = table.with_columns(
+                world.as_columns(drawn) if world else response.as_columns(drawn, table)
+            )
+    table = bound.as_given(table)
     table.frame.attrs = {"parameters": truth}
     if pooled := {each.node for each in bound.pools} | {x.name for x in graph.of_kind(Trait)}:
         table.frame.attrs["values"] = {
