@@ -1,3 +1,0 @@
-from formulaic_bayes.results.rendering import render
-
-__all__ = ["render"]

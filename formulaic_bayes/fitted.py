@@ -1,3 +1,0 @@
-from formulaic_bayes.model import Fit
-
-__all__ = ["Fit"]
