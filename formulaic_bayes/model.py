@@ -33,16 +33,16 @@ from formulaic_bayes.results import (
     learning,
     marginal_effects,
     pointwise,
+    predictions,
     simulation,
     traits,
 )
 from formulaic_bayes.results.comparison import Variants
-from formulaic_bayes.results.conditional_effects import Conditions
+from formulaic_bayes.results.conditional_effects import conditional_effects
 from formulaic_bayes.results.criteria import Criterion
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.hypotheses import test
-from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.rendering import render
 from formulaic_bayes.results.sensitivity import power_scale
 from formulaic_bayes.results.summary import as_text
@@ -139,41 +139,8 @@ class Model(CompiledModel):
         }
         return built(formula, self.program, lambda revised: Model(revised, data, **kept | building))
 
-    def simulate(
-        self,
-        values: Mapping[str, Any] | None = None,
-        *,
-        schedule: Any = None,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """The rows used, with new responses. `values` sets labels; the rest come from the prior.
-
-        A response that predicts another is drawn first, and its new values are used.
-        The table's `attrs["parameters"]` holds every population-level value used, and
-        `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
-        """
-        return simulation.simulate(
-            self, {} if values is None else values, chosen_seed(seed), schedule
-        )
-
-    def prior_predict(
-        self,
-        data: Any = None,
-        kind: str = "response",
-        *,
-        draws: int = 1000,
-        groups: str = "keep",
-        seed: int | None = None,
-        response: str | None = None,
-        tables: Mapping[str, Any] | None = None,
-    ) -> xr.DataArray:
-        """As `Fit.predict`, with every unknown drawn from its prior. The draws form one chain."""
-        model = self
-        query = Query.of(model, response, kind, groups, chosen_seed(seed))
-        return query.whole(
-            query.rows_of(data, tables), simulation.prior(model, draws, query.seed), "row"
-        )
-
+    simulate = simulation.simulate
+    prior_predict = simulation.prior_predict
     plot_prior_check = showing(checks.plot_prior_check)
     plot_attendance = showing(groups.plot_attendance)
 
@@ -207,6 +174,10 @@ class Fit(Fitted):
 
     model: Model
 
+    predict = predictions.predict
+    predict_summary = predictions.predict_summary
+    effect = marginal_effects.effect
+    conditional_effects = conditional_effects
     log_likelihood = pointwise.log_likelihood
     contrast = contrasts.contrast
     power_scale = power_scale
@@ -245,93 +216,6 @@ class Fit(Fitted):
 
         return write_report(self, path, title)
 
-    def predict(
-        self,
-        data: Any = None,
-        kind: str = "mean",
-        *,
-        groups: str = "keep",
-        seed: int | None = None,
-        response: str | None = None,
-        tables: Mapping[str, Any] | None = None,
-    ) -> xr.DataArray:
-        """Predictions by chain, draw and row, for new data or else the fitted rows.
-
-        `kind` is "mean", "response" (a simulated outcome) or a parameter's name. `groups` is
-        "keep" (fitted levels keep their effects, and new ones are drawn), "population"
-        (exchangeable effects are integrated out), "zero" or "new". The mean of an ordinal or
-        categorical response is each category's probability, along a further axis.
-        """
-        query = self._query(response, kind, groups, seed)
-        return query.whole(query.rows_of(data, tables), self.posterior, "row")
-
-    def predict_summary(
-        self,
-        data: Any = None,
-        kind: str = "mean",
-        *,
-        prob: float = 0.95,
-        groups: str = "keep",
-        seed: int | None = None,
-        response: str | None = None,
-        tables: Mapping[str, Any] | None = None,
-    ) -> pd.DataFrame:
-        """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
-        query = self._query(response, kind, groups, seed)
-        return query.described(query.rows_of(data, tables), self.posterior, prob)
-
-    def effect(
-        self,
-        column: str,
-        *,
-        kind: str | Sequence[str] = "mean",
-        values: Sequence[Any] | None = None,
-        at: Mapping[str, Any] | None = None,
-        by: str | Sequence[str] | None = None,
-        groups: str = "population",
-        members: Any = None,
-        data: Any = None,
-        prob: float = 0.95,
-        seed: int | None = None,
-        response: str | None = None,
-    ) -> Estimates:
-        """The average marginal effect of a column on the mean outcome, or on the parts in `kind`.
-
-        That is each level against the reference, the higher of two values against the lower, the
-        slope of a continuous column, or the later `values` against the first. `at` fixes other
-        columns, `by` averages within strata, and `members` says what the rows would attend.
-        Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
-        """
-        queries = [self._query(response, each, groups, seed) for each in listed(kind)]
-        return marginal_effects.effect(
-            self.posterior,
-            queries,
-            column,
-            data,
-            values,
-            at or {},
-            listed(by) if by else [],
-            members,
-            prob,
-        )
-
-    def conditional_effects(
-        self,
-        effect: str | Sequence[str],
-        *,
-        kind: str = "mean",
-        at: Mapping[str, Any] | None = None,
-        prob: float = 0.95,
-        response: str | None = None,
-    ) -> pd.DataFrame:
-        """Predictions along one predictor, or two as in `"age:sex"`, with group effects at zero.
-
-        Other predictors rest at their means or reference levels, which `attrs["held"]` lists.
-        `at` moves them, or gives the values of those shown.
-        """
-        conditions = Conditions(self, response, kind, at)
-        return conditions.curves([conditions.asked(effect)], prob)[0].table
-
     def loo(self, *, by: str | None = None, refit: bool = False) -> Criterion:
         """Leave-one-out cross-validation. `refit` does exactly the units with a high Pareto k."""
         return criteria.warn_unless_reliable(criteria.loo(criteria.Units(self, by), refit))
@@ -347,11 +231,6 @@ class Fit(Fitted):
         """Cross-validation by refitting without each fold of rows, or of the levels of `by`."""
         found = criteria.kfold(criteria.Units(self, by), folds, chosen_seed(seed))
         return criteria.warn_unless_reliable(found)
-
-    def _query(self, response: str | None, kind: str, groups: str, seed: int | None) -> Query:
-        return Query.of(
-            self.model, response, kind, groups, self.seed if seed is None else chosen_seed(seed)
-        )
 
     def hypothesis(self, hypotheses: str | Sequence[str], *, prob: float = 0.95) -> Estimates:
         """For text such as `"a > 2 * b"`: the left side less the right, and its probability."""

@@ -84,7 +84,7 @@ def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
             f"the model misses something.{rest}",
             partial(checks.plot_check, fit, response=name),
         )
-        if unit is Unit.ROW:
+        if unit is not Unit.RUN:
             yield Exhibit(
                 "estimates",
                 f"Conditional effects{of}",
