@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.errors import UsageError, listing, suggest
 
 type Names = str | Iterable[str] | None
 
@@ -15,6 +15,16 @@ def choose(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         remedy = suggest(str(value), choices, "choices")
         raise UsageError(f"`{name}` cannot be {value!r}.", remedy=remedy)
+
+
+def one_of[T](option: str, name: str | None, known: Mapping[str, T], plural: str) -> T:
+    """The one that `option=name` picks, which need not be given if there is no other."""
+    if name is None and len(known) > 1:
+        remedy = f"Give `{option}=` one of: {listing(known)}."
+        raise UsageError(f"This model has several {plural}.", remedy=remedy)
+    name = next(iter(known)) if name is None else name
+    choose(option, name, list(known))
+    return known[name]
 
 
 def check_share(name: str, value: object, example: float) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import UsageError, listing
+from formulaic_bayes.errors import UsageError
 from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.results.simulation import replay
 from formulaic_bayes.rules.statement import RuleResponse
-from formulaic_bayes.validation import choose
+from formulaic_bayes.validation import choose, one_of
 
 
 def states(
@@ -61,13 +61,7 @@ def rules_of(fit: Fitted) -> dict[str, RuleResponse]:
 
 
 def rule_named(fit: Fitted, response: str | None) -> RuleResponse:
-    rules = rules_of(fit)
-    if response is None and len(rules) > 1:
-        remedy = f"Give `response=` one of: {listing(rules)}."
-        raise UsageError("This model has several learning rules.", remedy=remedy)
-    response = next(iter(rules)) if response is None else response
-    choose("response", response, list(rules))
-    return rules[response]
+    return one_of("response", response, rules_of(fit), "learning rules")
 
 
 def evenly(fit: Fitted, count: int) -> np.ndarray:

@@ -34,7 +34,8 @@ def _model(model: CompiledModel) -> str:
     sentences = [
         f"We fitted the Bayesian model “{formulas}” to {counted(len(bound.table), 'row')}{gaps}."
     ]
-    for response in bound.responses if len(bound.responses) <= _MOST_LISTED else ():
+    apart = [each for each in bound.responses if each.unit is not Unit.PERSON]
+    for response in next((x for x in (bound.responses, apart) if len(x) <= _MOST_LISTED), ()):
         family = response.outcome.family
         if response.unit is Unit.RUN:
             described = f"the learning rule {family}, with the parameters {listing(family.parts)}"
