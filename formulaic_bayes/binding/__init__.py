@@ -4,138 +4,74 @@ from __future__ import annotations
 
 from collections import Counter
 
-import numpy as np
-
-from formulaic_bayes import limits
+from formulaic_bayes import limits as limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.own_functions import calls_made
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
-from formulaic_bayes.graph.expressions import Ref
+from formulaic_bayes.graph.expressions import Ref as Ref
 from formulaic_bayes.graph.nodes import Graph
-from formulaic_bayes.items.measurement import MeasurementBinder
+from formulaic_bayes.items.measurement import read_traits
 from formulaic_bayes.items.signs import without_needless_cuts
 from formulaic_bayes.priors.statements import apply_priors
-from formulaic_bayes.responses.residual_correlation import correlate_residuals
-from formulaic_bayes.responses.response import ResponseBinder, mask_missing_rows
+from formulaic_bayes.responses.binder import Scope
+from formulaic_bayes.responses.regression import read_responses
+from formulaic_bayes.responses.residual_correlation import read_correlations
+from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.rows import choose_rows
-from formulaic_bayes.responses.statements import ResponseStatement, classify
-from formulaic_bayes.rules.family import RuleFamily, Rules
-from formulaic_bayes.rules.statement import RuleBinder
-from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation, Rule
-from formulaic_bayes.terms.builder import Builder, Need
+from formulaic_bayes.rules.statement import read_rules
+from formulaic_bayes.syntax.nodes import Name as Name
+from formulaic_bayes.syntax.nodes import (
+    PriorStatement,
+    Program,
+)
+from formulaic_bayes.syntax.nodes import Relation as Relation
+from formulaic_bayes.syntax.nodes import Rule as Rule
+from formulaic_bayes.terms.builder import Builder
+from formulaic_bayes.terms.builder import Need as Need
 from formulaic_bayes.terms.predictors import add_predictors
+
+READERS = (read_rules, read_traits, read_responses, read_correlations)
+"""Each takes its statements from the scope, may offer it families or terms, and returns binders."""
 
 
 def bind(program: Program, table: Table) -> Bound:
-    rules, formulas = Rules.read(program.of_kind(Rule)), _formulas(program)
-    measurer = None
-    if any(each.operator == "=~" for each in formulas):
-        measurer = MeasurementBinder(program, formulas, table)
-    units = measurer.table if measurer else table
-    statements = classify(measurer.formulas if measurer else formulas, units, rules)
-    limits.enforce(len(statements), limits.RESPONSES, "responses", "Fit them in smaller sets.")
-    learning = measurement = None
-    if learner := _rule_binder(statements, table, measurer):
-        required = [(name, Need.ALWAYS) for name in learner.required]
-        learner.sequencing.refuse_broken_runs(table, learner.required)
-        builder, rows = _start(program, table, required, [])
-        responses = [learning := learner.bind(builder)]
-    else:
-        if measurer:
-            measurer.take_uses(statements)
-        binders = [ResponseBinder(each, units, len(statements) > 1) for each in statements]
-        required = measurer.required() if measurer else []
-        if not Convention.ROWS_BY_RESPONSE.in_force:
-            required += [column for binder in binders for column in binder.rows.required]
-        builder, rows = _start(program, units, required, binders, keep_empty=bool(measurer))
-        predictors = _add_predictors(builder, binders, measurer)
-        responses = [binder.close(builder, predictors) for binder in binders]
-        if measurer:
-            items, measurement = measurer.close(builder, predictors)
-            responses += items
+    scope, priors = Scope(program, table), program.of_kind(PriorStatement)
+    binders = [binder for read in READERS for binder in read(scope)]
+    own = {each.rows.response: each.rows for each in binders if each.rows}
+    if not own:
+        remedy = "Add a statement such as `y ~ x`."
+        raise FormulaError("The formula has no response.", remedy=remedy)
+    shared = [column for each in binders for column in each.shared(scope.table)]
+    if not Convention.ROWS_BY_RESPONSE.in_force:
+        shared += [column for each in own.values() for column in each.required]
+    rows, account = choose_rows(scope.table, shared, list(own.values()))
 
-    covarying = [each for each in program.of_kind(Relation) if each.operator == "~~"]
-    correlate_residuals(builder, responses, covarying)
-    for response in responses:
-        # A new person who lacks a response still has a likelihood and a score.
-        mask_missing_rows(builder, response, always=measurer is not None)
+    builder = Builder(scope.table.take(rows), scope.table, notes=[account], own=own)
+    builder.prior_targets = [each.target.value for each in priors]
+    predictors = add_predictors(builder, [part for each in binders for part in each.open(builder)])
+    responses: list[Response] = []
+    for binder in sorted(binders, key=lambda each: each.stage):
+        responses += binder.close(builder, predictors, responses)
+
     graph = Graph(tuple(builder.nodes))
     _refuse_repeated_labels(graph)
     return Bound(
-        without_needless_cuts(apply_priors(graph, program.of_kind(PriorStatement))),
+        without_needless_cuts(apply_priors(graph, priors)),
         table,
         builder.table,
         rows,
+        scope.layout,
         tuple(responses),
-        tuple(required),
+        tuple(shared),
         tuple(builder.encoders),
         tuple(builder.grids),
         tuple(dict.fromkeys(builder.notes)),
         tuple(builder.pools),
-        learning,
-        measurement,
         tuple(calls_made(program, builder.table)),
         frozenset(builder.factors),
     )
-
-
-def _add_predictors(
-    builder: Builder, binders: list[ResponseBinder], measurer: MeasurementBinder | None
-) -> dict[str, Ref]:
-    """All at once, because group effects may be tied across responses and traits."""
-    parts = measurer.open_parts(builder) if measurer else []
-    for binder in binders:
-        with builder.among_rows_of(binder.statement.name):
-            parts += (own := binder.open_parts(builder))
-            if measurer:
-                measurer.add_uses(builder, binder.statement, [part for part, _ in own])
-    return dict(zip((part.name for part, _ in parts), add_predictors(builder, parts), strict=True))
-
-
-def _start(
-    program: Program,
-    table: Table,
-    shared: list[tuple[Name, Need]],
-    binders: list[ResponseBinder],
-    keep_empty: bool = False,
-) -> tuple[Builder, np.ndarray]:
-    own = [binder.rows for binder in binders]
-    rows, used, account = choose_rows(table, (name for name, _ in shared), own, keep_empty)
-    builder = Builder(table.take(rows), table, notes=[account], used=used)
-    builder.prior_targets = [each.target.value for each in program.of_kind(PriorStatement)]
-    for binder in binders:
-        wanted = used[binder.statement.name]
-        builder.weights[binder.statement.name] = binder.learn_weights(builder.table, wanted)
-    return builder, rows
-
-
-def _rule_binder(
-    statements: list[ResponseStatement], table: Table, measurer: MeasurementBinder | None
-) -> RuleBinder | None:
-    for statement in statements:
-        if isinstance(statement.family, RuleFamily):
-            if measurer:
-                cause = "A learning rule and a trait cannot be in one model."
-                raise FormulaError(cause, statement.outcome.span, "Fit them apart.")
-            for other in (each for each in statements if each is not statement):
-                raise FormulaError(
-                    f"`{other.name}` would be a second response, and a learning model has one.",
-                    other.outcome.span,
-                    "Fit it apart; `fit.states()` gives the rule's values as predictors.",
-                )
-            return RuleBinder(statement, statement.family, table)
-    return None
-
-
-def _formulas(program: Program) -> list[Relation]:
-    formulas = [each for each in program.of_kind(Relation) if each.operator != "~~"]
-    if not formulas:
-        raise FormulaError(
-            "The formula has no response.", remedy="Add a statement such as `y ~ x`."
-        )
-    return formulas
 
 
 def _refuse_repeated_labels(graph: Graph) -> None:

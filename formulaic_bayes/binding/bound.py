@@ -11,15 +11,16 @@ from formulaic_bayes.binding.own_functions import Called
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Data
-from formulaic_bayes.graph.nodes import Graph, Latent
+from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.items.measurement import Measurement
 from formulaic_bayes.items.trait import DISTRIBUTIONS
+from formulaic_bayes.responses.binder import Layout
 from formulaic_bayes.responses.response import Response
-from formulaic_bayes.responses.rows import OwnRows, complete_rows
+from formulaic_bayes.responses.rows import complete_rows, needed_by_all
 from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.rules.statement import Learning
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.builder import Encoder, Need, Pooled, standing_in
+from formulaic_bayes.terms.builder import Encoder, Need, OwnRows, Pooled, standing_in
 from formulaic_bayes.terms.groups.grid import Grid
 
 
@@ -27,23 +28,31 @@ from formulaic_bayes.terms.groups.grid import Grid
 class Bound:
     """`table` holds the rows used, which are `rows` of `whole_table`.
 
-    Each has the `shared` columns, and the columns of at least one response or item.
+    Each has the `shared` columns, and the columns of at least one response or item. Terms take
+    the `factors` by level, so effects must vary them so.
     """
 
     graph: Graph
     whole_table: Table
     table: Table
     rows: np.ndarray
+    layout: Layout
     responses: tuple[Response, ...]
     shared: tuple[tuple[Name, Need], ...]
     encoders: tuple[Encoder, ...]
     grids: tuple[Grid, ...]
     notes: tuple[str, ...]
-    pools: tuple[Pooled, ...] = ()
-    learning: Learning | None = None
-    measurement: Measurement | None = None
-    calls: tuple[Called, ...] = ()
-    factors: frozenset[Name] = frozenset()
+    pools: tuple[Pooled, ...]
+    calls: tuple[Called, ...]
+    factors: frozenset[Name]
+
+    @property
+    def learning(self) -> Learning | None:
+        return next(iter(self.responses_of(Learning)), None)
+
+    @property
+    def measurement(self) -> Measurement | None:
+        return self.layout if isinstance(self.layout, Measurement) else None
 
     def responses_of[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self.responses if isinstance(each, kind)]
@@ -56,8 +65,7 @@ class Bound:
 
     def as_given(self, table: Table) -> Table:
         """The fitted rows, with any new values, in the layout of the user's table."""
-        long = self.measurement and self.measurement.long
-        return long.narrowed(table, self.whole_table) if long else table
+        return self.layout.as_given(table, self.whole_table)
 
     @property
     def family_names(self) -> tuple[str, ...]:
@@ -76,39 +84,30 @@ class Bound:
 
     @property
     def _own_rows(self) -> list[OwnRows]:
-        return [each.rows for each in self.responses if each.rows]
+        return list(dict.fromkeys(each.rows for each in self.responses))
 
     def narrowed(self, response: Response) -> Bound:
         """Just this response's rows, columns and groupings, to read from and not to `encode`."""
-        if response.used is None or len(self.responses) == 1:
+        if len(self.responses) == 1:
             return self
-        blocks = self.graph.beneath([self.graph[response.node]]).of_kind(Latent)
-        grids = (x for x in self.grids if any(x.layout.name == y.grouping for y in blocks))
         own = np.flatnonzero(response.used)
         return replace(
             self,
             table=self.table if response.used.all() else self.table.take(own),
             rows=self.rows[own],
             responses=(response,),
-            grids=self.grids if self.measurement else tuple(grids),
+            grids=tuple(each for each in self.grids if response in self.readers(each)),
         )
 
     def rows_placed_by(self, grid: Grid) -> Table:
         """The fitted rows of the responses that have this grouping."""
-        encoders = (each for each in self.encoders if each.recipe is grid)
-        owners = {name for each in encoders for name in each.responses}
-        used = [
-            each.used for each in self.responses if each.name in owners and each.used is not None
-        ]
-        return self.table.take(np.flatnonzero(np.any(used, axis=0))) if used else self.table
+        return self.table.take(np.flatnonzero(np.any([x.used for x in self.readers(grid)], axis=0)))
 
     def usable(self, table: Table, needs: Collection[Need]) -> Table:
         """The table's rows that have every value needed; of several responses, they need none."""
-        if self.learning:
-            self.learning.trials.sequencing.refuse_broken_runs(table, (n for n, _ in self.required))
-        if self.measurement:
-            table = self.measurement.by_person(table, [name for name, _ in self.required])
-        required = self.required if len(self.responses) == 1 else self.shared
+        table = self.layout.read(table, [name for name, _ in self.required])
+        common = (*self.shared, *needed_by_all(table, self._own_rows))
+        required = self.required if len(self.responses) == 1 else common
         names = (name for name, need in required if need in needs)
         return table.take(complete_rows(table, names)[0])
 
@@ -135,7 +134,7 @@ class Bound:
             theirs = [present[name] for name in encoder.responses if name in present]
             wanted = np.any([np.full(len(table), not encoder.responses), *theirs], axis=0)
             is_needed = encoder.need in needs and wanted.any()
-            encoded = encoder.recipe(standing_in(table, wanted)) if is_needed else {}
+            encoded = encoder.recipe(encoder.cells(standing_in(table, wanted))) if is_needed else {}
             for key, data in encoder.data.items():
                 if data.name not in arrays:
                     continue

@@ -23,7 +23,7 @@ from formulaic_bayes.items.statement import Section
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.builder import Builder
+from formulaic_bayes.terms.builder import Builder, OwnRows
 
 _CATEGORIES = Support("its categories", np.isfinite, discrete=True)
 
@@ -75,9 +75,17 @@ class ItemResponse(Response):
     bank: str
     columns: list[Column] = field(compare=False)
 
+    def observes(self, table: Table) -> np.ndarray:
+        return ~np.isnan(self.outcome(table))
+
 
 def add_items(
-    builder: Builder, bank: Ref, trait: Ref, columns: list[Column], recipes: list[ColumnOf]
+    builder: Builder,
+    bank: Ref,
+    trait: Ref,
+    columns: list[Column],
+    recipes: list[ColumnOf],
+    rows: OwnRows,
 ) -> list[Response]:
     responses: list[Response] = []
     for recipe in recipes:
@@ -92,7 +100,7 @@ def add_items(
             equation=_equation(recipes, trait) if recipe is recipes[0] else "",
         )
         responses.append(
-            ItemResponse(item.name, likelihood.name, outcome, (), bank=bank.name, columns=columns)
+            ItemResponse(item.name, likelihood.name, outcome, rows, bank=bank.name, columns=columns)
         )
     builder.notes += _describe([each.item for each in recipes])
     return responses

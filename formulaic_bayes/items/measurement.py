@@ -4,46 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from formulaic_bayes import limits
-from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.long import Long
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
-from formulaic_bayes.errors import DataWarning, FormulaError, counted, listing, warn
+from formulaic_bayes.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.items.answers import add_items
 from formulaic_bayes.items.banks import add_bank
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.items.parameters import Unknowns
-from formulaic_bayes.items.scores import Spread, add_traits
+from formulaic_bayes.items.scores import add_traits
 from formulaic_bayes.items.statement import Section, long_layout, read_sections
 from formulaic_bayes.items.trait import TraitBinder
-from formulaic_bayes.items.trait_terms import TraitTerms
+from formulaic_bayes.items.trait_terms import TraitTerm
+from formulaic_bayes.responses.binder import Binder, Layout, Scope
 from formulaic_bayes.responses.response import Response
-from formulaic_bayes.responses.statements import ResponseStatement
 from formulaic_bayes.syntax.arguments import column
-from formulaic_bayes.syntax.nodes import Name, PriorStatement, Program, Relation
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.syntax.nodes import Name, PriorStatement, Relation
+from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
 from formulaic_bayes.terms.predictors import Terms
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Measurement(Layout):
     """What results need to know of the items. `columns` has each bank's, by its node's name."""
 
-    columns: Mapping[str, list[Column]]
+    columns: dict[str, list[Column]]
     items: tuple[str, ...]
     long: Long | None
 
-    def is_in(self, table: Table) -> bool:
+    def has_answers(self, table: Table) -> bool:
         return any(
             name in table for name in (*self.items, *([self.long.item.name] if self.long else []))
         )
 
-    def by_person(self, table: Table, needed: list[Name]) -> Table:
+    is_in = has_answers
+
+    def as_given(self, table: Table, given: Table) -> Table:
+        return self.long.narrowed(table, given) if self.long else table
+
+    def read(self, table: Table, needed: list[Name]) -> Table:
         """A new table with a row for each person, in which an absent item is unanswered."""
         long = self.long
         if long and long.item.name in table:
@@ -55,32 +62,38 @@ class Measurement:
         return table.with_columns(dict.fromkeys(absent, np.nan))
 
 
-class MeasurementBinder:
-    """`table` has a row for each person, and `formulas` holds the statements about other things."""
+def read_traits(scope: Scope) -> list[Binder]:
+    statements = scope.take("=~")
+    return [MeasurementBinder(statements, scope)] if statements else []
 
-    def __init__(self, program: Program, formulas: list[Relation], table: Table) -> None:
+
+class MeasurementBinder(Binder):
+    """All the traits at once, since they are correlated. Each row of the table is a person."""
+
+    rows: OwnRows
+    stage = 1
+
+    def __init__(self, statements: list[Relation], scope: Scope) -> None:
         sections: dict[Name, list[Section]] = {}
-        for each in (x for x in formulas if x.operator == "=~"):
-            sections.setdefault(column(each.left), []).extend(read_sections(each.right, table))
+        for each in statements:
+            read = read_sections(each.right, scope.table)
+            sections.setdefault(column(each.left), []).extend(read)
         everything = [section for each in sections.values() for section in each]
-        self.names, self.priors = list(sections), program.of_kind(PriorStatement)
-        self.formulas = [each for each in formulas if each.left not in self.names]
-        self._check_names(everything, program.of_kind(Relation))
-        self.long = long_layout(everything, table)
-        if self.long:
-            sides = [
-                x for each in formulas if each.operator == "~" for x in (each.left, each.right)
-            ]
+        self.scope, self.names = scope, list(sections)
+        self._check_names(everything, scope.unread)
+        long, table = long_layout(everything, scope.table), scope.table
+        scope.layout = self.layout = Measurement({}, tuple(self.items), long)
+        if long:
+            sides = [x for y in scope.unread if y.operator == "~" for x in (y.left, y.right)]
             used = [x for side in sides for x in side.walk() if isinstance(x, Name)]
-            used += [
-                x for each in everything if each.dif for x in variable_columns(each.dif, table)
-            ]
-            table = self.long.widened(table, used)
-        self.table, self.traits = table, []
-        for name, own in sections.items():
-            regression = [x.right for x in formulas if x.left == name and x.operator == "~"]
-            self.traits.append(TraitBinder(name, own, regression, table))
-        self._uses: dict[tuple[str, str], TraitTerms] = {}
+            used += [x for y in everything if y.dif for x in variable_columns(y.dif, table)]
+            scope.table = long.widened(table, used)
+        self.traits = [
+            TraitBinder(name, own, [each.right for each in scope.take("~", [name])], scope)
+            for name, own in sections.items()
+        ]
+        scope.unknowns |= {each.node: partial(TraitTerm, each) for each in self.traits}
+        self.rows = OwnRows(self.traits[0].name)
 
     def _check_names(self, sections: list[Section], formulas: list[Relation]) -> None:
         limits.enforce(len(self.names), limits.TRAITS, "traits", "Fit them in smaller sets.")
@@ -107,54 +120,50 @@ class MeasurementBinder:
                     cause = "A trait cannot be regressed on a trait."
                     raise FormulaError(cause, node.span, "Remove it: the traits are correlated.")
 
-    def take_uses(self, statements: list[ResponseStatement]) -> None:
-        """Take the terms that hold a trait out of the responses' statements, to be added later."""
-        for statement in statements:
-            for name, terms in statement.terms.items():
-                if uses := TraitTerms.among(terms, self.names):
-                    self._uses[statement.name, name] = uses
-                    statement.terms[name] = [each for each in terms if each not in uses.terms]
+    def shared(self, table: Table) -> list[tuple[Name, Need]]:
+        return [each for trait in self.traits for each in trait.required(table)]
 
-    def required(self) -> list[tuple[Name, Need]]:
-        found = [each for trait in self.traits for each in trait.required(self.table)]
-        return found + [each for use in self._uses.values() for each in use.required(self.table)]
-
-    def open_parts(self, builder: Builder) -> list[tuple[Part, Terms]]:
-        return [part for trait in self.traits if (part := trait.open(builder, self.priors))]
+    def open(self, builder: Builder) -> list[tuple[Part, Terms]]:
+        priors = self.scope.program.of_kind(PriorStatement)
+        return [part for trait in self.traits if (part := trait.open(builder, priors))]
 
     def close(
-        self, builder: Builder, predictors: Mapping[str, Ref]
-    ) -> tuple[list[Response], Measurement]:
-        spreads = [
-            Spread(
-                x.name,
-                x.sd,
-                x.scale.unit,
-                x.is_skewed,
-                predictors.get(f"{x.name}.mean"),
-                x.scale.origin,
-                x.scale.rough.score,
-                [(each,) for each in x.groups.values() if Convention.DIF_FREES_VARIANCES.in_force],
-            )
-            for x in self.traits
-        ]
-        responses, by_bank = [], {}
-        for trait, score in zip(self.traits, add_traits(builder, spreads), strict=True):
+        self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
+    ) -> list[Response]:
+        responses, scores = [], add_traits(builder, self.traits, predictors)
+        for trait, score in zip(self.traits, scores, strict=True):
+            for other in (each for each in earlier if each.rows.sequencing):
+                _refuse_answers_by_subject(trait, other.runs(builder.table))
             for columns, recipes in trait.layouts:
                 bank = add_bank(Unknowns(builder, columns, trait.scale), score, trait.is_signed)
-                responses += add_items(builder, bank, score, columns, recipes)
-                by_bank[bank.name] = columns
+                responses += add_items(builder, bank, score, columns, recipes, self.rows)
+                self.layout.columns[bank.name] = columns
         answered = np.array([~np.isnan(each.outcome(builder.table)) for each in responses])
         facts = [counted(len(responses), "item"), f"{1 - answered.mean():.1%} of answers missing"]
         if silent := int((~answered.any(axis=0)).sum()):
             facts.append(f"{counted(silent, 'person')} with no answers")
         builder.notes.append(f"{'; '.join(facts)}.")
-        return responses, Measurement(by_bank, tuple(self.items), self.long)
+        return responses
 
-    def add_uses(
-        self, builder: Builder, statement: ResponseStatement, parts: Sequence[Part]
-    ) -> None:
-        scales = {each.name: each.scale for each in self.traits}
-        for name, part in zip(statement.terms, parts, strict=True):
-            if uses := self._uses.get((statement.name, name)):
-                uses.add(builder, part, scales)
+
+def _refuse_answers_by_subject(trait: TraitBinder, runs: np.ndarray) -> None:
+    """Among trials, a subject's answers must count once, and say nothing of the other rows."""
+    items = [each.item for _, recipes in trait.layouts for each in recipes]
+    by_run = pd.DataFrame({at: item.y for at, item in enumerate(items)}).groupby(runs)
+    counts, kinds = by_run.count().max(), by_run.nunique().max()
+    if trait.uses and (kinds == 1).all():
+        raise DataError(
+            f"`{trait.node}` has a value for each row, but its answers are by subject, so it "
+            "cannot predict a response on each trial.",
+            trait.node.span,
+            "Fit the items to a table with a row for each subject, and merge `fit.scores()` into "
+            "the trials as a column.",
+        )
+    for item in compress(items, (counts > 1) & (kinds == 1)):
+        raise DataError(
+            f"`{item.name}` is the same on all of a subject's trials, so one answer would count "
+            "once for each trial.",
+            item.listed.node.span,
+            "Keep each subject's answers on one of their rows, and empty the rest, as by "
+            '`data.loc[data.duplicated("subject"), items] = None`.',
+        )

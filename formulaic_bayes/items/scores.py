@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,34 +11,22 @@ from formulaic_bayes.data.levels import label
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.measurement import PERSONS, POPULATION, Residual, Trait
-from formulaic_bayes.graph.nodes import Derived, Latent
+from formulaic_bayes.graph.nodes import BlockPrior, Derived, Latent
 from formulaic_bayes.graph.priors import INF, default
-from formulaic_bayes.syntax.terms import INTERCEPT, Term, written
+from formulaic_bayes.items.trait import TraitBinder
+from formulaic_bayes.syntax.terms import INTERCEPT, written
 from formulaic_bayes.terms.builder import Builder
+from formulaic_bayes.terms.coefficients import coefficient_report
 from formulaic_bayes.terms.groups.covariance import Block, correlation_factor
 
 
-class Spread(NamedTuple):
-    """One trait. `sd` is None if it is to be estimated, and `unit` is then a plausible one.
-
-    The sd is multiplied by a ratio for each later level of the `groups`.
-    """
-
-    name: str
-    sd: float | None
-    unit: float
-    is_skewed: bool
-    mean: Ref | None
-    origin: Ref | None
-    rough: np.ndarray
-    groups: Sequence[Term]
-
-
-def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
+def add_traits(
+    builder: Builder, traits: Sequence[TraitBinder], predictors: Mapping[str, Ref]
+) -> list[Ref]:
     rows = builder.rows(PERSONS, lambda table: np.zeros(len(table), dtype=np.int32))
-    sds, deltas = zip(*(_add_shape(builder, each) for each in spreads), strict=True)
-    names = Plate("trait", tuple(each.name for each in spreads))
-    is_skewed = any(each.is_skewed for each in spreads)
+    sds, deltas = zip(*(_add_shape(builder, each) for each in traits), strict=True)
+    names = Plate("trait", tuple(each.name for each in traits))
+    is_skewed = any(each.is_skewed for each in traits)
     block = Block(
         builder, "traits.normal" if is_skewed else "traits", names, np.ones(0), True, (), False
     )
@@ -53,22 +40,23 @@ def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
     index = builder.table.frame.index
     persons = Plate("person", tuple(map(label, index if index.is_unique else range(len(index)))))
 
-    def add_block(name: str, distribution: Expression, terms: Plate) -> Ref:
+    def add_block(name: str, prior: BlockPrior, terms: Plate) -> Ref:
         report = Report(name, (persons, terms), per_unit=True)
-        return builder.add(Latent, name, distribution, rows, report=report)
+        return builder.add(Latent, name, prior, rows, report=report)
 
-    residuals = add_block("traits.residual", population, names)
+    residuals = add_block("traits.residual", BlockPrior(population), names)
     if is_skewed:
-        standard = add_block(
-            "traits.skewing", call("items.population.standard", rows), Plate("term", ("u",))
-        )
+        # What reaches the predictors is half-normal.
+        prior = BlockPrior(call("items.population.standard", rows), is_normal=False)
+        standard = add_block("traits.skewing", prior, Plate("term", ("u",)))
         half = builder.add(Derived, "traits.half", call("items.population.half_normal", standard))
-    traits = []
-    for at, (each, sd, delta) in enumerate(zip(spreads, sds, deltas, strict=True)):
-        terms: list[Expression] = [each.mean] if each.mean else []
+    scores = []
+    for at, (each, sd, delta) in enumerate(zip(traits, sds, deltas, strict=True)):
+        mean, scale = predictors.get(f"{each.name}.mean"), each.scale
+        terms: list[Expression] = [mean] if mean else []
         terms += [call("items.population.skewed", population, half, at)] if delta else []
         report = Report(f"{each.name}.score", (persons,), per_unit=True)
-        shown = [f"{each.name}.mean" if each.mean else 0, _shown_sd(each)]
+        shown = [f"{each.name}.mean" if mean else 0, _shown_sd(each)]
         shown += [delta] if delta else []
         law = "skew_normal" if delta else "normal"
         trait = builder.add(
@@ -76,46 +64,45 @@ def add_traits(builder: Builder, spreads: Sequence[Spread]) -> list[Ref]:
             report.quantity,
             (*terms, Residual(residuals, at)),
             0.0,
-            each.unit,
+            scale.unit,
             each.name,
-            each.mean,
-            each.origin,
+            mean,
+            scale.origin,
             sd,
             delta,
-            each.unit * each.rough,
+            scale.unit * scale.rough.score,
             report=report,
             equation=f"{each.name} ~ {law}({', '.join(map(str, shown))})"
             + ", correlated with the other traits" * (factor is not None),
         )
-        traits.append(trait)
-    return traits
+        scores.append(trait)
+    return scores
 
 
-def _add_shape(builder: Builder, spread: Spread) -> tuple[Expression, Ref | None]:
-    name, sd, delta = spread.name, None, None
-    if spread.sd is None:
-        prior = default("student_t", 3, 0, 2 * spread.unit)
-        sd = builder.parameter(Report(f"{name}.sd"), prior, spread.unit, bounds=(0, INF))
-    if spread.is_skewed:
+def _add_shape(builder: Builder, trait: TraitBinder) -> tuple[Expression, Ref | None]:
+    name, sd, delta = trait.name, None, None
+    if trait.sd is None:
+        prior = default("student_t", 3, 0, 2 * trait.scale.unit)
+        sd = builder.parameter(Report(f"{name}.sd"), prior, trait.scale.unit, bounds=(0, INF))
+    if trait.is_skewed:
         delta = builder.parameter(
             Report(f"{name}.delta"), default("uniform", -1, 1), 0, bounds=(-1, 1)
         )
-    reference = sd or builder.constant(f"{name}.sd", spread.sd)
-    return _by_group(builder, spread, reference) if spread.groups else reference, delta
+    reference = sd or builder.constant(f"{name}.sd", trait.sd)
+    return _by_group(builder, trait, reference) if trait.sd_terms else reference, delta
 
 
-def _by_group(builder: Builder, spread: Spread, reference: Expression) -> Ref:
+def _by_group(builder: Builder, trait: TraitBinder, reference: Expression) -> Ref:
     """log sd is linear in the groups, with the reference's log sd in an intercept's place."""
-    design, name = Design.learn([INTERCEPT, *spread.groups], builder.table), f"{spread.name}.sd"
+    design, name = Design.learn([INTERCEPT, *trait.sd_terms], builder.table), f"{trait.name}.sd"
     matrix = builder.rows(f"{name}.design", lambda table: design(table)[:, 1:])
-    names = tuple((f"{name}.{a}", f"{name}.{b}") for a, b in design.names(("coef",))[1:])
-    report = Report(f"{name}.coef", (Plate("term", tuple(x for _, x in names)),), own_names=names)
+    report = coefficient_report(f"{name}.", design.names(("coef",))[1:])
     log_ratios = builder.parameter(report, default("normal", 0, 1), 0, 0.1)
     ratio = call("jnp.exp", Operation("@", (matrix, log_ratios)))
     return builder.add(Derived, f"{name}.by_row", Operation("*", (reference, ratio)))
 
 
-def _shown_sd(spread: Spread) -> str:
-    reference = f"{spread.sd:g}" if spread.sd else f"{spread.name}.sd"
-    groups = " + ".join(map(written, spread.groups))
+def _shown_sd(trait: TraitBinder) -> str:
+    reference = f"{trait.sd:g}" if trait.sd else f"{trait.name}.sd"
+    groups = " + ".join(map(written, trait.sd_terms))
     return f"{reference} * exp({groups})" if groups else reference

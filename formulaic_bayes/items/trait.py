@@ -29,9 +29,11 @@ from formulaic_bayes.items.parameters import Scale, location_names, priors_on, s
 from formulaic_bayes.items.signs import is_symmetric
 from formulaic_bayes.items.statement import Section
 from formulaic_bayes.priors.statements import read_prior
+from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.syntax.arguments import Arguments, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, PriorStatement
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term, expand
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_slopes
 from formulaic_bayes.terms.predictors import Terms
@@ -44,12 +46,17 @@ _REACH = 7.0
 
 
 class TraitBinder:
-    """`regression` holds the right sides of the trait's `~` statements, in written order."""
+    """`regression` holds the right sides of the trait's `~` statements, in written order.
+
+    `uses` are the terms in which it is a predictor. `sd` is None if it is to be estimated, and is
+    multiplied by a ratio for each later level of the `sd_terms`.
+    """
 
     def __init__(
-        self, name: Name, sections: list[Section], regression: Sequence[Node], table: Table
+        self, name: Name, sections: list[Section], regression: Sequence[Node], scope: Scope
     ) -> None:
         self.name, self.sections, self.notes = name.name, sections, list[str]()
+        self.node, self.uses, table = name, list[PredictorTerm](), scope.table
         if sum(len(each.listed) for each in sections) < 2:
             cause = f"`{name}` has one item, which cannot tell a trait from noise."
             raise FormulaError(cause, name.span, "List more, or use the column itself.")
@@ -60,7 +67,7 @@ class TraitBinder:
         self._read_distribution(laws)
         self.written = [term for term in terms if term and term not in laws]
         self._free_groups_means()
-        self.terms = Terms.read([(term, self.name) for term in self.written], table)
+        self.terms = scope.read_terms(self.name, [(term, "") for term in self.written])
         for _, special in (each for each in self.terms.special if each[1].replaces_intercept):
             cause = f"`{getattr(special, 'node', '')}` would give `{name}` an intercept."
             raise FormulaError(cause, regression[0].span, "Use a group term such as `(1 | g)`.")
@@ -89,6 +96,9 @@ class TraitBinder:
         """Unless the groups' means may differ, a difference in the trait would pass for DIF."""
         used = [each for term in self.written if len(term) == 1 for each in term[0].walk()]
         self.groups = {grouped_by(x.dif): as_factor(x.dif) for x in self.sections if x.dif}
+        self.sd_terms = [
+            (x,) for x in self.groups.values() if Convention.DIF_FREES_VARIANCES.in_force
+        ]
         for dif, factor in self.groups.items():
             if all(each.dif and grouped_by(each.dif) == dif for each in self.sections):
                 cause = f"Every item of `{self.name}` differs by `{dif}`, so none links the groups."
@@ -99,7 +109,11 @@ class TraitBinder:
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         groups = [(x, Need.ALWAYS) for dif in self.groups for x in variable_columns(dif, table)]
-        return [*self.terms.required(table), *groups]
+        return [
+            *self.terms.required(table),
+            *groups,
+            *(x for use in self.uses for x in use.required(table)),
+        ]
 
     def open(self, builder: Builder, priors: Sequence[PriorStatement]) -> tuple[Part, Terms] | None:
         """Read the answers, settle the scale, and start any regression's predictor."""
@@ -145,7 +159,7 @@ class TraitBinder:
         builder.notes += self.notes
         if self.is_signed:
             builder.notes.append(f"{self.name} has the sign that makes its slopes sum above zero.")
-        return (part, Terms([], self.terms.offsets, self.terms.special)) if self.written else None
+        return (part, Terms([], self.terms.special)) if self.written else None
 
     def _unit(self, slopes: Mapping[ReadItem, float]) -> float:
         """The sd that the fixed slopes imply, in which categories count before amounts."""

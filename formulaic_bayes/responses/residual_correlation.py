@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
@@ -11,27 +11,42 @@ import numpy as np
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, Span, listing, suggest
 from formulaic_bayes.families.gaussian import Gaussian
-from formulaic_bayes.graph.expressions import call
-from formulaic_bayes.graph.families import FromFamily
+from formulaic_bayes.graph.expressions import Ref, call
 from formulaic_bayes.graph.labels import Plate
 from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.responses.binder import Binder, Scope
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name, Node, Relation, operands
 from formulaic_bayes.terms.builder import Builder, Need
 from formulaic_bayes.terms.groups.covariance import Block, correlation_factor
 
 
-def correlate_residuals(
-    builder: Builder, responses: Sequence[Response], statements: Sequence[Relation]
-) -> None:
-    """Rewrite the likelihoods of each set of responses that `~~` statements link."""
+def read_correlations(scope: Scope) -> list[Binder]:
+    return [CorrelationBinder(scope.take("~~"))]
+
+
+@dataclass
+class CorrelationBinder(Binder):
+    """Rewrites the likelihoods of each set of responses that the statements link."""
+
+    statements: list[Relation]
+    stage = 2
+
+    def close(
+        self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
+    ) -> list[Response]:
+        for members in _linked(earlier, self.statements):
+            _correlate(builder, members)
+        return []
+
+
+def _linked(responses: Sequence[Response], statements: list[Relation]) -> Iterator[list[Response]]:
     by_name = {response.name: response for response in responses}
-    likelihoods = {node.name: node for node in builder.nodes if isinstance(node, Likelihood)}
     linked: list[set[str]] = []
     named: dict[frozenset[str], Span | None] = {}
     for statement in statements:
         left, right = (
-            [_checked_name(node, by_name, likelihoods) for node in operands(side, "+")]
+            [_checked_name(node, by_name) for node in operands(side, "+")]
             for side in (statement.left, statement.right)
         )
         names = {*left, *right}
@@ -44,7 +59,7 @@ def correlate_residuals(
     for names in linked:
         members = [response for response in responses if response.name in names]
         _refuse_gaps(members, named)
-        _correlate(builder, members, [likelihoods[each.node] for each in members])
+        yield members
 
 
 def _refuse_gaps(members: list[Response], named: dict[frozenset[str], Span | None]) -> None:
@@ -62,32 +77,31 @@ def _refuse_gaps(members: list[Response], named: dict[frozenset[str], Span | Non
         )
 
 
-def _checked_name(
-    node: Node, responses: dict[str, Response], likelihoods: dict[str, Likelihood]
-) -> str:
+def _checked_name(node: Node, responses: dict[str, Response]) -> str:
     name = node.name if isinstance(node, Name) else str(node)
     if name not in responses:
         cause = f"`~~` joins responses, and `{node}` is not one."
         raise FormulaError(cause, node.span, suggest(name, responses, "responses"))
-    family, likelihood = responses[name].outcome.family, likelihoods[responses[name].node]
+    family, additions = responses[name].outcome.family, responses[name].outcome.additions
     remedy = "Tie the responses through a group effect instead: add `(1 | id | g)` to each."
     if type(family) is not Gaussian:
         cause = f"`~~` joins Gaussian responses, and `{node}` is `{family}`."
         raise FormulaError(cause, node.span, remedy)
-    if isinstance(likelihood.distribution, FromFamily) and not likelihood.weights:
+    if all(each.replaces for each in additions):
         return name
     cause = f"`~~` cannot join `{node}`, which is weighted, censored or truncated."
     raise FormulaError(cause, node.span, remedy)
 
 
-def _correlate(builder: Builder, responses: list[Response], nodes: list[Likelihood]) -> None:
+def _correlate(builder: Builder, responses: list[Response]) -> None:
+    likelihoods = {node.name: node for node in builder.nodes if isinstance(node, Likelihood)}
+    nodes = [likelihoods[response.node] for response in responses]
     names = Plate("response", tuple(response.name for response in responses))
     block = Block(builder, "residual", names, np.ones(len(names)), True, (), False)
     factor, _ = correlation_factor(block, eta=1)
-    rows = [response.rows for response in responses if response.rows]
 
     def gaps(table: Table) -> dict[str, np.ndarray]:
-        present = np.column_stack([each(table) for each in rows])
+        present = np.column_stack([each.rows(table) for each in responses])
         patterns, pattern = np.unique(present, axis=0, return_inverse=True)
         return {"patterns": 1.0 * patterns.T, "pattern": pattern.astype(np.int32)}
 

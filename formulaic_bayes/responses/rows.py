@@ -2,39 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, DataWarning, counted, listing, warn
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.builder import Need
-
-
-@dataclass(frozen=True)
-class OwnRows:
-    """The rows that have all of one response's columns and, if `weights` is given, some weight."""
-
-    response: str
-    required: tuple[tuple[Name, Need], ...]
-    weights: Callable[[Table], np.ndarray] | None = None
-
-    def columns(self, needs: Collection[Need] = tuple(Need)) -> list[Name]:
-        return [name for name, need in self.required if need in needs]
-
-    def __call__(self, table: Table, needs: Collection[Need] = tuple(Need)) -> np.ndarray:
-        """A table that lacks one of the columns has no such rows."""
-        if not all(name.name in table for name in self.columns(needs)):
-            return np.zeros(len(table), dtype=bool)
-        return _is_complete(table, self.columns(needs))
-
-    def counting(self, table: Table) -> np.ndarray:
-        found = self(table)
-        if self.weights and found.any():
-            found[found] = self.weights(table.take(np.flatnonzero(found))) > 0
-        return found
+from formulaic_bayes.terms.builder import Need, OwnRows, is_complete
 
 
 def complete_rows(
@@ -42,7 +17,7 @@ def complete_rows(
 ) -> tuple[np.ndarray, str]:
     """The rows with no gap in a required column, and a count by column of the gaps in the rest."""
     names = list(dict.fromkeys(required))
-    kept = np.flatnonzero(_is_complete(table, names))
+    kept = np.flatnonzero(is_complete(table, names))
     if not len(table):
         raise DataError(f"There are no rows in {table.title}.", remedy="Check any filter.")
     if len(kept) == len(table):
@@ -58,30 +33,36 @@ def complete_rows(
     return kept, dropped
 
 
-def choose_rows(
-    table: Table, shared: Iterable[Name], responses: Sequence[OwnRows], keep_empty: bool = False
-) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
-    """The rows to fit, each response's among those, and a sentence that accounts for the rest.
-
-    Every row needs the `shared` columns. With `keep_empty`, it need not have any response.
-    """
-    rows, dropped = complete_rows(table, shared)
-    table, facts, used = table.take(rows), [dropped], {}
+def needed_by_all(table: Table, responses: Sequence[OwnRows]) -> list[tuple[Name, Need]]:
+    """The columns of responses whose rows form runs, which are kept or dropped whole."""
     for each in responses:
-        whose = each.response if keep_empty or len(responses) > 1 else ""
+        if each.sequencing:
+            each.sequencing.refuse_broken_runs(table, each.columns())
+    return [column for each in responses if each.sequencing for column in each.required]
+
+
+def choose_rows(
+    table: Table, shared: Iterable[tuple[Name, Need]], responses: Sequence[OwnRows]
+) -> tuple[np.ndarray, str]:
+    """The rows to fit, and a sentence that accounts for the rest. Marks each response's as `used`.
+
+    Every row needs the `shared` columns, and some response's own.
+    """
+    required = (*shared, *needed_by_all(table, responses))
+    rows, dropped = complete_rows(table, (name for name, _ in required))
+    table, facts, used = table.take(rows), [dropped], []
+    for each in responses:
+        whose = each.response if len(responses) > 1 else ""
         complete, dropped = complete_rows(table, each.columns(), whose)
-        used[each.response] = each.counting(table)
+        used.append(each.counting(table))
         facts.append(dropped)
-        if weightless := len(complete) - int(used[each.response].sum()):
+        if weightless := len(complete) - int(used[-1].sum()):
             facts.append(f"{counted(weightless, 'row')} of weight 0{whose and f' for `{whose}`'}")
         if weightless == len(complete):
             cause = f"The weights of `{each.response}` are always zero."
             raise DataError(cause, each.columns()[0].span, "Check the column.")
-    kept = np.any([np.full(len(rows), keep_empty or not used), *used.values()], axis=0)
+    kept = np.any(used, axis=0)
+    for each, own in zip(responses, used, strict=True):
+        each.used, each.counts = own[kept], 1.0 * own[kept]
     account = "; ".join(filter(None, [f"{counted(int(kept.sum()), 'row')} used", *facts]))
-    return rows[kept], {name: own[kept] for name, own in used.items()}, f"{account}."
-
-
-def _is_complete(table: Table, names: Iterable[Name]) -> np.ndarray:
-    present = (table.column(name).notna().to_numpy() for name in dict.fromkeys(names))
-    return np.all([np.ones(len(table), dtype=bool), *present], axis=0)
+    return rows[kept], f"{account}."

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any, NamedTuple
 
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
-from formulaic_bayes.families.base import FAMILIES, Family, ResponseModel, read_family
+from formulaic_bayes.families.base import Family, ResponseModel
 from formulaic_bayes.responses.censoring import check_events
 from formulaic_bayes.responses.spellings import (
     our_parameter,
@@ -16,10 +18,19 @@ from formulaic_bayes.responses.spellings import (
     refuse_misspelt_family,
     refuse_summed_responses,
 )
-from formulaic_bayes.rules.family import Rules
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Relation, operands
 from formulaic_bayes.syntax.terms import INTERCEPT, Term, expand, written
 from formulaic_bayes.terms.offset import is_offset
+
+
+class FamilyReader(NamedTuple):
+    """Reads a call that stands as a family. `binder` takes its statement, scope and prefix."""
+
+    read: Callable[[Call], ResponseModel]
+    binder: Callable[..., Any]
+
+
+type Families = Mapping[str, FamilyReader]
 
 
 @dataclass
@@ -29,6 +40,7 @@ class ResponseStatement:
     outcome: Node
     additions: tuple[Node, ...]
     family: ResponseModel
+    reader: FamilyReader
     main: list[Term]
     terms: dict[str, list[Term]] = field(default_factory=dict)
 
@@ -40,20 +52,27 @@ class ResponseStatement:
     def parameters(self) -> tuple[str, ...]:
         return (*self.family.parts, *self.family.auxiliary_names)
 
+    def sourced(self, parameter: str) -> list[tuple[Term, str]]:
+        """Its terms, each with the statement that it is from: "" for the main formula."""
+        main = self.main if parameter in self.family.parts else ()
+        return [(term, "" if term in main else parameter) for term in self.terms[parameter]]
 
-def classify(relations: list[Relation], table: Table, rules: Rules) -> list[ResponseStatement]:
+
+def classify(
+    relations: list[Relation], table: Table, families: Families
+) -> list[ResponseStatement]:
     """The responses, each with its part statements applied in written order."""
     found: dict[int, ResponseStatement] = {}
     # Statements that can only be responses go first, since they say which names are parameters.
     for certain in (True, False):
         for at, relation in enumerate(relations):
-            left = relation.left
-            if not isinstance(left, Name) or _names_a_family(relation.right, rules):
+            left, added = relation.left, operands(relation.right, "+", "-")
+            if not isinstance(left, Name) or any(_is_family(x, families) for x in added):
                 is_response = certain
             else:
                 is_response = not certain and left.name in table and not _owners(left, found)
             if is_response:
-                found[at] = _response(relation, table, rules)
+                found[at] = _response(relation, table, families)
     for at, relation in enumerate(relations):
         if at not in found:
             _apply_part_statement(relation, found, table)
@@ -65,28 +84,22 @@ def classify(relations: list[Relation], table: Table, rules: Rules) -> list[Resp
     return responses
 
 
-def _names_a_family(right: Node, rules: Rules) -> bool:
-    return any(_is_family(node, rules) for node in operands(right, "+", "-"))
+def _is_family(node: Node, families: Families) -> bool:
+    return isinstance(node, Call) and node.name in families
 
 
-def _is_family(node: Node, rules: Rules) -> bool:
-    return isinstance(node, Call) and (node.name in FAMILIES or node.name in rules)
-
-
-def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStatement:
+def _response(relation: Relation, table: Table, families: Families) -> ResponseStatement:
     outcome, *additions = operands(relation.left, "|")
     terms = expand(relation.right, table.columns_in)
-    families = [term for term in terms if any(_is_family(node, rules) for node in term)]
+    named = [term for term in terms if any(_is_family(node, families) for node in term)]
     for term in terms:
         refuse_misspelt_family(term, table)
-    if len(families) > 1 or (families and len(families[0]) > 1):
+    if len(named) > 1 or (named and len(named[0]) > 1):
         cause = "A response has one family, written as a term of its own."
-        raise FormulaError(cause, families[-1][-1].span, "Write `y ~ family() + terms`.")
-    family: ResponseModel = FAMILIES["gaussian"]()
-    for (node,) in families:
-        assert isinstance(node, Call)
-        family = rules.family(node) if node.name in rules else read_family(node)
-    main = [term for term in terms if term not in families]
+        raise FormulaError(cause, named[-1][-1].span, "Write `y ~ family() + terms`.")
+    node = named[0][0] if named else Call("gaussian", (), span=relation.span)
+    assert isinstance(node, Call)
+    family, main = families[node.name].read(node), [term for term in terms if term not in named]
     outcome, implied = plain_response(outcome, family, table)
     if isinstance(family, Family):
         family = family.for_response(outcome, table)
@@ -95,7 +108,7 @@ def _response(relation: Relation, table: Table, rules: Rules) -> ResponseStateme
         refuse_summed_responses(relation)
         for addition in listed:
             check_events(addition, outcome, family.support.discrete, table)
-    response = ResponseStatement(outcome, listed, family, main)
+    response = ResponseStatement(outcome, listed, family, families[node.name], main)
     for part in family.parts:
         offsets_too = part in family.offset_parts
         response.terms[part] = [t for t in main if offsets_too or not any(map(is_offset, t))]

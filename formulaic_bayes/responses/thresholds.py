@@ -14,12 +14,12 @@ from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.base import Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
 
 
-class ThresholdTerm(Special):
+class ThresholdTerm(PredictorTerm):
     """A term of `mu`, and then of each threshold that has predictors of its own.
 
     The planner takes a predictor to decide the likelihood. So the predictor of `mu` is measured

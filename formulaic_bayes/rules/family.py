@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.data.arithmetic import FUNCTIONS
-from formulaic_bayes.errors import FormulaError
-from formulaic_bayes.families.base import FAMILIES, ResponseModel, Support
+from formulaic_bayes.families.base import ResponseModel, Support
 from formulaic_bayes.families.links import LINKS, Link, Stretch
 from formulaic_bayes.rules.declarations import SETTINGS, Declarations
 from formulaic_bayes.rules.library import BUILT_IN
@@ -54,29 +51,6 @@ def scale_between(lower: float, upper: float) -> tuple[Link, Stretch]:
     return LINKS["identity"], Stretch()
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The rules that a formula may call. Its own take the place of built-in namesakes."""
-
-    own: Mapping[str, Rule]
-
-    @classmethod
-    def read(cls, rules: Iterable[Rule]) -> Rules:
-        own: dict[str, Rule] = {}
-        for rule in rules:
-            name = rule.signature.name
-            if name in (*own, *FAMILIES, *FUNCTIONS, "pool", "gr", "mm"):
-                cause = f"`{name}` already has a meaning."
-                raise FormulaError(cause, rule.signature.name_span, "Give the rule another name.")
-            translate(rule, Declarations.read(rule))
-            own[name] = rule
-        return cls(own)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.own or name in BUILT_IN
-
-    def family(self, node: Call) -> RuleFamily:
-        if node.name in self.own:
-            return RuleFamily(self.own[node.name], node)
-        rule = parse(BUILT_IN[node.name]).of_kind(Rule)[0]
-        return RuleFamily(rule, node, node.name if Convention.STRICT_INPUT.in_force else None)
+def built_in_family(node: Call) -> RuleFamily:
+    rule = parse(BUILT_IN[node.name]).of_kind(Rule)[0]
+    return RuleFamily(rule, node, node.name if Convention.STRICT_INPUT.in_force else None)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -17,26 +18,30 @@ from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.errors import DataError, FormulaError, counted, suggest
+from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.families.links import Typical
-from formulaic_bayes.graph.expressions import Data, Expression, call
+from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
 from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
+from formulaic_bayes.responses.binder import Binder, Scope
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
-from formulaic_bayes.responses.statements import ResponseStatement
+from formulaic_bayes.responses.statements import FamilyReader, ResponseStatement
 from formulaic_bayes.rules import codings
-from formulaic_bayes.rules.declarations import OPTION, PROBABILITY
-from formulaic_bayes.rules.family import RuleFamily, scale_between
+from formulaic_bayes.rules.declarations import OPTION, PROBABILITY, Declarations
+from formulaic_bayes.rules.family import RuleFamily, built_in_family, scale_between
+from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.rules.magnitudes import is_temperature, magnitudes
-from formulaic_bayes.rules.translation import levels_of
+from formulaic_bayes.rules.translation import levels_of, translate
 from formulaic_bayes.rules.trial_checks import check_option_codes, refuse_unused_order
 from formulaic_bayes.rules.trials import Cells, Trials
 from formulaic_bayes.syntax.arguments import column, items
-from formulaic_bayes.syntax.nodes import Name, Node, operands
+from formulaic_bayes.syntax.nodes import Name, Node, Rule, operands
 from formulaic_bayes.syntax.terms import INTERCEPT
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
 from formulaic_bayes.terms.groups.term import GroupTerm
+from formulaic_bayes.terms.offset import Offset
 from formulaic_bayes.terms.pooling.term import Pool, natural_parameter, scale_of
 from formulaic_bayes.terms.predictors import Terms, add_predictors
 
@@ -44,12 +49,34 @@ from formulaic_bayes.terms.predictors import Terms, add_predictors
 _SMALL_PAYOFFS = range(-8, 9)
 
 
+def read_rules(scope: Scope) -> list[Binder]:
+    """Offer each rule as a family. A formula's own take the place of built-in namesakes."""
+    own: dict[str, FamilyReader] = {}
+    for rule in scope.program.of_kind(Rule):
+        name = rule.signature.name
+        if name in (*own, *FAMILIES, *arithmetic.FUNCTIONS, "pool", "gr", "mm"):
+            cause = f"`{name}` already has a meaning."
+            raise FormulaError(cause, rule.signature.name_span, "Give the rule another name.")
+        translate(rule, Declarations.read(rule))
+        own[name] = FamilyReader(partial(RuleFamily, rule), RuleBinder)
+    scope.families |= dict.fromkeys(BUILT_IN, FamilyReader(built_in_family, RuleBinder)) | own
+    return []
+
+
 @dataclass(frozen=True)
 class Choice(Outcome):
-    """Each row's option as the rule numbers it, and NaN for a missed trial."""
+    """Each row's option as the rule numbers it, and NaN for a missed trial.
+
+    `paid` are the columns that are read after the choice, and so change with it.
+    """
+
+    paid: frozenset[str] = frozenset()
 
     def __call__(self, table: Table) -> np.ndarray:
         return self.values(table)
+
+    def columns(self, table: Table) -> set[str]:
+        return super().columns(table) | self.paid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +94,8 @@ class RuleResponse(Response):
     traced: tuple[str, ...]
     outcomes: Mapping[str, Data]
 
-    @property
-    def subject(self) -> tuple[Name, ...]:
-        return self.trials.sequencing.subject
-
-    def runs(self, table: Table) -> np.ndarray:
-        return self.trials.sequencing(table).run
+    def observes(self, table: Table) -> np.ndarray:
+        return ~np.isnan(self.outcome(table))
 
     def cells(self, table: Table) -> np.ndarray:
         return self.trials.cells.index(table)
@@ -81,36 +104,71 @@ class RuleResponse(Response):
 Learning = RuleResponse
 
 
-class RuleBinder:
-    def __init__(self, statement: ResponseStatement, family: RuleFamily, table: Table) -> None:
-        self.statement, self.family = statement, family
+class RuleBinder(Binder):
+    rows: OwnRows
+
+    def __init__(self, statement: ResponseStatement, scope: Scope, prefix: str) -> None:
+        family = statement.family
+        assert isinstance(family, RuleFamily)
+        self.statement, self.family, self.prefix, self.ties = statement, family, prefix, scope.ties
         if statement.additions or not isinstance(statement.outcome, Name):
             span = (statement.additions or [statement.outcome])[0].span
             remedy = f"Write `choice ~ {family}(...)`."
             raise FormulaError("A rule's response is a plain column of choices.", span, remedy)
+        nodes = (node for terms in statement.terms.values() for term in terms for node in term)
+        for node in (each for each in nodes if each in scope.unknowns):
+            raise FormulaError(
+                f"`{node}` has a value for each row, so it cannot predict a rule's parameter.",
+                node.span,
+                "Fit the items to a table with a row for each subject, and merge `fit.scores()` "
+                "into the trials as a column.",
+            )
         self.terms = {
-            name: Terms.read([(x, "" if x in statement.main else name) for x in terms], table)
-            for name, terms in statement.terms.items()
+            name: scope.read_terms(statement.name, statement.sourced(name))
+            for name in statement.terms
         }
+        self.specials = [each for terms in self.terms.values() for _, each in terms.special]
         settings = family.settings
         self.sequencing = Sequencing(
             self._subject(), _columns(settings.get("reset")), settings.column("trial")
         )
-        self.required = list(
-            dict.fromkeys(name for x in self.terms.values() for name, _ in x.required(table))
-        )
+        names = (name for each in self.terms.values() for name, _ in each.required(scope.table))
+        required = tuple((name, Need.ALWAYS) for name in dict.fromkeys(names))
+        self.rows = OwnRows(statement.name, required, sequencing=self.sequencing)
 
     def _subject(self) -> tuple[Name, ...]:
         if "subject" in self.family.settings:
             return _columns(self.family.settings["subject"])
-        specials = [special for terms in self.terms.values() for _, special in terms.special]
-        units = {special.units for special in specials if isinstance(special, Pool)}
-        if len(units) > 1 or (specials and not units):
+        units = {each.units for each in self.specials if isinstance(each, Pool)}
+        if len(units) > 1 or (not units and not all(isinstance(x, Offset) for x in self.specials)):
             cause = "Nothing says whose trials form one sequence."
             raise FormulaError(cause, self.family.node.span, "Add `subject=column` to this call.")
         return units.pop() if units else ()
 
-    def bind(self, builder: Builder) -> RuleResponse:
+    def open(self, builder: Builder) -> list[tuple[Part, Terms]]:
+        """Predictors are by cell, unless a tie has them bound with another statement's."""
+        name, sizes = self.statement.name, self._read_trials(builder)
+        cells, self.parts = self.trials.cells, {}
+        self.alone: dict[str, Ref] = {}
+        for each, magnitude in magnitudes(self.family.rule, self.family.declared, sizes).items():
+            self.parts[each] = part = self._part(each, magnitude, builder)
+            if self.statement.terms[each] == [INTERCEPT]:
+                self.alone[each] = natural_parameter(builder, part, Report(part.name), alone=True)
+        modelled = [
+            (x, self.terms[each]) for each, x in self.parts.items() if each not in self.alone
+        ]
+        self.predictors: dict[str, Ref] = {}
+        if cells.by_row:
+            return modelled
+        by_cell = replace(builder, table=cells(builder.table), encoders=[], own={})
+        self.predictors = add_predictors(by_cell, modelled)
+        builder.encoders += [
+            replace(x, need=Need.ALWAYS, responses=(name,), cells=cells) for x in by_cell.encoders
+        ]
+        return []
+
+    def _read_trials(self, builder: Builder) -> dict[str, float]:
+        """Check the choices and arguments, and return the size of each numeric argument."""
         family, table, name = self.family, builder.table, self.statement.name
         options = read_options(self.statement.outcome, family.settings.get("options"), table)
         if family.translation.binary and len(options.levels) != 2:
@@ -132,48 +190,65 @@ class RuleBinder:
             x: _size(read(scored)) for x, read in readers.items() if not isinstance(read, Codes)
         }
         check_option_codes(family, options, readers, table)
-        cells = Cells(self._predictor_columns(table))
-        trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
-        data = dict(builder.arrays("trials", trials, ("step", "run"), Need.ALWAYS))
         refuse_unused_order(self.sequencing, table)
-        given = {each: data.pop(f"given.{each}") for each in readers}
+        is_tied = any(len(self.ties[each.tie]) > 1 for each in self.specials)
+        cells = Cells(self._predictor_columns(table), is_tied)
+        self.trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
+        return sizes
+
+    def close(
+        self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
+    ) -> list[Response]:
+        family, trials, name, table = self.family, self.trials, self.statement.name, builder.table
+        outcomes, options = family.translation.outcomes, trials.options
+        read = {x: [*arithmetic.columns_of(node, table)] for x, node in family.arguments.items()}
+        paid = frozenset(column.name for each in outcomes for column in read[each])
+        outcome = Choice(self.statement.outcome, family, options, paid=paid)
+        with builder.among_rows_of(name):
+            data = dict(
+                builder.arrays(f"{self.prefix}trials", trials, ("step", "run"), Need.ALWAYS)
+            )
+            observed = builder.rows(f"{name}.observed", outcome)
+        given = {each: data.pop(f"given.{each}") for each in trials.arguments}
         builder.notes += _describe(trials, data, name)
         learner = builder.add(
             Recurrence,
-            f"{family}.learner",
+            f"{self.prefix}{family}.learner",
             family.translation.function,
             tuple(data.items()),
-            self._parameters(builder, cells, sizes),
+            tuple(self._parameters(builder, {**predictors, **self.predictors})),
             tuple(given.items()),
-            self._constants(builder, options, readers),
+            self._constants(builder, options, trials.arguments),
             equation=str(family.rule).replace("\n", "\n  "),
         )
         traced = {
             each: tuple(f"{each}[{level}]" for level in options.levels) if by_option else (each,)
             for each, by_option in (family.translation.traced | {PROBABILITY: True}).items()
         }
-        outcome = Choice(self.statement.outcome, family, options)
         likelihood = builder.add(
             Likelihood,
             name,
             Choices(learner, tuple(traced.items())),
-            builder.rows(f"{name}.observed", outcome),
+            observed,
             Unit.RUN,
             unit_of_row=data["run"],
             equation=f"{self.statement.outcome} ~ {family.node}",
         )
         columns = tuple(each for listed in traced.values() for each in listed)
-        outcomes = {each: given[each] for each in family.translation.outcomes}
-        return RuleResponse(
+        reads = chain(self.rows.columns(), *read.values())
+        response = RuleResponse(
             name,
             likelihood.name,
             outcome,
+            self.rows,
             (*family.parts, *columns),
+            tuple(each for each in reads if each.name not in outcome.columns(table)),
             family=family,
             trials=trials,
             traced=columns,
-            outcomes=outcomes,
+            outcomes={each: given[each] for each in outcomes},
         )
+        return [response]
 
     def _scored_trials(self, options: Codes, table: Table) -> Table:
         """Whatever was logged on a missed trial says nothing. A design with no choices is whole."""
@@ -184,14 +259,13 @@ class RuleBinder:
         return table.take(np.flatnonzero(scored)) if is_narrowed else table
 
     def _predictor_columns(self, table: Table) -> tuple[Name, ...]:
-        specials = [special for terms in self.terms.values() for _, special in terms.special]
         # A membership may be empty, so its columns are read without being required.
         groupings = [
-            x for each in specials if isinstance(each, GroupTerm) for x in each.node.grouping
+            x for each in self.specials if isinstance(each, GroupTerm) for x in each.node.grouping
         ]
         nodes = table.spelled_out(node for each in groupings for node in each.walk())
         named = [node for node in nodes if isinstance(node, Name) and node.name in table]
-        return tuple(dict.fromkeys([*self.required, *named]))
+        return tuple(dict.fromkeys([*self.rows.columns(), *named]))
 
     def _reader(self, name: str, options: Codes, table: Table) -> Callable[[Table], np.ndarray]:
         """Categories where the rule indexes by the argument or quotes a level, and else numbers."""
@@ -220,29 +294,15 @@ class RuleBinder:
         return tuple((name, builder.constant(name, value)) for name, value in values.items())
 
     def _parameters(
-        self, builder: Builder, cells: Cells, sizes: Mapping[str, float]
-    ) -> tuple[tuple[str, Expression], ...]:
+        self, builder: Builder, predictors: Mapping[str, Ref]
+    ) -> Iterator[tuple[str, Expression]]:
         """Each parameter's value in every cell, or its one value if it has no terms."""
-        family, found = self.family, {}
-        parts = {
-            name: self._part(name, magnitude, builder)
-            for name, magnitude in magnitudes(family.rule, family.declared, sizes).items()
-        }
-        for name, part in parts.items():
-            if self.statement.terms[name] == [INTERCEPT]:
-                found[name] = natural_parameter(builder, part, Report(name), alone=True)
-        modelled = [(part, self.terms[name]) for name, part in parts.items() if name not in found]
-        by_cell = replace(builder, table=cells(builder.table), encoders=[])
-        values: dict[str, Expression] = dict(found)
-        for (part, _), predictor in zip(modelled, add_predictors(by_cell, modelled), strict=True):
-            values[part.name] = call(
-                "terms.pooling.populations.natural", scale_of(builder, part), predictor
-            )
-        builder.encoders += [
-            replace(each, recipe=partial(_in_cells, each.recipe, cells), need=Need.ALWAYS)
-            for each in by_cell.encoders
-        ]
-        return tuple((name, values[name]) for name in parts)
+        for name, part in self.parts.items():
+            if name in self.alone:
+                yield name, self.alone[name]
+            else:
+                linked = scale_of(builder, part), predictors[part.name]
+                yield name, call("terms.pooling.populations.natural", *linked)
 
     def _part(self, name: str, magnitude: float, builder: Builder) -> Part:
         lower, upper = self.family.declared.bounds[name]
@@ -252,20 +312,16 @@ class RuleBinder:
         if is_beta and (lower, upper) == (0, math.inf) and is_temperature(self.family.rule, name):
             upper, caps = magnitude, {magnitude: "Leave out `dist=beta`, which needs that cap."}
             why = "" if upper == 1 else ", the size of a typical outcome"
-            builder.notes.append(f"`dist=beta` caps {name} at {upper:.3g}{why}.")
+            builder.notes.append(f"`dist=beta` caps {self.prefix}{name} at {upper:.3g}{why}.")
         link, stretch = scale_between(lower, upper)
         typical = {
             "logit": Typical(0.0, 1.0),
             "log": Typical(math.log(magnitude), 1.0),
             "identity": Typical(0.0, magnitude),
         }
-        return Part(
-            name, f"{name}.", link, typical[link.name], ("coef",), stretch=stretch, caps=caps
-        )
-
-
-def _in_cells[Result](recipe: Callable[[Table], Result], cells: Cells, table: Table) -> Result:
-    return recipe(cells(table))
+        name, owner = self.prefix + name, self.statement.name
+        fields = name, f"{name}.", link, typical[link.name], ("coef",)
+        return Part(*fields, stretch=stretch, response=owner, caps=caps)
 
 
 def _columns(node: Node | None) -> tuple[Name, ...]:

@@ -19,12 +19,15 @@ class Cells:
     """Trials that agree on every column that the predictors read share one row of predictors.
 
     Usually that is one row a subject, so the predictors cost nothing beside the recurrence.
+    Predictors that are `by_row` keep every row, and a cell's trials read its first.
     """
 
     columns: tuple[Name, ...]
+    by_row: bool
 
     def index(self, table: Table) -> np.ndarray:
-        return combinations(table, self.columns)
+        cell = combinations(table, self.columns)
+        return np.unique(cell, return_index=True)[1][cell] if self.by_row else cell
 
     def __call__(self, table: Table) -> Table:
         first = np.unique(self.index(table), return_index=True)[1]

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Self
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.syntax.nodes import Name, Node
+from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, Part
 
 
 class PredictorTerm(ABC):
-    """A term of its own kind.
+    """A term of its own kind. `terms.monotonic` is the one to imitate.
+
+    A subclass is built from its call and the table, once it is listed in `predictors.TERMS`. It
+    reads the table only through `builder.rows` or `builder.arrays`, whose recipes run again on new
+    data, so predictions, effects and saving need nothing more of it.
 
     The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
+    One that `precedes_coefficients` is bound a part at a time, and may move their default priors.
     `in_interaction` is the advice for someone who multiplies it by another term.
     """
 
     tie: Hashable | None = None
     replaces_intercept = False
+    precedes_coefficients = False
     in_interaction = "For slopes that vary by group, write `(x | g)` or `(x | mm(...))`."
 
     def join(self, plain: Sequence[Term]) -> list[Term]:
@@ -43,8 +49,3 @@ class PredictorTerm(ABC):
     @staticmethod  # noqa: B027 (most kinds have nothing left to do)
     def finish(builder: Builder, bound: Sequence[PredictorTerm], parts: Sequence[Part]) -> None:
         """Called once for a kind of term that needs all the others to be `bound` first."""
-
-
-Special = PredictorTerm
-SPECIAL_CALLS: dict[str, Callable[[Node, Table], Special]] = {}
-"""How to read each special term that is written as a call, by the call's name."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.links import Link, Stretch, Typical
 from formulaic_bayes.families.stand_ins import StandIn
@@ -31,17 +32,55 @@ class Need(Enum):
     OUTCOME = "scoring responses"
 
 
+@dataclass(eq=False)
+class OwnRows:
+    """The rows that have all of one response's columns and, if `weights` is given, some weight.
+
+    With `sequencing`, they form runs that a gap must not break. Of the fitted rows, `used` marks
+    its own, and `counts` says how often each of them counts.
+    """
+
+    response: str
+    required: tuple[tuple[Name, Need], ...] = ()
+    weights: Callable[[Table], np.ndarray] | None = None
+    sequencing: Sequencing | None = None
+    used: np.ndarray = field(init=False)
+    counts: np.ndarray = field(init=False)
+
+    def columns(self, needs: Collection[Need] = tuple(Need)) -> list[Name]:
+        return [name for name, need in self.required if need in needs]
+
+    def __call__(self, table: Table, needs: Collection[Need] = tuple(Need)) -> np.ndarray:
+        """A table that lacks one of the columns has no such rows."""
+        if not all(name.name in table for name in self.columns(needs)):
+            return np.zeros(len(table), dtype=bool)
+        return is_complete(table, self.columns(needs))
+
+    def counting(self, table: Table) -> np.ndarray:
+        found = self(table)
+        if self.weights and found.any():
+            found[found] = self.weights(table.take(np.flatnonzero(found))) > 0
+        return found
+
+
+def is_complete(table: Table, names: Iterable[Name]) -> np.ndarray:
+    present = (table.column(name).notna().to_numpy() for name in dict.fromkeys(names))
+    return np.all([np.ones(len(table), dtype=bool), *present], axis=0)
+
+
 @dataclass(frozen=True)
 class Encoder:
     """A recipe for some of the graph's data, run alike on the fitted table and on new ones.
 
-    It sees only the rows that have one of its `responses`, or every row if it names none.
+    It sees only the rows that have one of its `responses`, or every row if it names none. With
+    `cells`, it sees the smaller table that those give.
     """
 
     recipe: Callable[[Table], Mapping[str, np.ndarray]]
     data: Mapping[str, Data]
     need: Need
     responses: tuple[str, ...] = ()
+    cells: Callable[[Table], Table] = lambda table: table
 
 
 def standing_in(table: Table, wanted: np.ndarray) -> Table:
@@ -96,8 +135,8 @@ class Pooled:
 class Builder:
     """`table` has the rows that some response uses; `whole_table` has the dropped ones too.
 
-    By response, `used` marks its own rows, and `weights` says how often each of them counts.
-    `prior_targets` are what the `prior` statements name.
+    `own` has each response's rows. `prior_targets` are what the `prior` statements name, and
+    `factors` the columns that some term takes by level.
     """
 
     table: Table
@@ -108,8 +147,7 @@ class Builder:
     pools: list[Pooled] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     factors: list[Name] = field(default_factory=list)
-    used: dict[str, np.ndarray] = field(default_factory=dict)
-    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    own: Mapping[str, OwnRows] = field(default_factory=dict)
     prior_targets: Sequence[str] = ()
     _names: set[str] = field(default_factory=set)
     _responses: tuple[str, ...] = ()
@@ -121,9 +159,9 @@ class Builder:
         before = self.table, self._responses, self._every_row
         self.table = self._every_row = self.table if self._every_row is None else self._every_row
         self._responses = ()
-        if all(name in self.used for name in responses):
-            wanted = np.any([self.used[name] for name in responses], axis=0)
-            weights = np.max([self.weights[name] for name in responses], axis=0)
+        if all(name in self.own for name in responses):
+            wanted = np.any([self.own[name].used for name in responses], axis=0)
+            weights = np.max([self.own[name].counts for name in responses], axis=0)
             self.table = replace(standing_in(self.table, wanted), weights=weights)
             self._responses = tuple(dict.fromkeys(responses))
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,12 @@ def coefficient_prior(plausible: float, location: float = 0.0) -> Prior:
     return default("student_t", 3, location, PRIOR_WIDTH * plausible)
 
 
+def coefficient_report(prefix: str, names: Sequence[tuple[str, str]]) -> Report:
+    """The labels of coefficients, each given as its term and its label without the prefix."""
+    own = tuple((prefix + term, prefix + label) for term, label in names)
+    return Report(f"{prefix}coef", (Plate("term", tuple(x for _, x in own)),), own_names=own)
+
+
 def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> None:
     """Give each of the parts, which share these terms, coefficients of its own."""
     design = Design.learn(terms, builder.table)
@@ -35,21 +42,19 @@ def add_coefficients(builder: Builder, parts: list[Part], terms: list[Term]) -> 
     scales = ColumnScales.of(matrix.value, design.has_intercept, builder.table.transform_counts)
     widening = _shared_references(design, scales.rows_apart)
     for part in parts:
-        names = [
-            (part.prefix + term, part.prefix + label) for term, label in design.names(part.reserved)
-        ]
-        labels = tuple(label for _, label in names)
+        report = coefficient_report(part.prefix, design.names(part.reserved))
+        labels = report.plates[0].levels
         location, unit = part.typical
         if design.has_intercept:
-            near = np.append(location, np.zeros(len(names) - 1))
+            near = np.append(location, np.zeros(len(labels) - 1))
         else:
             near, unit = _without_intercept(scales, location, unit)
         spread = unit * widening / scales.steps(part.link)
         if design.has_intercept:
             spread[0] = unit
-        centred = design.has_intercept and len(names) > 1
+        centred = design.has_intercept and len(labels) > 1
         coefficients = builder.parameter(
-            Report(f"{part.prefix}coef", (Plate("term", labels),), own_names=tuple(names)),
+            report,
             list(map(coefficient_prior, spread, near)),
             near,
             spread,
@@ -95,10 +100,10 @@ def add_slopes(
     matrix = builder.rows(f"{part.prefix}design", centred)
     widening = _shared_references(design, scales.rows_apart[count - 1 :])[1:]
     spread = part.typical.unit * widening / scales.steps(part.link)[count:]
-    names = [(part.prefix + a, part.prefix + b) for a, b in design.names(part.reserved)[1:]]
-    labels = Plate("term", tuple(label for _, label in names))
+    report = coefficient_report(part.prefix, design.names(part.reserved)[1:])
+    (labels,) = report.plates
     slopes = builder.parameter(
-        Report(f"{part.prefix}coef", (labels,), own_names=tuple(names)),
+        report,
         list(map(coefficient_prior, spread)),
         0,
         spread,

@@ -24,10 +24,10 @@ from formulaic_bayes.graph.priors import Joint, Prior, default
 from formulaic_bayes.lazy import jax, jnp
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments
-from formulaic_bayes.syntax.nodes import Call, Name, Node
+from formulaic_bayes.syntax.nodes import Call, Name
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
-from formulaic_bayes.terms.coefficients import coefficient_prior
+from formulaic_bayes.terms.coefficients import coefficient_prior, coefficient_report
 
 _MOST_LEVELS = 100
 
@@ -40,8 +40,7 @@ class Monotonic(PredictorTerm):
 
     in_interaction = "Add it as a term of its own, or write `C(x)` for a factor that may interact."
 
-    def __init__(self, node: Node, table: Table) -> None:
-        assert isinstance(node, Call)
+    def __init__(self, node: Call, table: Table) -> None:
         dialects.refuse_arguments(node)
         self.node, self.x = node, Arguments(node, ["x"])["x"]
 
@@ -64,7 +63,7 @@ class Monotonic(PredictorTerm):
         for _, part in uses:
             name, spread = f"{part.prefix}{term.node}", part.typical.unit / sd
             step = builder.parameter(
-                Report(f"{part.prefix}coef", (Plate("term", (name,)),), own_names=((name, name),)),
+                coefficient_report(part.prefix, [(str(term.node), str(term.node))]),
                 coefficient_prior(spread),
                 near=0,
                 spread=spread / np.sqrt(len(index.value)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import insort
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,60 +13,66 @@ from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import FormulaError, suggest
-from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Predictor
-from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Number
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term
-from formulaic_bayes.terms.base import Special
+from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_coefficients
 from formulaic_bayes.terms.groups.options import GROUPING_CALLS
 from formulaic_bayes.terms.groups.term import GroupTerm
 from formulaic_bayes.terms.monotonic import Monotonic
-from formulaic_bayes.terms.offset import add_offset, is_offset
+from formulaic_bayes.terms.offset import Offset
 from formulaic_bayes.terms.pooling.term import Pool
 from formulaic_bayes.terms.smooths.term import GaussianProcess, Spline
 
-TERMS: dict[str, Callable[[Node, Table], Special]] = {
+TERMS: dict[str, Callable[[Call, Table], PredictorTerm]] = {
     "mo": Monotonic,
     "s": Spline,
     "gp": GaussianProcess,
     "pool": Pool,
+    "offset": Offset,
+    **dict.fromkeys(GROUPING_CALLS, lambda node, table: _group(_intercepts(node), table)),
 }
+"""The terms that are written as calls, by name."""
+
+type Unknown = Callable[[list[Term]], PredictorTerm]
+"""Reads those of a part's terms that hold one latent variable, alone or times columns."""
 
 
 @dataclass
 class Terms:
-    """One part's terms by kind. Special terms under the same key are bound together."""
+    """One part's terms: design columns, and the rest. Those under one key are bound together."""
 
     plain: list[Term] = field(default_factory=list)
-    offsets: list[Node] = field(default_factory=list)
-    special: list[tuple[Hashable, Special]] = field(default_factory=list)
+    special: list[tuple[Hashable, PredictorTerm]] = field(default_factory=list)
     _distinct: set[frozenset[Node]] = field(default_factory=set)
 
     @classmethod
-    def read(cls, terms: Sequence[tuple[Term, Hashable]], table: Table) -> Terms:
+    def read(
+        cls,
+        terms: Sequence[tuple[Term, Hashable]],
+        table: Table,
+        unknowns: Mapping[Name, Unknown],
+        families: Collection[str],
+    ) -> Terms:
         """Each term comes with the statement that it is from."""
-        found = cls()
+        found, latent = cls(), dict[Name, list[Term]]()
         for term, statement in terms:
-            specials = [_special(node, table) for node in term]
-            unusual = [
-                node for node, each in zip(term, specials, strict=True) if each or is_offset(node)
-            ]
-            if unusual and len(term) > 1:
-                remedy = next(filter(None, specials), Special).in_interaction
-                raise FormulaError(
-                    f"`{unusual[0]}` cannot be in an interaction.", unusual[0].span, remedy
-                )
-            if not unusual:
+            if unknown := _unknown_in(term, unknowns):
+                latent.setdefault(unknown, []).append(term)
+                continue
+            specials = [(node, x) for node in term if (x := _special(node, table, families))]
+            if not specials:
                 found.add_plain(INTERCEPT if _spells_intercept(term, table) else term)
-            elif special := specials[0]:
+            for node, special in specials:
+                if len(term) > 1:
+                    cause = f"`{node}` cannot be in an interaction."
+                    raise FormulaError(cause, node.span, special.in_interaction)
                 found.special.append((special.tie or (statement, term), special))
-            else:
-                found.offsets.append(term[0])
+        found.special[:0] = [(name, unknowns[name](own)) for name, own in latent.items()]
         # One term may bring a column that another then need not.
         brought = [term for _, special in found.special for term in special.join(found.plain)]
         for _, special in found.special:
@@ -81,25 +87,27 @@ class Terms:
             insort(self.plain, term, key=len)
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
-        nodes = [*(node for term in self.plain for node in term), *self.offsets]
+        nodes = (node for term in self.plain for node in term)
         plain = [(name, Need.ALWAYS) for node in nodes for name in variable_columns(node, table)]
         return plain + [each for _, special in self.special for each in special.required(table)]
 
 
-def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> list[Ref]:
+def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> dict[str, Ref]:
+    """Each part's predictor, by its name."""
     sharing_a_design: dict[tuple[tuple[Term, ...], bytes], list[Part]] = {}
-    together: dict[Hashable, list[tuple[Special, Part]]] = {}
+    together: dict[Hashable, list[tuple[PredictorTerm, Part]]] = {}
     for part, terms in parts:
-        for node in terms.offsets:
-            with builder.among_rows_of(part.response):
-                add_offset(builder, part, node)
+        for key, special in terms.special:
+            if special.precedes_coefficients:
+                with builder.among_rows_of(part.response):
+                    special.bind(builder, [(special, part)])
+            else:
+                together.setdefault(key, []).append((special, part))
         if any(special.replaces_intercept for _, special in terms.special):
             part.covariates = terms.plain
         elif terms.plain:
-            rows = builder.weights.get(part.response, builder.table.counts).tobytes()
+            rows = builder.own.get(part.response, builder.table).counts.tobytes()
             sharing_a_design.setdefault((tuple(terms.plain), rows), []).append(part)
-        for key, special in terms.special:
-            together.setdefault(key, []).append((special, part))
     _check_count(len(together))
     for (plain, _), sharers in sharing_a_design.items():
         with builder.among_rows_of(*(part.response for part in sharers)):
@@ -108,10 +116,12 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> lis
         with builder.among_rows_of(*(part.response for _, part in uses)):
             uses[0][0].bind(builder, uses)
     bound = [uses[0][0] for uses in together.values()]
-    builder.factors += [name for each in bound for name in each.factors()]
+    builder.factors += [
+        x for _, terms in parts for _, each in terms.special for x in each.factors()
+    ]
     for finish in dict.fromkeys(each.finish for each in bound):
         finish(builder, bound, [part for part, _ in parts])
-    return [_add_predictor(builder, part) for part, _ in parts]
+    return {part.name: _add_predictor(builder, part) for part, _ in parts}
 
 
 def _add_predictor(builder: Builder, part: Part) -> Ref:
@@ -134,20 +144,37 @@ def _spells_intercept(term: Term, table: Table) -> bool:
     return list(map(str, term)) == ["Intercept"] and "Intercept" not in table
 
 
-def _special(node: Node, table: Table) -> Special | None:
+def _unknown_in(term: Term, unknowns: Collection[Name]) -> Name | None:
+    nodes = (each.effects if isinstance(each, Group) else each for each in term)
+    held = [x for node in nodes for x in node.walk() if isinstance(x, Name) and x in unknowns]
+    if len(held) > 1 or (held and held[0] not in term):
+        remedy = f"Write `{held[0]}`, or an interaction with columns such as `{held[0]}:x`."
+        raise FormulaError("A trait enters a formula linearly.", held[-1].span, remedy)
+    return held[0] if held else None
+
+
+def _special(node: Node, table: Table, families: Collection[str]) -> PredictorTerm | None:
     if isinstance(node, Group):
-        match node.grouping:
-            case (Call(name) as grouping,) if name in GROUPING_CALLS:
-                node = dialects.plain_group(node, grouping)
-        return GroupTerm(node, table)
-    if not isinstance(node, Call) or node.name in (*FUNCTIONS, *table.functions):
+        return _group(node, table)
+    if not isinstance(node, Call) or node.name in table.functions:
         return None
-    if node.name in GROUPING_CALLS:
-        intercept = Number(1.0, span=node.span)
-        return _special(Group(intercept, None, (node,), True, span=node.span), table)
     if node.name in TERMS:
         return TERMS[node.name](node, table)
+    if node.name in FUNCTIONS:
+        return None
     dialects.refuse_call(node)
-    known = [*FUNCTIONS, *GROUPING_CALLS, *TERMS, *FAMILIES, *BUILT_IN, *table.functions]
+    known = [*FUNCTIONS, *TERMS, *families, *table.functions]
     cause = f"There is no function or family `{node.name}`."
     raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))
+
+
+def _intercepts(grouping: Call) -> Group:
+    """`mm(a, b)` alone is `(1 | mm(a, b))`."""
+    return Group(Number(1.0, span=grouping.span), None, (grouping,), True, span=grouping.span)
+
+
+def _group(node: Group, table: Table) -> GroupTerm:
+    match node.grouping:
+        case (Call(name) as grouping,) if name in GROUPING_CALLS:
+            node = dialects.plain_group(node, grouping)
+    return GroupTerm(node, table)
