@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from formulaic_bayes import limits as limits
 from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.binding.own_functions import calls_made
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
-from formulaic_bayes.graph.expressions import Ref as Ref
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.items.measurement import read_traits
 from formulaic_bayes.items.signs import without_needless_cuts
@@ -21,15 +19,8 @@ from formulaic_bayes.responses.residual_correlation import read_correlations
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.rows import choose_rows
 from formulaic_bayes.rules.statement import read_rules
-from formulaic_bayes.syntax.nodes import Name as Name
-from formulaic_bayes.syntax.nodes import (
-    PriorStatement,
-    Program,
-)
-from formulaic_bayes.syntax.nodes import Relation as Relation
-from formulaic_bayes.syntax.nodes import Rule as Rule
+from formulaic_bayes.syntax.nodes import PriorStatement, Program
 from formulaic_bayes.terms.builder import Builder
-from formulaic_bayes.terms.builder import Need as Need
 from formulaic_bayes.terms.predictors import add_predictors
 
 READERS = (read_rules, read_traits, read_responses, read_correlations)

@@ -10,13 +10,12 @@ import numpy as np
 
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref
 from formulaic_bayes.items.trait import TraitBinder
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import Term, written
 from formulaic_bayes.terms.base import PredictorTerm
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import coefficient_prior, coefficient_report
 from formulaic_bayes.terms.column_scales import ColumnScales
 
@@ -29,10 +28,7 @@ class TraitTerm(PredictorTerm):
     def __init__(self, trait: TraitBinder, terms: list[Term]) -> None:
         self.trait, self.terms = trait, terms
         trait.uses.append(self)
-
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
-        nodes = (node for term in self.terms for node in term if node != self.trait.node)
-        return [(name, Need.ALWAYS) for node in nodes for name in variable_columns(node, table)]
+        self.variables = [node for term in terms for node in term if node != trait.node]
 
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:

@@ -8,14 +8,12 @@ from typing import Self
 import numpy as np
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.thresholds import Thresholds
-from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.base import PredictorTerm
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
 
 
@@ -31,9 +29,6 @@ class ThresholdTerm(PredictorTerm):
     def __init__(self, family: Ordinal, y: np.ndarray, prefix: str) -> None:
         self.family, self.prefix = family, prefix
         self.counts = (y[:, None] == family.scores).sum(axis=0) + 0.5
-
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
-        return []
 
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:

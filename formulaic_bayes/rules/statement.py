@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -194,23 +193,26 @@ class RuleBinder(Binder):
         is_tied = any(len(self.ties[each.tie]) > 1 for each in self.specials)
         cells = Cells(self._predictor_columns(table), is_tied)
         self.trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
+        paid = frozenset(x.name for x in self._columns_of(family.translation.outcomes, table))
+        self.outcome = Choice(self.statement.outcome, family, options, paid=paid)
+        with builder.among_rows_of(name):
+            by_row = ("step", "run")
+            self.data = builder.arrays(f"{self.prefix}trials", self.trials, by_row, Need.ALWAYS)
+            self.observed = builder.rows(f"{name}.observed", self.outcome)
+        builder.notes += _describe(self.trials, self.data, name)
         return sizes
+
+    def _columns_of(self, arguments: Iterable[str], table: Table) -> list[Name]:
+        nodes = (self.family.arguments[each] for each in arguments)
+        return [name for node in nodes for name in arithmetic.columns_of(node, table)]
 
     def close(
         self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
     ) -> list[Response]:
         family, trials, name, table = self.family, self.trials, self.statement.name, builder.table
-        outcomes, options = family.translation.outcomes, trials.options
-        read = {x: [*arithmetic.columns_of(node, table)] for x, node in family.arguments.items()}
-        paid = frozenset(column.name for each in outcomes for column in read[each])
-        outcome = Choice(self.statement.outcome, family, options, paid=paid)
-        with builder.among_rows_of(name):
-            data = dict(
-                builder.arrays(f"{self.prefix}trials", trials, ("step", "run"), Need.ALWAYS)
-            )
-            observed = builder.rows(f"{name}.observed", outcome)
+        options, outcome = trials.options, self.outcome
+        data = dict(self.data)
         given = {each: data.pop(f"given.{each}") for each in trials.arguments}
-        builder.notes += _describe(trials, data, name)
         learner = builder.add(
             Recurrence,
             f"{self.prefix}{family}.learner",
@@ -229,13 +231,13 @@ class RuleBinder(Binder):
             Likelihood,
             name,
             Choices(learner, tuple(traced.items())),
-            observed,
+            self.observed,
             Unit.RUN,
             unit_of_row=data["run"],
             equation=f"{self.statement.outcome} ~ {family.node}",
         )
         columns = tuple(each for listed in traced.values() for each in listed)
-        reads = chain(self.rows.columns(), *read.values())
+        reads = (*self.rows.columns(), *self._columns_of(family.arguments, table))
         response = RuleResponse(
             name,
             likelihood.name,
@@ -246,7 +248,7 @@ class RuleBinder(Binder):
             family=family,
             trials=trials,
             traced=columns,
-            outcomes={each: given[each] for each in outcomes},
+            outcomes={each: given[each] for each in family.translation.outcomes},
         )
         return [response]
 

@@ -7,7 +7,8 @@ from collections.abc import Hashable, Sequence
 from typing import Self
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.data.variables import variable_columns
+from formulaic_bayes.syntax.nodes import Name, Node
 from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, Part
 
@@ -16,14 +17,15 @@ class PredictorTerm(ABC):
     """A term of its own kind. `terms.monotonic` is the one to imitate.
 
     A subclass is built from its call and the table, once it is listed in `predictors.TERMS`. It
-    reads the table only through `builder.rows` or `builder.arrays`, whose recipes run again on new
-    data, so predictions, effects and saving need nothing more of it.
+    names the `variables` that it reads, and reads them through `builder.rows` or `builder.arrays`,
+    whose recipes run again on new data. Predictions, effects and saving need nothing more of it.
 
     The parts that one statement feeds are bound together, as are all terms with an equal `tie`.
     One that `precedes_coefficients` is bound a part at a time, and may move their default priors.
     `in_interaction` is the advice for someone who multiplies it by another term.
     """
 
+    variables: Sequence[Node] = ()
     tie: Hashable | None = None
     replaces_intercept = False
     precedes_coefficients = False
@@ -37,9 +39,9 @@ class PredictorTerm(ABC):
         """The columns that effects and their plots must vary by level, though they be numbers."""
         return []
 
-    @abstractmethod
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         """The columns in which a gap makes a row unusable."""
+        return [(name, Need.ALWAYS) for x in self.variables for name in variable_columns(x, table)]
 
     @classmethod
     @abstractmethod

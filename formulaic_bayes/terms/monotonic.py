@@ -15,7 +15,7 @@ from formulaic_bayes.data.arithmetic import is_numeric
 from formulaic_bayes.data.levels import NUMBER, in_order, is_ordered
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, categories, raw_values, variable_columns
+from formulaic_bayes.data.variables import Factor, categories, raw_values
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
@@ -26,7 +26,7 @@ from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name
 from formulaic_bayes.terms.base import PredictorTerm
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import coefficient_prior, coefficient_report
 
 _MOST_LEVELS = 100
@@ -43,9 +43,7 @@ class Monotonic(PredictorTerm):
     def __init__(self, node: Call, table: Table) -> None:
         dialects.refuse_arguments(node)
         self.node, self.x = node, Arguments(node, ["x"])["x"]
-
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
-        return [(name, Need.ALWAYS) for name in variable_columns(self.x, table)]
+        self.variables = [self.x]
 
     def factors(self) -> list[Name]:
         return [self.x] if isinstance(self.x, Name) else []

@@ -10,12 +10,11 @@ import numpy as np
 from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import Expression
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.families.links import Typical
 from formulaic_bayes.syntax.arguments import Arguments
-from formulaic_bayes.syntax.nodes import Call, Name, Node
+from formulaic_bayes.syntax.nodes import Call, Node
 from formulaic_bayes.terms.base import PredictorTerm
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Part
 
 
 def is_offset(node: Node) -> bool:
@@ -28,15 +27,12 @@ class Offset(PredictorTerm):
     precedes_coefficients = True
 
     def __init__(self, node: Call, table: Table) -> None:
-        self.node, self.x = node, Arguments(node, ["x"])["x"]
-
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
-        return [(name, Need.ALWAYS) for name in variable_columns(self.x, table)]
+        self.node, self.variables = node, [Arguments(node, ["x"])["x"]]
 
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         ((term, part),) = uses
-        values = builder.rows("offset", Expression(term.x))
+        values = builder.rows("offset", Expression(*term.variables))
         (location, unit), counts = part.typical, builder.table.transform_counts
         if part.link.unit is None:
             unit = max(unit, float(np.sqrt(weighted.variance(values.value, counts))))

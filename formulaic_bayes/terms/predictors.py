@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import insort
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -154,6 +155,12 @@ def _unknown_in(term: Term, unknowns: Collection[Name]) -> Name | None:
 
 
 def _special(node: Node, table: Table, families: Collection[str]) -> PredictorTerm | None:
+    inner = node.effects.walk() if isinstance(node, Group) else islice(node.walk(), 1, None)
+    for call in (x for x in inner if isinstance(x, Call) and x.name in TERMS):
+        if call.name not in (*FUNCTIONS, *GROUPING_CALLS, *table.functions):
+            cause = f"`{call.name}()` can only be a term of its own."
+            remedy = "For a curve for each level of a factor, write `s(x, by=g)`."
+            raise FormulaError(cause, call.name_span, remedy)
     if isinstance(node, Group):
         return _group(node, table)
     if not isinstance(node, Call) or node.name in table.functions:

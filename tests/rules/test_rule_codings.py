@@ -126,7 +126,10 @@ def test_a_last_code_that_never_pays_is_no_option(codes, lapses):
     # An option that is seldom chosen but pays, or that few tried, is an option.
     tried = table[~table.missed | (table.missed.cumsum() <= 4)]
     for each in (table, tried.assign(won=tried.won.mask(tried.missed, 0))):
-        assert len(fb.Model("choice ~ bandit(won)", each).bound.learning.trials.options.levels) == 3
+        assert (
+            len(fb.Model("choice ~ bandit(won)", each).bound.responses[0].trials.options.levels)
+            == 3
+        )
 
 
 def test_a_fifth_deck_that_never_pays_is_no_deck(lapses):

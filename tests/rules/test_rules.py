@@ -17,7 +17,7 @@ from formulaic_bayes.codegen.compiling import tracing
 from formulaic_bayes.codegen.density import Density
 from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.graph.nodes import Parameter
-from formulaic_bayes.inference.metropolis_levels import jumper
+from formulaic_bayes.inference.metropolis_levels import level_updates
 from formulaic_bayes.plan.forward_mode import sum_within_runs
 from formulaic_bayes.rules.library import BUILT_IN
 
@@ -288,7 +288,6 @@ def test_a_drifting_schedule_stays_within_bounds():
         (", subject=subject", "", "must occur once", "trial"),
         (", subject=subject)", ") + (1 | subject)", "subject=", "bandit(reward, trial=trial)"),
         ("subject)", "subject, options=3)", "must be one of", "choice"),
-        ("subject)", "subject); reward ~ trial", "second response", "reward"),
     ],
 )
 def test_mistakes_get_a_caret(trials, old, new, message, marked):
@@ -380,7 +379,7 @@ def test_jumps_alone_sample_a_subjects_posterior():
 
     def chain(density, data):
         def step(position, key):
-            position = jumper(density, data)(key, position)
+            position = level_updates(density, data)(key, position)
             return position, density.values(data, position, ["subject.effect"])["subject.effect"][0]
 
         return jax.lax.scan(step, np.zeros(3), jax.random.split(jax.random.key(0), 3000))[1]
