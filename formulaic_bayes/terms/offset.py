@@ -32,7 +32,7 @@ class Offset(PredictorTerm):
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         ((term, part),) = uses
-        values = builder.rows("offset", Expression(*term.variables))
+        values = builder.rows("offset", Expression(term.variables[0]))
         (location, unit), counts = part.typical, builder.table.transform_counts
         if part.link.unit is None:
             unit = max(unit, float(np.sqrt(weighted.variance(values.value, counts))))
