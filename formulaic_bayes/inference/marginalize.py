@@ -286,12 +286,15 @@ class _Student(NamedTuple):
         return 4 + 2 * (self.size // 4)
 
     def sample(self, key: Array) -> Array:
-        (slots, units), (normal_key, stretch_key) = self.near.mode.shape, random.split(key)
+        slots, units = self.near.mode.shape
+        uniform = random.uniform(key, (slots + 2 + slots // 4, units), minval=2**-53)
+        normal, halves = (
+            np.sqrt(2) * lax.erf_inv(2 * uniform[:slots] - 1),
+            -jnp.log(uniform[slots:]),
+        )
         # With an even df, a chi-square is twice a sum of exponentials, and needs no rejection.
-        halves = random.exponential(stretch_key, (2 + slots // 4, units))
         square = 2 * (halves * (2 * jnp.arange(len(halves))[:, None] < self.df)).sum(axis=0)
-        stretch = jnp.sqrt(self.df / square)
-        return self.near.colour(stretch * random.normal(normal_key, (slots, units)))
+        return self.near.colour(normal * jnp.sqrt(self.df / square))
 
     def log_prob(self, effects: Array) -> Array:
         df, size, squares = self.df, self.size, (self.near.whiten(effects) ** 2).sum(axis=0)
