@@ -110,7 +110,7 @@ class CompiledModel:
 
             # In a model's own coordinates, the mode has every group sd at zero.
             planned = self.planned if self.plan else planner.plan(self.target)
-            sampled = approximate(planned, emit(planned), settings)
+            sampled = approximate(planned, settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, progress)
         own = {name: sampled.values[name] for name in self.graph.stored if name in sampled.values}

@@ -16,7 +16,6 @@ from numpyro.primitives import Messenger
 
 from formulaic_bayes.codegen.emit import Emitted
 from formulaic_bayes.codegen.standardizing import unstandardized
-from formulaic_bayes.inference.reparameterization import LevelProposal
 
 type Arrays = Mapping[str, Any]
 
@@ -64,9 +63,7 @@ class Density:
         def survey(data: Arrays) -> None:
             place = self._run(data, None)
             self.sizes.update(place.sizes)
-            self.jumping += [
-                x for x in self.sizes if isinstance(place.sites[x]["fn"], LevelProposal)
-            ]
+            self.jumping += [x for x in self.sizes if hasattr(place.sites[x]["fn"], "redrawn")]
 
         jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())

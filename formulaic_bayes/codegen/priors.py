@@ -12,7 +12,11 @@ from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.graph.priors import FORMS, INF, Prior
 from formulaic_bayes.graph.thresholds import Thresholds
 
-_HALVES = {"normal": "dist.HalfNormal", "cauchy": "dist.HalfCauchy", "student_t": None}
+_HALVES = {
+    "normal": "dist.HalfNormal",
+    "cauchy": "dist.HalfCauchy",
+    "student_t": "priors.elementwise.HalfStudentT",
+}
 
 
 def prior_of(node: Parameter, with_literals: bool) -> Expression:
@@ -48,9 +52,9 @@ def _ordinary(node: Parameter, with_literals: bool) -> Expression:
         return call(form.kernel, *arguments.values())
     if name not in _HALVES or ranges != {(0, INF)} or data["location"].value.any():
         return None
-    if half := _HALVES[name]:
-        return call(half, arguments["scale"])
-    return call("dist.FoldedDistribution", call(form.kernel, *arguments.values()))
+    if name == "student_t" and with_literals:
+        return call("dist.FoldedDistribution", call(form.kernel, *arguments.values()))
+    return call(_HALVES[name], *(value for each, value in arguments.items() if each != "location"))
 
 
 def _arguments(name: str, priors: Sequence[Prior], shape: tuple[int, ...]) -> dict[str, Data]:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulaic_bayes.inference.draws import DEEPEST_TREE as DEEPEST_TREE
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
 
-DEEPEST_TREE = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging")
 _BUFFER_CELLS = 2**18
 _LONGEST_RUN = 50

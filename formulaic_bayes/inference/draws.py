@@ -13,6 +13,7 @@ from formulaic_bayes.errors import UsageError, suggest
 from formulaic_bayes.versions import installed_versions
 
 METHODS = ("nuts", "laplace")
+DEEPEST_TREE = 10
 HIGHEST_PARETO_K = 0.7
 # What a learning rule can be asked for, besides what any response can.
 STATES, AGENTS = "all states", "agents' own choices"

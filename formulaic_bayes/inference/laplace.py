@@ -43,7 +43,7 @@ _CURVATURE_EFFORT = 250
 _REMEDY = 'Use `method="nuts"`.'
 
 
-def approximate(graph: Graph, emitted: object, settings: Settings) -> Draws:
+def approximate(graph: Graph, settings: Settings) -> Draws:
     with precision(), np.errstate(all="ignore"):
         return with_retries(lambda planned: _Approximation(planned, settings), graph)
 

@@ -148,13 +148,9 @@ class Programs:
         return self._density.sizes.keys() - {node.name for node in self._graph.of_kind(Parameter)}
 
 
-def summed_probes(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Derivatives:
-    probes = (Derivatives.of(*jax.device_get(program(data, at))) for at in positions)
-    return reduce(partial(jax.tree.map, np.add), probes)
-
-
 def mean_probe(program: Callable[..., Any], data: Arrays, positions: np.ndarray) -> Derivatives:
-    return jax.tree.map(lambda x: x / len(positions), summed_probes(program, data, positions))
+    probes = (Derivatives.of(*jax.device_get(program(data, at))) for at in positions)
+    return jax.tree.map(lambda x: x / len(positions), reduce(partial(jax.tree.map, np.add), probes))
 
 
 def _stack(chains: list[Chain]) -> Chain:

@@ -27,6 +27,16 @@ def symmetric_beta(shape: Array) -> dist.Distribution:
     return dist.TransformedDistribution(dist.Beta(shape, shape), stretch)
 
 
+class HalfStudentT(dist.FoldedDistribution):
+    """Folded at its centre, so its density needs one evaluation and not two."""
+
+    def __init__(self, df: Array, scale: Array) -> None:
+        super().__init__(dist.StudentT(df, 0.0, scale))
+
+    def log_prob(self, value: Array) -> Array:
+        return self.base_dist.log_prob(value) + math.log(2)
+
+
 class Piece(NamedTuple):
     """A distribution, cut to bounds, for the elements `at` (by default all). None is flat."""
 
