@@ -10,9 +10,8 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, is_factor_call, learn
 from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.families.base import register_family
-from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.families.categories import Softmax
 from formulaic_bayes.families.links import LINKS, Array, Link, Linked, Typical
-from formulaic_bayes.lazy import jnp, nn
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Keyword, Node
 
@@ -20,7 +19,7 @@ _RESERVED_KINDS = ("mean", "response", "log_likelihood")
 
 
 @register_family
-class Categorical(Categories):
+class Categorical(Softmax):
     """Each category but the first has a part of its name: its log odds against the first."""
 
     name = "categorical"
@@ -31,13 +30,13 @@ class Categorical(Categories):
     @classmethod
     def read(cls, node: Call) -> Self:
         arguments = Arguments(node, ["link"], ["ref", "refcat"])
-        family = cls(arguments.choice("link", cls.links))
+        family = cls(arguments.choice("link", cls.offered_links()))
         family.reference = arguments.get("ref") or arguments.get("refcat")
         return family
 
     def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]:
         refuse_missing_codes(node, table, "nominal", f"write `C({node})`")
-        levels = categories(node, table).labels
+        levels = super().learn_levels(node, table)
         declared = categories(node, table, keep_unused=True).labels
         is_chosen = self.reference or is_factor_call(node)
         if levels and not is_chosen and (first := declared[0]) not in levels:
@@ -72,5 +71,5 @@ class Categorical(Categories):
     def describe(self) -> str:
         return f"{listing(self.levels[1:])}, each as log odds against `{self.levels[0]}`"
 
-    def log_probabilities(self, mu: Linked) -> Array:
-        return nn.log_softmax(jnp.concatenate([jnp.zeros_like(mu.eta[..., :1]), mu.eta], axis=-1))
+    def log_odds(self, mu: Linked) -> Array:
+        return mu.value

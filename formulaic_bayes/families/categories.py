@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from copy import copy
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -11,26 +13,30 @@ import numpy as np
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import numbers_of
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.errors import DataError
+from formulaic_bayes.data.variables import categories
+from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.families.base import Family, Support
 from formulaic_bayes.families.links import Array, Linked
-from formulaic_bayes.lazy import jnp, random
+from formulaic_bayes.lazy import jax, jnp, lax, nn, random
 from formulaic_bayes.syntax.nodes import Node
 
 CHANCE = "chance of the category asked"
+_MOST_UNROLLED = 12
 
 
 class Categories(Family):
     """A response is its category's score: its own number or code, or else its place, from 1.
 
     The mean is the mean score, and the part `CHANCE` is the probability of the score `asked`.
+    Items that are taken together may differ in their number of categories, so `scores` may end in
+    NaN, which is no category.
     """
 
     support = Support("categories", np.isfinite, discrete=True)
     levels: tuple[str, ...] = ()
 
-    @abstractmethod
-    def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]: ...
+    def learn_levels(self, node: Node, table: Table) -> tuple[str, ...]:
+        return categories(node, table).labels
 
     def for_response(self, node: Node, table: Table) -> Self:
         learned = copy(self)
@@ -63,28 +69,71 @@ class Categories(Family):
         """The link leads to the categories' probabilities, so no part has it."""
         return [f"{self.link.name} link"]
 
-    @abstractmethod
     def describe(self) -> str:
         """The categories, for the printed model."""
+        return listing(self.levels)
 
-    @abstractmethod
-    def log_probabilities(self, /, *args: Any, **parameters: Any) -> Array:
-        """With the categories along a last axis."""
+    def log_probabilities(self, scores: Linked, /, *args: Any, **rest: Any) -> Array:
+        """With the categories along a last axis. A family defines this, or else `log_density`."""
+        return jax.vmap(lambda y: self.log_density(y, scores, **rest), -1, -1)(scores.value)
 
-    def log_density(self, y: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
+    def probabilities(self, scores: Linked, **rest: Linked) -> Array:
+        found = jnp.exp(self.log_probabilities(scores, **rest))
+        return jnp.where(jnp.isnan(scores.value), 0, found)
+
+    def log_density(self, y: Array, scores: Linked, asked: Any = None, **rest: Linked) -> Array:
         is_chosen = jnp.expand_dims(y, -1) == scores.value
-        return jnp.where(is_chosen, self.log_probabilities(**rest), 0).sum(axis=-1)
+        return jnp.where(is_chosen, self.log_probabilities(scores, **rest), 0).sum(axis=-1)
 
-    def mean(self, scores: Linked, asked: Linked, **rest: Linked) -> Array:
-        return (jnp.exp(self.log_probabilities(**rest)) * scores.value).sum(axis=-1)
+    def mean(self, scores: Linked, asked: Any = None, **rest: Linked) -> Array:
+        return (self.probabilities(scores, **rest) * jnp.nan_to_num(scores.value)).sum(axis=-1)
 
     def part_value(self, name: str, /, **parameters: Linked) -> Array:
         if name == CHANCE:
             return jnp.exp(self.log_density(parameters["asked"].value, **parameters))
         return super().part_value(name, **parameters)
 
-    def sample(self, key: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
-        at_most = jnp.cumsum(jnp.exp(self.log_probabilities(**rest)), axis=-1)
+    def sample(self, key: Array, scores: Linked, asked: Any = None, **rest: Linked) -> Array:
+        at_most = jnp.cumsum(self.probabilities(scores, **rest), axis=-1)
         place = (at_most[..., :-1] < random.uniform(key, (*at_most.shape[:-1], 1))).sum(axis=-1)
-        drawn = jnp.take_along_axis(scores.value, place[..., None], axis=-1)[..., 0]
-        return jnp.where(jnp.abs(at_most[..., -1] - 1) < 1e-6, drawn, jnp.nan)
+        return jnp.where(jnp.abs(at_most[..., -1] - 1) < 1e-6, pick(scores.value, place), jnp.nan)
+
+
+class Softmax(Categories):
+    """Categories with given log odds against the first."""
+
+    @abstractmethod
+    def log_odds(self, /, *args: Any, **parameters: Any) -> Array:
+        """With the later categories along a last axis."""
+
+    def each_log_odds(self, **parameters: Linked) -> Sequence[Array]:
+        return jnp.unstack(self.log_odds(**parameters), axis=-1)
+
+    def log_probabilities(self, scores: Linked, **rest: Linked) -> Array:
+        logits = starting_with(0, self.log_odds(**rest))
+        return nn.log_softmax(logits, where=~jnp.isnan(scores.value))
+
+    def log_density(self, y: Array, scores: Linked, asked: Any = None, **rest: Linked) -> Array:
+        """XLA fuses a sum of a few arrays, but not one over an axis, which takes twice as long."""
+        if scores.value.shape[-1] > _MOST_UNROLLED:
+            return super().log_density(y, scores, **rest)
+        later, odds = jnp.unstack(scores.value, axis=-1)[1:], self.each_log_odds(**rest)
+        logits = [jnp.where(jnp.isnan(x), -jnp.inf, z) for x, z in zip(later, odds, strict=True)]
+        top = lax.stop_gradient(reduce(jnp.maximum, logits, 0.0))
+        chosen = sum(jnp.where(y == x, z, 0) for x, z in zip(later, odds, strict=True))
+        return chosen - top - jnp.log(sum(jnp.exp(each - top) for each in [0, *logits]))
+
+
+def pick(options: Array, place: Array) -> Array:
+    """The option at each place, along the last axis."""
+    options = jnp.expand_dims(options, range(place.ndim + 1 - options.ndim))
+    place = jnp.expand_dims(place, range(options.ndim - 1 - place.ndim))
+    return jnp.take_along_axis(options, place[..., None], -1, "promise_in_bounds")[..., 0]
+
+
+def starting_with(first: float, values: Array) -> Array:
+    return jnp.concatenate([jnp.full_like(values[..., :1], first), values], axis=-1)
+
+
+def ending_with(last: float, values: Array) -> Array:
+    return jnp.concatenate([values, jnp.full_like(values[..., :1], last)], axis=-1)

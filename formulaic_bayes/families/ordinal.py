@@ -4,26 +4,40 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.levels import NUMBER, in_order, label
+from formulaic_bayes.data.levels import NUMBER, in_order
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import categories, raw_values
+from formulaic_bayes.data.variables import categories, level_named, raw_values
 from formulaic_bayes.errors import DataError, FormulaError, listing
 from formulaic_bayes.families.base import register_family
-from formulaic_bayes.families.categories import Categories
-from formulaic_bayes.families.links import LINKS, PROBABILITY_LINKS, Array, Link, Linked, Typical
-from formulaic_bayes.families.tails import EVERYTHING, NOTHING, Tails, log_between, log_difference
+from formulaic_bayes.families.categories import (
+    Categories,
+    Softmax,
+    ending_with,
+    pick,
+    starting_with,
+)
+from formulaic_bayes.families.links import (
+    LINKS,
+    PROBABILITY_LINKS,
+    Array,
+    Link,
+    Linked,
+    Typical,
+    log1mexp,
+)
+from formulaic_bayes.families.tails import Tails, log_difference
 from formulaic_bayes.graph.expressions import Expression, call
-from formulaic_bayes.lazy import jnp, nn
+from formulaic_bayes.lazy import jnp
 from formulaic_bayes.syntax.arguments import Arguments, items
-from formulaic_bayes.syntax.nodes import Call, Node, Text
+from formulaic_bayes.syntax.nodes import Call, Node
 
 
 class Ordinal(Categories):
@@ -37,12 +51,9 @@ class Ordinal(Categories):
     @classmethod
     def read(cls, node: Call) -> Self:
         arguments = Arguments(node, ["link"], ["levels"])
-        family = cls(arguments.choice("link", cls.links))
+        family = cls(arguments.choice("link", cls.offered_links()))
         if listed := arguments.get("levels"):
-            family.levels = tuple(
-                label(each.value) if isinstance(each, Text) else str(each).strip("`")
-                for each in items(listed)
-            )
+            family.levels = tuple(map(level_named, items(listed)))
             if len(set(family.levels)) < len(family.levels):
                 raise FormulaError("A level is listed twice.", listed.span, "List each once.")
         return family
@@ -105,10 +116,6 @@ class Ordinal(Categories):
     def kernel(self) -> Expression:
         return call("families.distribution.family", self.name, self.link.name)
 
-    def _stopping(self, mu: Linked, threshold: Linked) -> Tails:
-        """log F(threshold − mu), and its complement."""
-        return Tails.of(Linked(self.link.name, threshold.value - mu.value[..., None]))
-
 
 @register_family
 class Cumulative(Ordinal):
@@ -120,28 +127,27 @@ class Cumulative(Ordinal):
     def thresholds_for(self, counts: np.ndarray) -> np.ndarray:
         return self._on_link_scale(np.cumsum(counts)[:-1] / counts.sum())
 
-    def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
-        at = self._stopping(mu, threshold)
-        start = Tails(*map(_starting_with, NOTHING, at))
-        end = Tails(*map(_ending_with, EVERYTHING, at))
-        return log_between(start, end)
-
-    def log_density(self, y: Array, scores: Linked, asked: Linked, **rest: Linked) -> Array:
-        """Under a symmetric link, two values of F serve a row, whatever the categories."""
-        if not self.link.symmetric:
-            return super().log_density(y, scores, asked, **rest)
-        mu, threshold = rest["mu"].value, jnp.asarray(rest["threshold"].value)
-        place, count = jnp.argmax(jnp.expand_dims(y, -1) == scores.value, axis=-1), len(threshold)
-        start = threshold[jnp.maximum(place - 1, 0)] - mu
-        end = threshold[jnp.minimum(place, count - 1)] - mu
-        mirrored = (place == count) | ((place > 0) & (start + end > 0))
-        larger = Linked(self.link.name, jnp.where(mirrored, -start, end)).log
-        smaller = Linked(self.link.name, jnp.where(mirrored, -end, start)).log
-        return log_difference(larger, jnp.where((place == 0) | (place == count), -jnp.inf, smaller))
+    def log_density(self, y: Array, scores: Linked, asked: Any = None, **rest: Linked) -> Array:
+        """Two values of F serve a row, both from the smaller tail, so that nothing cancels."""
+        place = jnp.argmax(jnp.expand_dims(y, -1) == scores.value, axis=-1)
+        mu, is_void = rest["mu"].value, jnp.isnan(scores.value)
+        inner = jnp.where(is_void[..., 1:], jnp.inf, rest["threshold"].value)
+        lower, upper = starting_with(-jnp.inf, inner), ending_with(jnp.inf, inner)
+        start, end = pick(lower, place) - mu, pick(upper, place) - mu
+        if self.link.name == "logit":
+            # F(end) − F(start) = F(end) F(−start) (1 − exp(start − end)); the last is free of mu.
+            of_width = log1mexp(jnp.where(is_void, -1, lower - upper))
+            return pick(of_width, place) + _log_logistics(end, -start)
+        is_last = place == (~is_void).sum(axis=-1) - 1
+        is_end, is_low = is_last | (place == 0), ~is_last & ((place == 0) | (start + end < 0))
+        near, far = jnp.where(is_low, end, start), jnp.where(is_low, start, end)
+        larger = Linked(self.link.name, near).log_chance_of(is_low)
+        smaller = Linked(self.link.name, jnp.where(is_end, 0, far)).log_chance_of(is_low)
+        return log_difference(larger, jnp.where(is_end, -jnp.inf, smaller))
 
 
 @register_family
-class Adjacent(Ordinal):
+class Adjacent(Ordinal, Softmax):
     """P(y = k + 1, given that it is k or k + 1) = F(mu − threshold[k])."""
 
     name = "adjacent"
@@ -149,9 +155,16 @@ class Adjacent(Ordinal):
     def thresholds_for(self, counts: np.ndarray) -> np.ndarray:
         return -self._on_link_scale(counts[1:] / (counts[1:] + counts[:-1]))
 
-    def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
+    def log_odds(self, mu: Linked, threshold: Linked) -> Array:
         steps = Linked(self.link.name, mu.value[..., None] - threshold.value).log_odds
-        return nn.log_softmax(_starting_with(0, jnp.cumsum(steps, axis=-1)))
+        return jnp.cumsum(steps, axis=-1)
+
+    def each_log_odds(self, **parameters: Linked) -> Sequence[Array]:
+        """Under the logit, only the thresholds need summing, and not every row's steps."""
+        if self.link.name != "logit":
+            return super().each_log_odds(**parameters)
+        passed = jnp.unstack(jnp.cumsum(parameters["threshold"].value, axis=-1), axis=-1)
+        return [k * parameters["mu"].value - cut for k, cut in enumerate(passed, start=1)]
 
 
 @register_family
@@ -163,17 +176,17 @@ class Sequential(Ordinal):
     def thresholds_for(self, counts: np.ndarray) -> np.ndarray:
         return self._on_link_scale((counts / np.cumsum(counts[::-1])[::-1])[:-1])
 
-    def log_probabilities(self, mu: Linked, threshold: Linked) -> Array:
-        stops, passes = self._stopping(mu, threshold)
-        return _ending_with(0, stops) + _starting_with(0, jnp.cumsum(passes, axis=-1))
+    def log_probabilities(self, scores: Linked, mu: Linked, threshold: Linked) -> Array:
+        stops, passes = Tails.of(Linked(self.link.name, threshold.value - mu.value[..., None]))
+        stops = jnp.where(jnp.isnan(scores.value[..., 1:]), 0, stops)
+        return ending_with(0, stops) + starting_with(0, jnp.cumsum(passes, axis=-1))
 
 
-def _starting_with(first: float, values: Array) -> Array:
-    return jnp.concatenate([jnp.full_like(values[..., :1], first), values], axis=-1)
-
-
-def _ending_with(last: float, values: Array) -> Array:
-    return jnp.concatenate([values, jnp.full_like(values[..., :1], last)], axis=-1)
+def _log_logistics(a: Array, b: Array) -> Array:
+    """log σ(a) + log σ(b), with one logarithm."""
+    small_a, small_b = (jnp.exp(jnp.where(each < 0, each, -each)) for each in (a, b))
+    linear = jnp.where(a < 0, a, 0) + jnp.where(b < 0, b, 0)
+    return linear - jnp.log1p(small_a + small_b + small_a * small_b)
 
 
 def _is_numbered(levels: tuple[str, ...]) -> bool:

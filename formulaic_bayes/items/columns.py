@@ -14,7 +14,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.items.dif import read_groups
-from formulaic_bayes.items.statement import Listed, Section
+from formulaic_bayes.items.sections import Listed, Section
 from formulaic_bayes.syntax.nodes import Name
 
 
@@ -68,27 +68,14 @@ class Column:
         return self.item.scored[self.rows]
 
     @property
-    def shares(self) -> np.ndarray:
-        """Of each level, with half an answer added to each."""
-        counts = np.bincount(self.scored.astype(int), minlength=len(self.item.levels)) + 0.5
-        return counts / counts.sum()
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.scored.astype(int), minlength=len(self.item.levels))
 
     @property
-    def either_side(self) -> np.ndarray:
-        """Two rows: how many answers bound each of its locations from below, and from above."""
-        section = self.item.section
-        if section.kind.form == "continuous":
-            y = self.item.y[self.rows]
-            return np.array([[np.sum(y != section.ceiling)], [np.sum(y != section.floor)]])
-        counts = np.bincount(self.scored.astype(int), minlength=len(self.item.levels))
-        if section.kind.form == "graded":
-            below = np.cumsum(counts)[:-1]
-            return np.array([below, counts.sum() - below])
-        sides = np.array([counts[:-1], counts[1:]])
-        # A rating scale's thresholds move together.
-        return (
-            0 * sides + sides.sum(axis=1, keepdims=True) if section.kind.form == "rating" else sides
-        )
+    def shares(self) -> np.ndarray:
+        """Of each level, with half an answer added to each."""
+        counts = self.counts + 0.5
+        return counts / counts.sum()
 
 
 @dataclass(frozen=True)
@@ -114,11 +101,11 @@ class ColumnOf:
 def read_items(section: Section, table: Table) -> list[ReadItem]:
     readers: Sequence[Codes | Amounts]
     kind, nodes = section.kind, [each.node for each in section.listed]
-    if kind.form == "continuous":
+    if kind.is_continuous:
         readers = [read_amounts(node, section.floor, section.ceiling, table) for node in nodes]
     else:
         names = [node for node in nodes if isinstance(node, Name)]
-        ordered, shared = kind.form != "nominal", kind.form == "rating"
+        ordered, shared = kind.is_ordered, kind.shares_categories
         readers = coded = read_categories(names, section.levels, ordered, shared, table)
         for codes in (each for each in coded if kind.is_binary and len(each.levels) > 2):
             cause = f"`{kind.name}` is for two answers, but `{codes.node}` has "

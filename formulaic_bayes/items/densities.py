@@ -1,197 +1,136 @@
-"""Banks of items: how an answer depends on the trait t.
+"""Banks of items: a family whose mu is slope × t + intercept, for the trait t.
 
-A bank's arrays have its columns on their last axis. An answer is the data's own number, and NaN,
+A bank's arrays have its columns on their first axis. An answer is the data's own number, and NaN,
 which has log density 0, where there is none.
 """
 
 from __future__ import annotations
 
 import math
-from functools import reduce
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax import Array, nn, random
+from jax import Array, random
 from jax.scipy.special import log_ndtr, ndtr
+from jax.scipy.stats import norm
 
-# An intercept that no trait overcomes, and whose gradient stays finite.
-_NEVER = 1e4
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-class Softmax(NamedTuple):
-    """P(y = values[k]) ∝ exp(slopes[k] t + intercepts[k]). NaN values pad the shorter items."""
-
-    values: Array
-    slopes: Array
-    intercepts: Array
-
-    def log_density(self, y: Array, t: Array) -> Array:
-        logits = [a * t + d for a, d in zip(self.slopes, self.intercepts, strict=True)]
-        top = jax.lax.stop_gradient(reduce(jnp.maximum, logits))
-        log_total = top + jnp.log(sum(jnp.exp(each - top) for each in logits))
-        chosen = _pick(y, self.values, self.slopes) * t + _pick(y, self.values, self.intercepts)
-        return jnp.where(jnp.isnan(y), 0, chosen - log_total)
+from formulaic_bayes.families.base import Family
+from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.families.links import Linked
 
 
-class Graded(NamedTuple):
-    """logit P(y ≥ values[k]) = slope × t − cuts[k], with cuts of ∓∞ at the two ends.
+class Bank[F: Family](ABC):
+    """The `arrays` are `slope`, any `intercept`, and the family's other parameters."""
 
-    σ(u) − σ(l) = σ(u) σ(−l) (1 − exp(l − u)), in which the last factor is free of t.
-    """
+    def __init__(self, family: F, **arrays: Array) -> None:
+        self.family, self.arrays = family, arrays
 
-    values: Array
-    slope: Array
-    cuts: Array
+    def __getitem__(self, columns: object) -> Self:
+        return type(self)(self.family, **{k: v[columns] for k, v in self.arrays.items()})
 
-    def log_density(self, y: Array, t: Array) -> Array:
-        below, above = self.cuts[:-1], self.cuts[1:]
-        widths = jnp.where(jnp.isnan(self.values), 1, above - below)
-        z = self.slope * t
-        too_low = jnp.exp(jnp.minimum(_pick(y, self.values, below) - z, 300))
-        too_high = jnp.exp(jnp.minimum(z - _pick(y, self.values, above), 300))
-        of_width = _pick(y, self.values, jnp.log(-jnp.expm1(-widths)))
-        return jnp.where(jnp.isnan(y), 0, of_width - jnp.log((1 + too_low) * (1 + too_high)))
-
-
-class Guessing(NamedTuple):
-    """P(y = values[1]) = guess + (1 − guess) σ(slope × t − cut)."""
-
-    values: Array
-    slope: Array
-    cut: Array
-    guess: Array
-
-    def log_density(self, y: Array, t: Array) -> Array:
-        z = self.slope * t - self.cut
-        wrong = jnp.log1p(-self.guess) + nn.log_sigmoid(-z)
-        right = jnp.log(self.guess + (1 - self.guess) * nn.sigmoid(z))
-        return jnp.where(jnp.isnan(y), 0, jnp.where(y == self.values[1], right, wrong))
-
-
-class Continuous(NamedTuple):
-    """y ~ normal(direction × (slope × t − cut), sigma), censored at any `floor` and `ceiling`."""
-
-    direction: Array
-    slope: Array
-    cut: Array
-    sigma: Array
-    floor: Array | None = None
-    ceiling: Array | None = None
-
-    def centre(self, t: Array) -> Array:
-        return self.direction * (self.slope * t - self.cut)
+    def parameters(self, t: Array) -> dict[str, Linked]:
+        own = {k: v for k, v in self.arrays.items() if k not in ("floor", "ceiling")}
+        slope, intercept = own.pop("slope"), own.pop("intercept", 0)
+        if "mu" in self.family.vectors:
+            # XLA undoes this stack where the family takes the categories one by one.
+            lines = zip(*(jnp.unstack(each, axis=-1) for each in (slope, intercept)), strict=True)
+            own["mu"] = jnp.stack([a * t + b for a, b in lines], axis=-1)
+        else:
+            own["mu"] = slope * t + intercept
+        return {name: Linked("identity", each) for name, each in own.items()}
 
     def log_density(self, y: Array, t: Array) -> Array:
         is_gap = jnp.isnan(y)
-        z = (jnp.where(is_gap, 0, y) - self.centre(t)) * (1 / self.sigma)
-        density = -0.5 * z**2 - (jnp.log(self.sigma) + _LOG_ROOT_TWO_PI)
-        for sign, bound in ((1, self.floor), (-1, self.ceiling)):
-            if bound is not None:
-                beyond = log_ndtr(sign * (bound - self.centre(t)) / self.sigma)
-                density = jnp.where(y == bound, beyond, density)
+        density = self.family.log_density(jnp.where(is_gap, 0, y), **self.parameters(t))
         return jnp.where(is_gap, 0, density)
 
-    def ends(self, t: Array) -> tuple[Array, Array]:
-        """The floor and the ceiling, in sds from the centre; 30 is as good as none."""
-        low, high = (
-            jnp.full(jnp.shape(self.centre(t)), far)
-            if bound is None
-            else (bound - self.centre(t)) / self.sigma
-            for far, bound in ((-30.0, self.floor), (30.0, self.ceiling))
-        )
-        return low, high
+    def draw(self, key: Array, t: Array) -> Array:
+        return self.family.sample(key, **self.parameters(t))
+
+    @abstractmethod
+    def moments(self, t: Array) -> tuple[Array, Array]:
+        """The answer's mean and variance."""
+
+    @abstractmethod
+    def curves(self, t: Array) -> Array:
+        """What a plot of the item shows, along a new first axis."""
+
+    @abstractmethod
+    def information(self, t: Array) -> Array:
+        """Fisher's: the mean square of d log p(y | t)/dt."""
 
 
-type Bank = Softmax | Graded | Guessing | Continuous
+class CategoryBank(Bank[Categories]):
+    def _probabilities(self, t: Array) -> Array:
+        return self.family.probabilities(**self.parameters(t))
+
+    def moments(self, t: Array) -> tuple[Array, Array]:
+        mean = self.family.mean(**self.parameters(t))
+        squares = (jnp.nan_to_num(self.arrays["scores"]) - mean[..., None]) ** 2
+        return mean, (self._probabilities(t) * squares).sum(axis=-1)
+
+    def curves(self, t: Array) -> Array:
+        return jnp.moveaxis(self._probabilities(t), -1, 0)
+
+    def information(self, t: Array) -> Array:
+        chances, change = jax.jvp(self._probabilities, (t,), (jnp.ones_like(t),))
+        return jnp.where(chances > 0, change * (change / chances), 0).sum(axis=-1)
 
 
-def adjacent(values: Array, slope: Array, cuts: Array) -> Softmax:
-    """log P(k)/P(k − 1) = slope × t − cuts[k − 1]."""
-    intercepts = -jnp.cumsum(jnp.pad(cuts, ((1, 0), (0, 0))), axis=0)
-    return nominal(values, jnp.arange(1.0, len(values))[:, None] * slope, intercepts[1:])
+class NormalBank(Bank[Family]):
+    """Normal answers, censored at any `floor` and `ceiling`."""
+
+    def log_density(self, y: Array, t: Array) -> Array:
+        density = super().log_density(y, t)
+        for side, name in enumerate(("floor", "ceiling")):
+            if (bound := self.arrays.get(name)) is not None:
+                beyond = self.family.log_tails(bound, **self.parameters(t))[side]
+                density = jnp.where(y == bound, beyond, density)
+        return density
+
+    def draw(self, key: Array, t: Array) -> Array:
+        return jnp.clip(super().draw(key, t), self.arrays.get("floor"), self.arrays.get("ceiling"))
+
+    def moments(self, t: Array) -> tuple[Array, Array]:
+        (low, high), sigma = self._ends(t), self.arrays["sigma"]
+        below, above = ndtr(low), ndtr(-high)
+        first = low * below + high * above + norm.pdf(low) - norm.pdf(high)
+        second = low**2 * below + high**2 * above + _inner_square(low, high)
+        return self.parameters(t)["mu"].value + sigma * first, sigma**2 * (second - first**2)
+
+    def curves(self, t: Array) -> Array:
+        return self.moments(t)[0][None]
+
+    def information(self, t: Array) -> Array:
+        low, high = self._ends(t)
+        censored = sum(jnp.exp(2 * norm.logpdf(z) - log_ndtr(z)) for z in (low, -high))
+        uncensored = (self.arrays["slope"] / self.arrays["sigma"]) ** 2
+        return uncensored * (_inner_square(low, high) + censored)
+
+    def _ends(self, t: Array) -> list[Array]:
+        """The floor and the ceiling, in sds from mu; 30 is as good as none."""
+        mu, own = self.parameters(t)["mu"].value, self.arrays
+        return [
+            (own[name] - mu) / own["sigma"] if name in own else jnp.full_like(mu, far)
+            for name, far in (("floor", -30.0), ("ceiling", 30.0))
+        ]
 
 
-def nominal(values: Array, slopes: Array, intercepts: Array) -> Softmax:
-    """From the slopes and intercepts of every category but the first."""
-    slopes, intercepts = (jnp.pad(each, ((1, 0), (0, 0))) for each in (slopes, intercepts))
-    return Softmax(values, slopes, jnp.where(jnp.isnan(values), -_NEVER, intercepts))
-
-
-def graded(values: Array, slope: Array, cuts: Array) -> Graded:
-    inner = jnp.where(jnp.isnan(values[1:]), _NEVER, cuts)
-    return Graded(
-        values, slope, jnp.pad(inner, ((1, 1), (0, 0)), constant_values=(-_NEVER, _NEVER))
-    )
-
-
-def accumulate(first: Array, gaps: Array, column: Array) -> Array:
-    """Increasing cuts, from each column's first and the gaps; `column` gives each cut's."""
-    climbed, before = jnp.cumsum(jnp.pad(gaps, (1, 0))), jnp.arange(len(column)) - column
-    return first[column] + climbed[before] - climbed[before[jnp.searchsorted(column, column)]]
+def _inner_square(low: Array, high: Array) -> Array:
+    """∫ z² φ(z) dz from low to high."""
+    return ndtr(high) - ndtr(low) + low * norm.pdf(low) - high * norm.pdf(high)
 
 
 def at(values: Array, places: Array) -> Array:
     return values[places]
 
 
-def closing(steps: Array) -> Array:
-    """The last of some steps that sum to zero."""
-    return -steps.sum(keepdims=True)
-
-
-def columns(bank: Bank, which: Array) -> Bank:
-    return jax.tree.map(lambda each: each[..., which], bank)
-
-
 def every_column(bank: Bank) -> Bank:
-    """The bank with a last axis, along which t may run."""
-    return jax.tree.map(lambda each: each[..., None], bank)
-
-
-def chances(bank: Softmax | Graded | Guessing, t: Array) -> Array:
-    """Each category's probability, on a new first axis."""
-    return jnp.where(jnp.isnan(bank.values), 0, jnp.exp(bank.log_density(bank.values, t)))
-
-
-def curves(bank: Bank, t: Array) -> Array:
-    """The categories' chances, or a continuous item's mean alone."""
-    return moments(bank, t)[0][None] if isinstance(bank, Continuous) else chances(bank, t)
-
-
-def moments(bank: Bank, t: Array) -> tuple[Array, Array]:
-    """The answer's mean and variance."""
-    if not isinstance(bank, Continuous):
-        shares, values = chances(bank, t), jnp.nan_to_num(bank.values)
-        mean = (shares * values).sum(axis=0)
-        return mean, (shares * (values - mean) ** 2).sum(axis=0)
-    low, high = bank.ends(t)
-    below, above = ndtr(low), ndtr(-high)
-    first = low * below + high * above + _phi(low) - _phi(high)
-    second = low**2 * below + high**2 * above + _inner_square(low, high)
-    return bank.centre(t) + bank.sigma * first, bank.sigma**2 * (second - first**2)
-
-
-def information(bank: Bank, t: Array) -> Array:
-    """Fisher's: the mean square of d log p(y | t)/dt."""
-    if not isinstance(bank, Continuous):
-        _, scores = jax.jvp(lambda x: bank.log_density(bank.values, x), (t,), (jnp.ones_like(t),))
-        return (chances(bank, t) * scores**2).sum(axis=0)
-    low, high = bank.ends(t)
-    censored = sum(jnp.exp(-(z**2) - 2 * _LOG_ROOT_TWO_PI - log_ndtr(z)) for z in (low, -high))
-    return (bank.slope / bank.sigma) ** 2 * (_inner_square(low, high) + censored)
-
-
-def draw(key: Array, bank: Bank, t: Array) -> Array:
-    if isinstance(bank, Continuous):
-        centre = bank.centre(t)
-        noise = bank.sigma * random.normal(key, centre.shape)
-        return jnp.clip(centre + noise, bank.floor, bank.ceiling)
-    reached = jnp.cumsum(chances(bank, t), axis=0)
-    place = (reached < random.uniform(key, reached.shape[1:]) * reached[-1]).sum(axis=0)
-    return jnp.take_along_axis(bank.values, place[None], 0)[0]
+    """The bank with an axis after its columns, along which t may run."""
+    return bank[:, None]
 
 
 class Item(dist.Distribution):
@@ -200,7 +139,7 @@ class Item(dist.Distribution):
     support = dist.constraints.real
 
     def __init__(self, bank: Bank, column: Array, trait: Array) -> None:
-        self.bank, self.trait = columns(bank, column), trait
+        self.bank, self.trait = bank[column], trait
         super().__init__(batch_shape=column.shape)
 
     def log_prob(self, value: Array) -> Array:
@@ -208,11 +147,11 @@ class Item(dist.Distribution):
 
     @property
     def mean(self) -> Array:
-        return moments(self.bank, self.trait)[0]
+        return self.bank.moments(self.trait)[0]
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = random.split(key, math.prod(sample_shape))
-        drawn = jax.vmap(lambda each: draw(each, self.bank, self.trait))(keys)
+        drawn = jax.vmap(lambda each: self.bank.draw(each, self.trait))(keys)
         return drawn.reshape(sample_shape + self.batch_shape)
 
 
@@ -227,19 +166,3 @@ class Answers(dist.Distribution):
 
     def log_prob(self, value: Array) -> Array:
         return every_column(self.bank).log_density(value, self.trait).sum(axis=0)
-
-
-def _pick(y: Array, values: Array, options: Array) -> Array:
-    """The option, along the first axis, whose value is y; for no answer, the first."""
-    shape = (len(values), *[1] * (y.ndim - values.ndim + 1), *values.shape[1:])
-    place = jnp.argmax(y == values.reshape(shape), axis=0)
-    return jnp.take_along_axis(options.reshape(shape), place[None], 0, "promise_in_bounds")[0]
-
-
-def _phi(z: Array) -> Array:
-    return jnp.exp(-0.5 * z**2 - _LOG_ROOT_TWO_PI)
-
-
-def _inner_square(low: Array, high: Array) -> Array:
-    """∫ z² φ(z) dz from low to high."""
-    return ndtr(high) - ndtr(low) + low * _phi(low) - high * _phi(high)

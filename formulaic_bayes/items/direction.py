@@ -56,7 +56,7 @@ def refuse_opposed_items(
 ) -> None:
     """An item with a fixed slope cannot turn round as one with a free slope does."""
     against = [item for item in fixed if _is_clearly_opposed(item.scored, rough.rest(item))]
-    free = [x for x in items if x not in fixed and x.section.kind.form != "nominal"]
+    free = [x for x in items if x not in fixed and x.section.kind.is_ordered]
     if fixed and free and not against:
         total = np.sum([rough.shares[item.name] for item in fixed], axis=0)
         if all(_is_clearly_opposed(item.scored, total) for item in free):
@@ -100,7 +100,7 @@ def _first_component(
 def _standardised(item: ReadItem) -> np.ndarray:
     """Rows by columns, with 0 for no answer; a nominal item has a column for each later level."""
     values = item.scored[:, None]
-    if item.section.kind.form == "nominal":
+    if not item.section.kind.is_ordered:
         values = np.where(np.isnan(values), np.nan, values == np.arange(1, len(item.levels)))
     sd = np.nanstd(values, axis=0)
     return np.nan_to_num((values - np.nanmean(values, axis=0)) / np.where(sd > 0, sd, 1))

@@ -7,7 +7,7 @@ determined. A `prior` statement on a threshold makes the thresholds the unknowns
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, pairwise
@@ -16,22 +16,25 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.errors import PriorError, UsageError, listing
+from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Labels, Plate, Report
 from formulaic_bayes.graph.nodes import Derived
-from formulaic_bayes.graph.priors import INF, Prior, default
+from formulaic_bayes.graph.priors import Prior, default
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.items.columns import Column, ReadItem
 from formulaic_bayes.items.direction import Rough
+from formulaic_bayes.items.sections import Kind
 from formulaic_bayes.syntax.nodes import PriorStatement
 from formulaic_bayes.terms.builder import Builder
 
 type Names = list[tuple[str, str]]
 """Each element's quantity and label."""
+type Split = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""From values of the cuts to those of the unknowns beneath them."""
 
 CUT_WIDTH = 4.0
-_SLOPE_WIDTH, _CLEAR_SLOPE = 2.5, 0.5
+_SLOPE_WIDTH = 2.5
 # Chains start close to the guesses, so that none starts in the trait's mirror image.
 _START = 0.15
 
@@ -58,7 +61,7 @@ def priors_on(names: Names, priors: Sequence[PriorStatement]) -> list[PriorState
 
 
 def slope_names(columns: Sequence[Column]) -> Names:
-    if columns[0].item.section.kind.form == "nominal":
+    if not columns[0].item.section.kind.is_ordered:
         return [each.label("slope", level) for each in columns for level in each.item.levels[1:]]
     return [each.label("slope") for each in columns]
 
@@ -68,7 +71,7 @@ def location_names(columns: Sequence[Column], quantity: str = "") -> Names:
     quantity = quantity or kind.location
     if kind.location == "threshold":
         return [each.label(quantity, x) for each in columns for x in between(each.item)]
-    if kind.form == "nominal":
+    if not kind.is_ordered:
         return [each.label(quantity, x) for each in columns for x in each.item.levels[1:]]
     return [each.label(quantity) for each in columns]
 
@@ -77,19 +80,17 @@ def between(item: ReadItem) -> list[str]:
     return [f"{low}|{high}" for low, high in pairwise(item.levels)]
 
 
-class Unknowns:
+class ItemParameters(Kind):
     """Locations lie end to end for all the columns, and `owner` gives each one's column."""
 
     def __init__(self, builder: Builder, columns: list[Column], scale: Scale) -> None:
         self.builder, self.columns, self.scale = builder, columns, scale
         self.section = columns[0].item.section
-        self.kind = self.section.kind
-        self.name = builder.fresh(f"{scale.trait}.{self.kind.name}")
+        self.prefix = builder.fresh(f"{scale.trait}.{self.name}")
         counts = np.array([max(len(each.item.levels) - 1, 1) for each in columns])
         self.owner = self.constant("owner", np.repeat(np.arange(len(columns)), counts))
-        steps = np.minimum(np.arange(counts.max())[:, None], counts - 1)
-        self.places = self.constant("places", np.cumsum(counts) - counts + steps)
-        self.is_first = np.diff(self.owner.value, prepend=-1) > 0
+        steps = np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+        self.places = self.constant("places", (np.cumsum(counts) - counts)[:, None] + steps)
         self.locations: tuple[str, ...] = ()
 
     def slopes(self, guess: np.ndarray, size: Any = 1.0) -> tuple[Ref | Data, np.ndarray]:
@@ -97,11 +98,8 @@ class Unknowns:
         if not self.section.free_slope:
             return self.constant("ones", np.ones(len(guess))), np.ones(len(guess))
         near, unit = guess / self.scale.unit, np.broadcast_to(size / self.scale.unit, len(guess))
-        priors = [default("normal", 0, _SLOPE_WIDTH * each) for each in unit]
-        owners = self.owner.value if self.kind.form == "nominal" else range(len(guess))
-        if self._is_graded and priors_on(location_names(self.columns), self.scale.priors):
-            self._refuse_negative(near)
-            priors = [replace(each, side=1) for each in priors]
+        priors = self.slope_priors(near, unit)
+        owners = range(len(guess)) if self.is_ordered else self.owner.value
         for marker in self.scale.markers:
             if marked := [at for at, x in enumerate(owners) if self.columns[x].item is marker]:
                 at = max(marked, key=lambda each: abs(near[each]))
@@ -109,11 +107,14 @@ class Unknowns:
                 priors[at] = replace(priors[at], side=int(np.sign(near[at])))
         return self.parameter("slope", slope_names(self.columns), priors, near, unit), near
 
+    def slope_priors(self, near: np.ndarray, unit: np.ndarray) -> list[Prior]:
+        return [default("normal", 0, _SLOPE_WIDTH * each) for each in unit]
+
     def cuts(
         self, slope: Ref | Data, slopes: np.ndarray, near: np.ndarray, mid: Any = 0, size: Any = 1
     ) -> Expression:
         """slope × location, from guesses at both; `mid` and `size` place the cuts' prior."""
-        names, name = location_names(self.columns), self.kind.location
+        names, name = location_names(self.columns), self.location
         mid, size = (np.broadcast_to(each, len(near)) for each in (mid, size))
         priors = [default("normal", x, CUT_WIDTH * y) for x, y in zip(mid, size, strict=True)]
         if isinstance(slope, Data):
@@ -126,92 +127,38 @@ class Unknowns:
             ratio = slopes[self.owner.value]
             widths = np.hypot(mid, CUT_WIDTH * size) / np.abs(ratio)
             priors = [default("normal", 0, each) for each in widths]
-            locations = self._locations(priors, near / ratio, 0.2 * size / abs(ratio))
+            locations = self.free_locations(priors, near / ratio, 0.2 * size / abs(ratio))
             return Operation("*", (by_cut, self.with_shifts(locations, zero)))
-        labels = location_names(self.columns, "cut")
-        if self._is_graded:
-            cuts, *beneath = self._increasing_cuts(labels, slope, priors[0], near)
-        else:
-            cuts = self.parameter("cut", labels, priors, near, size, by_cut, reported=False)
-            beneath = [cuts]
-        invert = partial(self._solve_for_cuts, slope, beneath)
+        cuts, split = self.free_cuts(slope, by_cut, priors, near, size)
+        invert = partial(self._solve_for_cuts, slope, split)
         locations = self.derived(name, names, Operation("/", (cuts, by_cut)), invert=invert)
         self.with_shifts(locations, zero)
         return cuts
 
-    @property
-    def _is_graded(self) -> bool:
-        return self.kind.form == "graded" and not self.is_first.all()
+    def free_locations(self, priors: list[Prior], near: np.ndarray, size: np.ndarray) -> Expression:
+        """The locations as the unknowns."""
+        node = self.parameter(self.location, location_names(self.columns), priors, near, size, 1.0)
+        self.locations = (node.name,)
+        return node
 
-    def _refuse_negative(self, slopes: np.ndarray) -> None:
-        for column, slope in zip(self.columns, slopes, strict=True):
-            if slope < -_CLEAR_SLOPE:
-                raise PriorError(
-                    f"`{column.item.name}` runs against the other items, but a graded item with "
-                    "priors on its thresholds must have a positive slope.",
-                    column.item.listed.node.span,
-                    "Reverse it with a minus sign.",
-                )
-
-    def _locations(self, priors: list[Prior], near: np.ndarray, size: np.ndarray) -> Expression:
-        """The locations as unknowns. A graded item's must increase, so each has its own node."""
-        names, name = location_names(self.columns), self.kind.location
-        if not self._is_graded:
-            node = self.parameter(name, names, priors, near, size, per_trait=1.0)
-            self.locations = (node.name,)
-            return node
-        nodes = []
-        for at in range(len(self.columns)):
-            own = np.flatnonzero(self.owner.value == at)
-            nodes.append(
-                self.parameter(
-                    name,
-                    [names[each] for each in own],
-                    [priors[each] for each in own],
-                    np.sort(near[own]),
-                    size[own],
-                    1.0,
-                    kind=Thresholds,
-                    shift=0.0,
-                    weights=self.constant("weights", np.full(len(own), 1 / len(own))),
-                    increasing=True,
-                )
-            )
-        return call("jnp.concatenate", tuple(nodes))
-
-    def _increasing_cuts(
-        self, labels: Names, slope: Ref, prior: Prior, near: np.ndarray
-    ) -> tuple[Ref, Ref, Ref]:
-        """The cuts, and beneath them each column's first and the gaps."""
-        firsts = [each for each, is_first in zip(labels, self.is_first, strict=True) if is_first]
-        first = self.parameter("cut", firsts, prior, near[self.is_first], 1, slope, reported=False)
-        gaps = self.parameter(
-            "gap",
-            [each.label("gap", level) for each in self.columns for level in each.item.levels[1:-1]],
-            default("exponential", 0.3),
-            np.diff(near, prepend=0)[~self.is_first],
-            reported=False,
-            bounds=(0, INF),
-        )
-        value = call("items.densities.accumulate", first, gaps, self.owner)
-        return self.builder.add(Derived, f"{self.name}.cuts", value), first, gaps
+    def free_cuts(
+        self, slope: Ref, by_cut: Expression, priors: list[Prior], near: np.ndarray, size: Any
+    ) -> tuple[Ref, Split]:
+        """The cuts as the unknowns; `by_cut` has each one's slope."""
+        names = location_names(self.columns, "cut")
+        cuts = self.parameter("cut", names, priors, near, size, by_cut, reported=False)
+        return cuts, lambda values: {cuts.name: values}
 
     def _solve_for_cuts(
-        self, slope: Ref, beneath: list[Ref], given: Mapping[str, np.ndarray]
+        self, slope: Ref, split: Split, given: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
-        locations = given[f"{self.name}.{self.kind.location}"]
+        locations = given[f"{self.prefix}.{self.location}"]
         slopes = given.get(slope.name, np.full(len(self.columns), np.nan))
         cuts = slopes[self.owner.value] * locations
         if (np.isnan(cuts) != np.isnan(locations)).any():
-            cause = f"A {self.kind.location} is set, but not its item's slope."
+            cause = f"A {self.location} is set, but not its item's slope."
             raise UsageError(cause, remedy="Set both.")
-        if len(beneath) == 1:
-            return {beneath[0].name: cuts}
-        gaps = np.diff(cuts, prepend=0)[~self.is_first]
-        if (gaps <= 0).any() or np.isnan(gaps[~np.isnan(cuts[~self.is_first])]).any():
-            remedy = "Set them from the first on, rising for a positive slope and else falling."
-            raise UsageError("These thresholds do not suit a graded item.", remedy=remedy)
-        return {beneath[0].name: cuts[self.is_first], beneath[1].name: gaps}
+        return split(cuts)
 
     def with_shifts(self, locations: Expression, zero: Expression = None) -> Expression:
         """Report how much higher on the trait an item lies for each group than for its first.
@@ -235,7 +182,7 @@ class Unknowns:
 
     def _precisions(self, column: Column, reference: Column) -> np.ndarray:
         """Of each location's difference, as for a log odds ratio: 1/(1/a + 1/b + 1/c + 1/d)."""
-        counts = np.vstack([column.either_side, reference.either_side])
+        counts = np.vstack([self.either_side(column), self.either_side(reference)])
         if not Convention.DIF_FREES_VARIANCES.in_force:
             return np.ones(counts.shape[1])
         if not (is_informed := counts.all(axis=0)).all():
@@ -246,12 +193,16 @@ class Unknowns:
             self.builder.notes.append(f"{column.label('dif')[1]} {outcome}, {cause}.")
         return is_informed / (1 / np.maximum(counts, 1)).sum(axis=0)
 
+    def either_side(self, column: Column) -> np.ndarray:
+        """Two rows: how many answers bound each of its locations from below, and from above."""
+        return np.array([column.counts[:-1], column.counts[1:]])
+
     def by_step(self, flat: Expression) -> Expression:
-        """Steps by columns, where a short item repeats its last."""
+        """Columns by steps, where a short item repeats its last."""
         return call("items.densities.at", flat, self.places)
 
     def constant(self, name: str, value: Any) -> Data:
-        return self.builder.constant(f"{self.name}.{name}", value)
+        return self.builder.constant(f"{self.prefix}.{name}", value)
 
     def parameter(
         self,
@@ -266,14 +217,23 @@ class Unknowns:
         """A location moves by `per_trait` with the trait's origin, as does its default prior."""
         if per_trait is not None and self.scale.origin:
             fields |= {"kind": Thresholds, "shift": Operation("*", (per_trait, self.scale.origin))}
-        report = _report(f"{self.name}.{name}", names)
+        report = _report(f"{self.prefix}.{name}", names)
         return self.builder.parameter(report, priors, near, _START * size, **fields)
 
+    def auxiliary(self, name: str, priors: Any, near: Any, bounds: tuple[float, float]) -> Ref:
+        """A further parameter of each column, which the trait's origin and sign leave alone."""
+        names = [each.label(name) for each in self.columns]
+        return self.parameter(name, names, priors, near, bounds=bounds)
+
     def derived(self, name: str, names: Names, value: Expression, **fields: Any) -> Ref:
-        report = _report(f"{self.name}.{name}", names)
+        report = _report(f"{self.prefix}.{name}", names)
         return self.builder.add(Derived, report.quantity, value, report=report, **fields)
 
 
 def _report(quantity: str, names: Names) -> Report:
     plate = Plate("item", tuple(label for _, label in names))
     return Report(quantity, (plate,), own_names=tuple(names))
+
+
+def Unknowns(*given: Any) -> Any:
+    return given

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import columns_of
@@ -13,7 +11,8 @@ from formulaic_bayes.data.options import level_named
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
-from formulaic_bayes.items.types import KINDS, Kind
+from formulaic_bayes.items.sections import Kind, Listed, Section
+from formulaic_bayes.items.types.base import ITEM_TYPES
 from formulaic_bayes.syntax.arguments import Arguments, column, items, number
 from formulaic_bayes.syntax.nodes import (
     Call,
@@ -29,29 +28,6 @@ from formulaic_bayes.syntax.nodes import (
 _OTHER_SPELLINGS = {"Rasch": "rasch", "grm": "graded", "rsm": "rating_scale", "nrm": "nominal"}
 
 
-class Listed(NamedTuple):
-    """An item as written: a column, or for a continuous item an expression of one."""
-
-    node: Node
-    name: str
-    reversed: bool
-
-
-@dataclass(frozen=True)
-class Section:
-    """One call, such as `pcm(a, b, -c)`. `source` holds the answers, if the table is long."""
-
-    node: Call
-    kind: Kind
-    listed: tuple[Listed, ...]
-    free_slope: bool
-    dif: Node | None
-    levels: tuple[str, ...] | None
-    floor: float | None
-    ceiling: float | None
-    source: tuple[Name, Name, Name] | None
-
-
 def read_sections(right: Node, table: Table) -> list[Section]:
     """A trait's statements add up, so `.`, for the items so far, adds nothing."""
     return [_section(node, table) for node in operands(right, "+") if not isinstance(node, Dot)]
@@ -59,14 +35,15 @@ def read_sections(right: Node, table: Table) -> list[Section]:
 
 def _section(node: Node, table: Table) -> Section:
     if not isinstance(node, Call):
-        remedy = f"Give the items' type, as in `graded({node})`. The types are: {listing(KINDS)}."
+        known = listing(ITEM_TYPES)
+        remedy = f"Give the items' type, as in `graded({node})`. The types are: {known}."
         raise FormulaError(f"`{node}` has no item type.", node.span, remedy)
-    if node.name not in KINDS:
-        remedy = suggest(_OTHER_SPELLINGS.get(node.name, node.name), KINDS, "types")
+    if node.name not in ITEM_TYPES:
+        remedy = suggest(_OTHER_SPELLINGS.get(node.name, node.name), ITEM_TYPES, "types")
         raise FormulaError(f"There is no item type `{node.name}`.", node.name_span, remedy)
-    kind = KINDS[node.name]
-    own = ["slope", "lb", "ub"] if kind.form == "continuous" else ["levels"]
-    arguments = Arguments(node, keywords=["item", "person", "items", "dif", *own], variadic=True)
+    kind = ITEM_TYPES[node.name]
+    keywords = ["item", "person", "items", "dif", *kind.options]
+    arguments = Arguments(node, keywords=keywords, variadic=True)
     listed = [x for each in arguments.rest for x in _listed(each, False, kind, table)]
     if not listed:
         raise FormulaError(f"`{node}` has no items.", node.span, f"Write `{kind.name}(a, b, c)`.")
@@ -92,7 +69,7 @@ def _section(node: Node, table: Table) -> Section:
     )
 
 
-def _listed(node: Node, is_reversed: bool, kind: Kind, table: Table) -> Iterator[Listed]:
+def _listed(node: Node, is_reversed: bool, kind: type[Kind], table: Table) -> Iterator[Listed]:
     match node:
         case Unary("-", inner):
             yield from _listed(inner, not is_reversed, kind, table)
@@ -102,7 +79,7 @@ def _listed(node: Node, is_reversed: bool, kind: Kind, table: Table) -> Iterator
             yield from (Listed(each, each.name, is_reversed) for each in table.columns_in(node))
         case Name(name):
             yield Listed(node, name, is_reversed)
-        case Call() if kind.form == "continuous" and (read := list(columns_of(node, table))):
+        case Call() if kind.is_continuous and (read := list(columns_of(node, table))):
             yield Listed(node, read[0].name, is_reversed)
         case _:
             remedy = "List columns with commas, as in `a, b, -c`, or a range such as `q1..q9`."

@@ -32,13 +32,11 @@ class _OfBanks:
         for at, name in enumerate(self.likelihoods):
             bank, t = densities.every_column(sites[name]["fn"].bank), sites[name]["fn"].trait
             if self.wanted == "information":
-                layers = densities.information(bank, t)[None]
+                layers = bank.information(t)[None]
             elif self.wanted == "replicates":
-                layers = jnp.stack(
-                    [*densities.moments(bank, t), densities.draw(random.fold_in(key, at), bank, t)]
-                )
+                layers = jnp.stack([*bank.moments(t), bank.draw(random.fold_in(key, at), t)])
             else:
-                layers = densities.curves(bank, t)
+                layers = bank.curves(t)
                 layers = jnp.pad(layers, ((0, self.depth - len(layers)), (0, 0), (0, 0)))
             found.append(layers)
         return jnp.concatenate(found, axis=1)
