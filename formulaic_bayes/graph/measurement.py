@@ -63,7 +63,7 @@ class Slopes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bank(Derived):
-    """Items of one kind, as one object of `items.densities`, with a column for each group's copy.
+    """Items of one type, as one `items.densities.Bank`, with a column for each group's copy.
 
     `points` are the answers, by column, from whose densities that of any answer follows.
     `information` is a guess at the most that each column tells of the trait. The slopes are

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.graph.measurement import Slopes, Trait
 from formulaic_bayes.graph.nodes import Derived, Graph
 from formulaic_bayes.inference.draws import pooled
@@ -23,11 +22,11 @@ def upright(graph: Graph, values: Mapping[str, np.ndarray]) -> Mapping[str, np.n
                 reflected.setdefault(name, values[name].copy())[is_reversed] *= signs[name]
     if not reflected:
         return values
-    from formulaic_bayes.codegen import recomputing
+    from formulaic_bayes.codegen import queries
 
     values, shape = {**values, **reflected}, is_reversed.shape
     following = [node.name for node in graph.of_kind(Derived) if node.name in values]
-    found = recomputing.derived(graph, emit(graph), pooled(values), following)
+    found = queries.derived(graph, None, pooled(values), following)
     return values | {name: each.reshape(*shape, *each.shape[1:]) for name, each in found.items()}
 
 

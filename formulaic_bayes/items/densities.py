@@ -139,19 +139,19 @@ class Item(dist.Distribution):
     support = dist.constraints.real
 
     def __init__(self, bank: Bank, column: Array, trait: Array) -> None:
-        self.bank, self.trait = bank[column], trait
+        self.bank, self.own, self.trait = bank, bank[column], trait
         super().__init__(batch_shape=column.shape)
 
     def log_prob(self, value: Array) -> Array:
-        return self.bank.log_density(value, self.trait)
+        return self.own.log_density(value, self.trait)
 
     @property
     def mean(self) -> Array:
-        return self.bank.moments(self.trait)[0]
+        return self.own.moments(self.trait)[0]
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = random.split(key, math.prod(sample_shape))
-        drawn = jax.vmap(lambda each: self.bank.draw(each, self.trait))(keys)
+        drawn = jax.vmap(lambda each: self.own.draw(each, self.trait))(keys)
         return drawn.reshape(sample_shape + self.batch_shape)
 
 

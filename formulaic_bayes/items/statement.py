@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import columns_of
 from formulaic_bayes.data.long import Long
-from formulaic_bayes.data.options import level_named
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import categories
+from formulaic_bayes.data.variables import categories, level_named
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
 from formulaic_bayes.items.sections import Kind, Listed, Section
 from formulaic_bayes.items.types.base import ITEM_TYPES

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
+from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.traits import columns_of, thinned
+from formulaic_bayes.results.traits import columns_of
 
 _REST_GROUPS = 5
 _FEWEST_PAIRS = 10
@@ -48,8 +48,8 @@ class _Checks:
     def __init__(self, fit: Fitted, draws: int, seed: int | None) -> None:
         traits, columns = zip(*columns_of(fit), strict=True)
         check_whole("draws", draws, 1)
-        self.graph, self.seed = fit.model.graph, fit.seed if seed is None else chosen_seed(seed)
-        self.arrays, self.draws = self.graph.arrays, thinned(fit, draws)
+        self.graph, self.seed = fit.model.graph, fit.seed_or(seed)
+        self.draws = fit.posterior.thinned(draws)
         self.items = list(dict.fromkeys(each.item for each in columns))
         self.names = pd.Index([item.name for item in self.items], name="item")
         self.answered = np.array([~np.isnan(item.y) for item in self.items])
@@ -62,13 +62,11 @@ class _Checks:
     def _by_draw(self) -> Iterator[_Answers]:
         from formulaic_bayes.results.item_curves import of_banks
 
-        names = [trait.name for trait in self.graph.of_kind(Trait)]
-        scores = {name: self.draws[name] for name in names if name in self.draws}
-        scores = scores or persons.drawn_scores(self.graph, self.arrays, self.draws, self.seed)
+        graph, draws = self.graph, self.draws
+        scores = {x.name: draws[x.name] for x in graph.of_kind(Trait) if x.name in draws}
+        scores = scores or persons.drawn_scores(graph, graph.arrays, draws, self.seed)
         observed = np.nan_to_num([item.y for item in self.items])
-        for layers in of_banks(
-            self.graph, self.arrays, self.draws, scores, "replicates", self.seed
-        ):
+        for layers in of_banks(graph, draws, scores, "replicates", self.seed):
             own = layers[:, self.column, np.arange(self.column.shape[1])] * self.answered
             yield _Answers(observed, own[2], own[0], np.maximum(own[1], 1e-300))
 

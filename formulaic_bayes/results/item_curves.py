@@ -9,54 +9,49 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
 
-from formulaic_bayes.codegen.emit import emit
-from formulaic_bayes.codegen.evaluate import Run, by_batches
+from formulaic_bayes.codegen.evaluate import Evaluator, Query, Run
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.measurement import Bank
-from formulaic_bayes.graph.nodes import Graph, Likelihood
-from formulaic_bayes.items import densities
-from formulaic_bayes.plan.marginalize import by_banks
+from formulaic_bayes.graph.measurement import PERSONS, Bank, items_of
+from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.items.densities import every_column
 
 
 @dataclass(frozen=True)
-class _OfBanks:
-    """Layers by the banks' columns by rows. `depth` is the most categories of any item."""
+class _OfBanks(Query):
+    """`items` names one likelihood of each bank, with its trait."""
 
-    likelihoods: tuple[str, ...]
+    items: tuple[tuple[str, str], ...]
     wanted: str
-    depth: int
     breadth: int
 
     def answer(self, run: Run, key: Array, draw: Array) -> Array:
-        sites, found = run({}), []
-        for at, name in enumerate(self.likelihoods):
-            bank, t = densities.every_column(sites[name]["fn"].bank), sites[name]["fn"].trait
-            if self.wanted == "information":
-                layers = bank.information(t)[None]
-            elif self.wanted == "replicates":
-                layers = jnp.stack([*bank.moments(t), bank.draw(random.fold_in(key, at), t)])
+        sites, found = run(), []
+        for at, (item, trait) in enumerate(self.items):
+            bank, t = every_column(sites[item]["fn"].bank), run.values[f"at {trait}"]
+            if self.wanted == "replicates":
+                found.append(jnp.stack([*bank.moments(t), bank.draw(random.fold_in(key, at), t)]))
             else:
-                layers = bank.curves(t)
-                layers = jnp.pad(layers, ((0, self.depth - len(layers)), (0, 0), (0, 0)))
-            found.append(layers)
-        return jnp.concatenate(found, axis=1)
+                found.append(
+                    bank.curves(t) if self.wanted == "curves" else bank.information(t)[None]
+                )
+        depth = max(map(len, found))
+        return jnp.hstack([jnp.pad(x, ((0, depth - len(x)), (0, 0), (0, 0))) for x in found])
 
 
 def of_banks(
-    graph: Graph, arrays: Arrays, draws: Arrays, scores: Arrays, wanted: str, seed: int = 0
+    graph: Graph, draws: Arrays, scores: Arrays, wanted: str, seed: int = 0
 ) -> Iterator[np.ndarray]:
-    """For each draw: layers by columns by rows, where `scores` has each trait's draws by rows.
+    """For each draw: layers by columns by points, for the traits whose `scores` are draws by points.
 
     The layers of "replicates" are the mean, the variance and a simulated answer; those of "curves"
     are the categories' chances, or a continuous item's mean; "information" has one.
     """
-    banks = graph.of_kind(Bank)
-    graph = by_banks(graph, arrays)
-    likelihoods = graph.of_kind(Likelihood)[-len(banks) :]
-    graph = graph.beneath(likelihoods)
-    emitted, depth = emit(graph), max(len(bank.points.value) for bank in banks)
-    breadth = 4 * sum(bank.points.value.size for bank in banks)
-    question = _OfBanks(tuple(each.name for each in likelihoods), wanted, depth, breadth)
-    data = emitted.data_for(graph, arrays)
-    for _, _, batch in by_batches(graph, emitted, data, draws, question, "keep", seed, scores):
+    banks = [each for each in graph.of_kind(Bank) if each.trait.name in scores]
+    by_bank = {item.bank.name: node for node, item in items_of(graph).items()}
+    items = tuple((by_bank[each.name].name, each.trait.name) for each in banks)
+    cells = 4 * sum(x.points.value.size * scores[x.trait.name].shape[1] for x in banks)
+    query = _OfBanks(items, wanted, 1 + cells // len(graph.arrays[PERSONS]))
+    evaluator = Evaluator(graph.beneath(by_bank[each.name] for each in banks), query)
+    given = {f"at {name}": each for name, each in scores.items()}
+    for _, _, batch in evaluator.batches(draws, seed, given=given):
         yield from batch

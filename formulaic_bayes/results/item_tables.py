@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError
+from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.items.columns import Column
+from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import choose
 from formulaic_bayes.results.summary import describe
-from formulaic_bayes.results.traits import columns_of, curves_of, one_trait, span_of
+from formulaic_bayes.results.traits import columns_of, one_trait, span_of
+from formulaic_bayes.validation import choose
+
+_CURVE_DRAWS = 200
 
 
 def item_table(fit: Fitted, statistic: str = "median") -> pd.DataFrame:
@@ -26,8 +30,11 @@ def item_table(fit: Fitted, statistic: str = "median") -> pd.DataFrame:
     entries = fit.model.graph.population_labels.entries
     stacked = fit.posterior.stacked(entries).reshape(len(entries), -1)
     values = describe(stacked, [each.label for each in entries], 0.95)[statistic]
+    others = sorted({each.quantity.rpartition(".")[2] for each in entries} - {"dif"})
+    quantities = list(dict.fromkeys(["slope", "difficulty", *others, "dif"]))
     rows = [
-        {"trait": trait.owner, "type": each.item.section.kind.name} | _parameters(each, values)
+        {"trait": trait.owner, "type": each.item.section.kind.name}
+        | _parameters(each, quantities, values)
         for trait, each in columns_of(fit)
     ]
     table = pd.DataFrame(rows, _column_index([each for _, each in columns_of(fit)]))
@@ -44,22 +51,28 @@ def information(
     chosen = one_trait(fit, trait)
     grid = span_of(fit, chosen) if at is None else _finite(at)
     columns, curves = curves_of(fit, chosen, grid, "information")
-    weights, names = np.array([len(x.rows) for x in columns]), [x.item.name for x in columns]
-    table = (
-        pd.DataFrame(curves.mean(axis=0)[0] * weights[:, None])
-        .groupby(np.array(names), sort=False)
-        .sum()
-    )
-    table = table.div(pd.Series(weights).groupby(np.array(names)).sum(), axis=0).loc[table.index]
-    table = table.T.set_axis(pd.Index(grid, name=chosen.owner))
+    answers = pd.Series([len(x.rows) for x in columns], [x.item.name for x in columns])
+    shares = answers / answers.groupby(level=0).transform("sum")
+    table = pd.DataFrame(curves.mean(axis=0)[0] * shares.to_numpy()[:, None], answers.index)
+    table = table.groupby(level=0, sort=False).sum().T.set_axis(pd.Index(grid, name=chosen.owner))
     total = table.sum(axis=1)
     return pd.concat([table, total.rename("test"), (total**-0.5).rename("se")], axis=1)
 
 
-def _finite(values: Iterable[float]) -> np.ndarray:
-    numbers = pd.to_numeric(pd.Series(np.ravel(cast("Any", values))), errors="coerce").to_numpy(
-        float
-    )
+def curves_of(
+    fit: Fitted, trait: Trait, grid: np.ndarray, wanted: str
+) -> tuple[list[Column], np.ndarray]:
+    """The trait's columns, and draws by layers by those columns by the grid."""
+    from formulaic_bayes.results.item_curves import of_banks
+
+    draws = fit.posterior.thinned(_CURVE_DRAWS)
+    scores = {trait.name: grid + persons.origin_shifts(fit.posterior, draws)[trait.name]}
+    curves = np.array(list(of_banks(fit.model.graph, draws, scores, wanted)))
+    return [column for each, column in columns_of(fit) if each is trait], curves
+
+
+def _finite(values: Any) -> np.ndarray:
+    numbers = pd.to_numeric(pd.Series(np.ravel(values)), errors="coerce").to_numpy(float)
     if not len(numbers) or not np.isfinite(numbers).all():
         raise UsageError(
             f"`at` cannot be {values!r}.", remedy="Give numbers, as in `at=[-1, 0, 1]`."
@@ -67,12 +80,10 @@ def _finite(values: Iterable[float]) -> np.ndarray:
     return numbers
 
 
-def _parameters(column: Column, values: pd.Series) -> dict[str, float]:
+def _parameters(column: Column, quantities: list[str], values: pd.Series) -> dict[str, float]:
     """Thresholds are numbered from the lowest step, so that items with other codes line up."""
-    levels, found = column.item.levels, {}
-    for quantity in ("slope", "difficulty", "guess", "sigma", "dif"):
-        found[quantity] = column.label(quantity)[1]
-    for at, (low, high) in enumerate(pairwise(levels), start=1):
+    found = {quantity: column.label(quantity)[1] for quantity in quantities}
+    for at, (low, high) in enumerate(pairwise(column.item.levels), start=1):
         found[f"threshold[{at}]"] = column.label("threshold", f"{low}|{high}")[1]
         found |= {f"{x}[{high}]": column.label(x, high)[1] for x in ("slope", "intercept")}
     known = {name: float(values[label]) for name, label in found.items() if label in values}

@@ -33,7 +33,7 @@ def plot_items(fit: Fitted, items: Names = None) -> Figure:
         x for x, column in traits.columns_of(fit) if column.item.name in names
     ):
         grid = traits.span_of(fit, trait)
-        columns, curves = traits.curves_of(fit, trait, grid, "curves")
+        columns, curves = item_tables.curves_of(fit, trait, grid, "curves")
         for name, axes in zip(names, panels, strict=True):
             own = [at for at, column in enumerate(columns) if column.item.name == name]
             for number, at in enumerate(own):
