@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,15 +24,13 @@ class Basis(Structured):
     """A matrix times weights whose prior scales are themselves unknown.
 
     `blocks` are the lengths of the runs of columns that the planner should treat jointly.
-    `doubt` reads each row's score, the log likelihood's derivative by its predictor, and says
-    what the term has missed, if anything. `likely_scales`, curves by weights, are given where a
-    rough fit can stand for the scales. `likely_fit` is that fit's weights and a row's precision.
+    For a large basis, `likely_scales`, curves by weights, come from a pilot fit that can stand for
+    the scales. `likely_fit` is that fit's weights and a row's precision.
     """
 
     matrix: Data
     weights: Ref
     blocks: tuple[int, ...]
-    doubt: Callable[[np.ndarray], str] | None = None
     likely_scales: np.ndarray | None = None
     likely_fit: tuple[np.ndarray, float] | None = None
 

@@ -83,8 +83,7 @@ class Parameter(Node):
 
     @property
     def is_weights(self) -> bool:
-        """Whether its distribution is part of the model, like a smooth's, and not for setting."""
-        return any(prior.name == "shrunk" for prior in self.priors)
+        return False
 
     @property
     def free(self) -> np.ndarray:

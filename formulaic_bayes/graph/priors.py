@@ -59,7 +59,6 @@ SHRINKING = {
     ),
 }
 _INTERNAL = {
-    "shrunk": Form((), (), "priors.shrinkage.normal", scaled=True),
     "fixed": Form(("value",), (), None),
     "partial_correlation": Form(
         ("shape",), ("shape",), "priors.elementwise.symmetric_beta", (-1, 1)

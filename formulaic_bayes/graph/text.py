@@ -26,9 +26,7 @@ def units(graph: Graph) -> str:
 
 
 def priors(graph: Graph) -> list[str]:
-    """A smooth's weights are left out, as their distribution is among the equations."""
-    nodes = [node for node in graph.of_kind(Parameter) if not node.is_weights]
-    lines = [line for node in nodes for line in _priors_of(node)]
+    lines = [line for node in graph.of_kind(Parameter) for line in _priors_of(node)]
     width = min(max((len(name) for name, _ in lines), default=0), 40)
     return [f"{name:<{width}} {prior}" for name, prior in lines]
 

@@ -39,11 +39,6 @@ def reparameterize(graph: Graph) -> Graph:
     for predictor in graph.of_kind(Predictor):
         for term in (each for each in predictor.terms if isinstance(each, Fixed)):
             graph = _set_apart(graph, predictor.name, term)
-    graph = graph.with_nodes(
-        scaled_weights(x.name, x.scales, x.labels.size, report=x.report)
-        for x in graph.of_kind(Parameter)
-        if x.is_weights
-    )
     pending = []
     for block in sorted(graph.of_kind(Latent), key=lambda x: (not x.is_weights, x.shape[0])):
         terms = [term for each in graph.of_kind(Predictor) for term in _terms_of(each, block)]

@@ -1,12 +1,17 @@
 """The planner changes coordinates and nothing else."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import assert_planning_keeps_the_posterior, whitened_gradient
+from numpyro.infer.util import compute_log_probs
 
 import formulaic_bayes as fb
+from formulaic_bayes.codegen.emit import emit
+from formulaic_bayes.graph.nodes import Latent
 from formulaic_bayes.linalg import banded
 
 FORMULAS = [
@@ -69,3 +74,25 @@ def test_the_band_solver_and_its_derivative_match_dense_algebra():
             with_derivatives(banded.draw), with_derivatives(dense), strict=True
         ):
             np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "terms", ["(x | g) + (z || a)", "mm(visits) + s(x, k=4)", "pool(g); sigma ~ pool(g)"]
+)
+def test_plain_numpyro_spellings_have_the_kernels_density(terms, table):
+    graph = fb.Model(f"y ~ {terms}", table).graph
+    rng = np.random.default_rng(0)
+    shapes = {x.name: x.shape if isinstance(x, Latent) else x.labels.shape for x in graph.unknowns}
+    values = {name: rng.uniform(0.1, 0.9, shape) for name, shape in shapes.items()}
+    ours, plain = emit(graph), emit(replace(graph, in_plain_numpyro=True))
+    assert "terms.groups.effects" in ours.source and "terms.groups.effects" not in plain.source
+
+    def by_site(emitted):
+        def log_densities():
+            found = compute_log_probs(emitted.load(), (emitted.data,), {}, values)[0]
+            return [found[x.name] for x in (*graph.of_kind(Latent), graph["y"])]
+
+        return jax.jit(log_densities)()
+
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(by_site(plain), by_site(ours), rtol=1e-10)

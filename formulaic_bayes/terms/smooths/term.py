@@ -27,7 +27,7 @@ from formulaic_bayes.data.variables import (
     variable_columns,
 )
 from formulaic_bayes.errors import DataError, FormulaError, counted, listing
-from formulaic_bayes.graph.bases import Basis
+from formulaic_bayes.graph.bases import Basis, scaled_weights
 from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Doubt, Latent
@@ -212,12 +212,13 @@ class Smooth(PredictorTerm):
                 _start_spread(starts),
                 bounds=(0, INF),
             )
-            weights = builder.parameter(
-                Report(f"{name}.weight", (functions,), per_unit=True),
-                default("shrunk"),
-                near=0,
-                spread=unit / 2,
-                scales=self.scales(builder, name, sd, starts),
+            report = Report(f"{name}.weight", (functions,), per_unit=True)
+            weights = builder.add(
+                scaled_weights,
+                report.quantity,
+                self.scales(builder, name, sd, starts),
+                len(functions),
+                report=report,
                 equation=f"{name} ~ {self.law.format(name=name)}",
                 doubt=Doubt(partial(self._doubt, name), reads_scores=True),
             )
@@ -225,8 +226,7 @@ class Smooth(PredictorTerm):
             # Only in the response's own units is a stand-in sure of its sign and size.
             is_plain = part.response and part.link.name == "identity" and not part.unitless
             fit = _likely_fit(estimates) if is_plain and likely is not None else None
-            doubt = partial(self._doubt, name)
-            part.terms.append(Basis(matrix, weights, blocks, doubt, likely, fit))
+            part.terms.append(Basis(matrix, weights, blocks, likely, fit))
 
     def _likely_scales(self, estimates: list[Estimate | None], unit: float) -> np.ndarray | None:
         """For a large basis. A length scale must be well determined, as a busy curve's is."""
