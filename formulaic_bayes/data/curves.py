@@ -104,8 +104,8 @@ class Box(NamedTuple):
 BOXES = {1: Box(4.0, 2.5, 1.5, 64), 2: Box(2.5, 1.6, 1.0, 16)}
 """By the number of inputs."""
 
-JITTER = 1e-14
-"""Keeps the variances of the highest frequencies from underflowing."""
+# Keeps the variances of the highest frequencies from underflowing.
+_JITTER = 1e-14
 
 # The frequencies above this many over the length scale hold about 1% of the variance or less.
 _BANDWIDTH = 3.0
@@ -143,11 +143,6 @@ class Waves:
         """The range, in half-ranges, over which this basis is accurate."""
         return _BANDWIDTH / float(self.frequencies.max()), self.box.longest
 
-    def spectrum(self, lengths: np.ndarray) -> np.ndarray:
-        """The weights' sds, for length scales in half-ranges; `priors.shrinkage` has its twin."""
-        by_input = np.sqrt(2 * np.pi) * lengths * np.exp(-0.5 * (lengths * self.frequencies) ** 2)
-        return np.sqrt(by_input.prod(axis=1) + JITTER)
-
     @property
     def blocks(self) -> tuple[int, ...]:
         """Odd and even functions are nearly orthogonal, which divides a large basis in four."""
@@ -162,6 +157,12 @@ class Waves:
         for column, frequencies in zip(inside.T, self.frequencies.T, strict=True):
             values *= np.sin(column[:, None] * frequencies) / np.sqrt(wall)
         return values
+
+
+def spectra(frequencies: Any, lengths: Any, xp: Any = np) -> Any:
+    """The root of the squared-exponential kernel's spectral density, for each row of `lengths`."""
+    by_input = lengths[:, None] * xp.exp(-0.5 * (lengths[:, None] * frequencies) ** 2)
+    return xp.sqrt((np.sqrt(2 * np.pi) * by_input).prod(axis=-1) + _JITTER)
 
 
 def _symmetry(orders: np.ndarray) -> np.ndarray:

@@ -104,8 +104,7 @@ class Cells:
 
 def _distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique` along the first axis, which is far slower."""
-    codes = (np.unique(each, return_inverse=True)[1] for each in x.T)
-    joint = reduce(lambda first, second: first * len(x) + second, codes)
+    joint = reduce(lambda first, second: first * len(x) + second, _ranks(x))
     _, firsts, of_row = np.unique(joint, return_index=True, return_inverse=True)
     return x[firsts], of_row
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -143,15 +143,11 @@ class Latent(Node):
     that can take further levels lists its arrays `by_level`, in which zeros describe such a level.
     """
 
-    distribution: Any
+    distribution: BlockPrior
     fitted: Data
-    coordinates: Structured | None = None
+    coordinates: Expression = None
     by_level: tuple[Data, ...] = ()
     is_weights: bool = False
-
-    def __post_init__(self) -> None:
-        if not isinstance(law := self.distribution, BlockPrior):
-            object.__setattr__(self, "distribution", BlockPrior(law, is_normal=type(law) is Ref))
 
     @property
     def definition(self) -> Expression:

@@ -128,6 +128,3 @@ def resized(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:
         for block in graph.of_kind(Latent)
         if isinstance(block.coordinates, Conditional)
     )
-
-
-membership = Varying.membership

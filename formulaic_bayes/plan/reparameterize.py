@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from formulaic_bayes.graph.bases import Basis, scaled_weights
-from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call, leaves
+from formulaic_bayes.graph.expressions import Data, Expression, Ref, call, leaves
 from formulaic_bayes.graph.nodes import Derived, Fixed, Graph, Latent, Parameter, Predictor, Varying
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.plan import curvature_of_effects, curvature_of_weights
@@ -19,16 +19,6 @@ _WEAK_FOR_A_LEVEL = 1.0
 _WEAK_IN_ALL = 150.0
 # Treating weights jointly costs the cube of their number at every gradient.
 _MOST_JOINT_COEFFICIENTS = 64
-
-
-@dataclass(frozen=True, eq=False)
-class _Noncentred(Structured):
-    block: Latent
-
-    @property
-    def expression(self) -> Expression:
-        block = self.block
-        return call("inference.reparameterization.noncentred", block.name, block.distribution)
 
 
 def reparameterize(graph: Graph) -> Graph:
@@ -44,7 +34,8 @@ def reparameterize(graph: Graph) -> Graph:
         terms = [term for each in graph.of_kind(Predictor) for term in _terms_of(each, block)]
         if terms and _is_weakly_informed(block, terms[0]):
             remark = f"{block.name} is non-centred, as each level has little data."
-            graph = graph.with_nodes([replace(block, coordinates=_Noncentred(block))], remark)
+            drawn = call("inference.reparameterization.noncentred", block.name, block.distribution)
+            graph = graph.with_nodes([replace(block, coordinates=drawn)], remark)
         elif terms:
             pending.append(block)
     for at, block in enumerate(pending):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 
-from formulaic_bayes.data.curves import JITTER
+from formulaic_bayes.data.curves import spectra
 
 
 def normal(scales: Array) -> dist.Distribution:
@@ -17,11 +16,9 @@ def normal(scales: Array) -> dist.Distribution:
 
 
 def spectral(sd: Array, lengths: Sequence[Array], half_range: Array, frequencies: Array) -> Array:
-    """The root of the squared-exponential kernel's spectral density, curve after curve."""
+    """The sds of a Gaussian process's weights, curve after curve."""
     relative = jnp.stack([jnp.ravel(each) for each in lengths], axis=1) / half_range
-    by_input = relative[:, None] * jnp.exp(-0.5 * (relative[:, None] * frequencies) ** 2)
-    density = (math.sqrt(2 * math.pi) * by_input).prod(axis=-1)
-    return jnp.ravel(jnp.reshape(sd, (-1, 1)) * jnp.sqrt(density + JITTER))
+    return jnp.ravel(jnp.reshape(sd, (-1, 1)) * spectra(frequencies, relative, jnp))
 
 
 def horseshoe(overall: Array, local: Array, slab_variance: Array, units: Array) -> Array:

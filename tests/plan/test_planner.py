@@ -88,11 +88,11 @@ def test_plain_numpyro_spellings_have_the_kernels_density(terms, table):
     assert "terms.groups.effects" in ours.source and "terms.groups.effects" not in plain.source
 
     def by_site(emitted):
-        def log_densities():
+        def log_densities(values):
             found = compute_log_probs(emitted.load(), (emitted.data,), {}, values)[0]
             return [found[x.name] for x in (*graph.of_kind(Latent), graph["y"])]
 
-        return jax.jit(log_densities)()
+        return jax.jit(log_densities)(values)
 
     with jax.enable_x64(True):
         np.testing.assert_allclose(by_site(plain), by_site(ours), rtol=1e-10)

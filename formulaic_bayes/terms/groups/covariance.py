@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.graph.expressions import Data, Expression, Method, Ref, call
+from formulaic_bayes.graph.expressions import Data, Expression, Method, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import BlockPrior, Derived
 from formulaic_bayes.graph.priors import INF, Joint, Prior, default
@@ -77,20 +77,17 @@ class Block:
     def departed(
         self, common: Expression, report: Report, bounds: tuple[float, float]
     ) -> Expression:
-        spread = self.builder.parameter(
-            Report(f"{report.quantity}_spread"), default("normal", 0, 0.5), 0.3, bounds=(0, INF)
-        )
-        departures = self.builder.parameter(
-            Report(f"{report.quantity}_departure", report.plates),
-            default("normal", 0, 1),
-            near=0,
-            reported=False,
-            is_standardised=True,
-        )
+        shifts = departures(self.builder, report, default("normal", 0, 0.5), near=0.3)
         lower, upper = (None if np.isinf(bound) else bound for bound in bounds)
-        return call(
-            "terms.groups.markov.departed", common, spread, departures, lower=lower, upper=upper
-        )
+        return call("terms.groups.markov.departed", common, shifts, lower=lower, upper=upper)
+
+
+def departures(builder: Builder, report: Report, prior: Prior, near: float) -> Expression:
+    """Non-centred normal departures, one for each element reported, whose sd has this prior."""
+    sd = builder.parameter(Report(f"{report.quantity}_spread"), prior, near, bounds=(0, INF))
+    labels, normal = Report(f"{report.quantity}_departure", report.plates), default("normal", 0, 1)
+    standard = builder.parameter(labels, normal, near=0, reported=False, is_standardised=True)
+    return Operation("*", (sd, standard))
 
 
 class Covariance(NamedTuple):

@@ -31,9 +31,6 @@ class Effects(dist.Distribution):
     def from_innovations(self, innovations: Array) -> Array:
         raise NotImplementedError
 
-    def colour(self, innovations: Array) -> Array:
-        return self.from_innovations(innovations)
-
     def innovations(self, effects: Array) -> Array:
         raise NotImplementedError
 

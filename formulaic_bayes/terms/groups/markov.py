@@ -129,15 +129,11 @@ def conditional_autoregression(rho: Array, scale: Array, which: Array, position:
 
 
 def departed(
-    common: Array,
-    spread: Array,
-    departures: Array,
-    lower: float | None = None,
-    upper: float | None = None,
+    common: Array, shifts: Array, lower: float | None = None, upper: float | None = None
 ) -> Array:
-    """Values that depart from a common one by spread × departure, on the unconstrained scale."""
+    """Values that depart from a common one by these shifts, on the unconstrained scale."""
     constrain = biject_to(between(lower, upper))
-    return constrain(constrain.inv(common) + spread * departures)
+    return constrain(constrain.inv(common) + shifts)
 
 
 def _update(own: list[Array], other: list[Array], newest: Array) -> list[Array]:

@@ -28,7 +28,7 @@ from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part, Pooled
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
-from formulaic_bayes.terms.groups.covariance import Block, from_sds, independent
+from formulaic_bayes.terms.groups.covariance import Block, departures, from_sds, independent
 from formulaic_bayes.terms.groups.grid import Grid
 from formulaic_bayes.terms.groups.options import Options
 
@@ -163,7 +163,9 @@ class Pool(PredictorTerm):
 
         if self.above:
             grand = natural_parameter(builder, part, Report(f"{part.name}.grand_{central}"))
-            departed = _departures(builder, part, plates)
+            # A few groups say little of their sd, so its prior keeps them from being merged.
+            groups, off_zero = Report(f"{part.name}.group", plates), default("gamma", 2, 3 / unit)
+            departed = departures(builder, groups, off_zero, near=unit / 2)
             linked = Operation(
                 "+", (call("terms.pooling.populations.linked", scale, grand), departed)
             )
@@ -263,19 +265,6 @@ def _crowding(part: Part) -> Doubt:
         return ""
 
     return Doubt(judge)
-
-
-def _departures(builder: Builder, part: Part, plates: tuple[Plate, ...]) -> Expression:
-    """Each group's normal departure from the grand centre. A few groups say little of its sd, so
-    the prior keeps that off zero, where the groups would be merged."""
-    unit = part.typical.unit
-    report = Report(f"{part.name}.group_spread")
-    sd = builder.parameter(report, default("gamma", 2, 3 / unit), unit / 2, bounds=(0, INF))
-    report = Report(f"{part.name}.group_departure", plates)
-    standard = builder.parameter(
-        report, default("normal", 0, 1), near=0, reported=False, is_standardised=True
-    )
-    return Operation("*", (sd, standard))
 
 
 def _by_unit(

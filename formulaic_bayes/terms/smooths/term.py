@@ -16,7 +16,7 @@ from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import Expression as Arithmetic
 from formulaic_bayes.data.arithmetic import has_numbers
-from formulaic_bayes.data.curves import BOXES, Bends, Waves
+from formulaic_bayes.data.curves import BOXES, Bends, Waves, spectra
 from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import (
@@ -232,11 +232,11 @@ class Smooth(PredictorTerm):
         """For a large basis. A length scale must be well determined, as a busy curve's is."""
         if self.trial is None or max(self.blocks) <= self.most_factorised:
             return None
-        spectra = self.trial.spectra
-        if len(spectra) > 1 and not any(x and x.freedom > BUSY for x in estimates):
+        tried = self.trial.spectra
+        if len(tried) > 1 and not any(x and x.freedom > BUSY for x in estimates):
             return None
         return np.array(
-            [x.sd * spectra[x.shares.argmax()] if x else unit * spectra[0] for x in estimates]
+            [x.sd * tried[x.shares.argmax()] if x else unit * tried[0] for x in estimates]
         )
 
     def _doubt(self, name: str, scores: np.ndarray) -> str:
@@ -341,8 +341,9 @@ class Spline(Smooth):
         def rung(count: int) -> Iterator[Trial]:
             for ripple in _RIPPLES:
                 bends = Bends.learn(x[:, 0], count, counts, ripple)
-                spectra = np.ones((1, count - 2))
-                yield Trial(count, partial(_of_first, bends), spectra, ripple=ripple)
+                yield Trial(
+                    count, partial(_of_first, bends), np.ones((1, count - 2)), ripple=ripple
+                )
 
         finer = sorted({min(each, most) for each in _FINER_KNOTS})
         return map(rung, [self.count, *(each for each in finer if self.may_grow_to(each))])
@@ -404,11 +405,9 @@ class GaussianProcess(Smooth):
             waves = Waves.learn(x, count, zoom)
             side = np.geomspace(*waves.length_scales, _LENGTHS_TRIED[x.shape[1]])
             lengths = np.array(list(product(side, repeat=x.shape[1])))
-            spectra = np.array([waves.spectrum(each) for each in lengths])
+            sds = spectra(waves.frequencies, lengths)
             distances = np.log(lengths * zoom / _USUAL_LENGTH) / _LENGTH_SDLOG
-            yield Trial(
-                count, waves, spectra, lengths, -0.5 * (distances**2).sum(axis=1), zoom=zoom
-            )
+            yield Trial(count, waves, sds, lengths, -0.5 * (distances**2).sum(axis=1), zoom=zoom)
 
         if x.shape[1] == 2:
             # One input may need a long length scale still, so the box stays as it is.
