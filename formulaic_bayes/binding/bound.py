@@ -18,7 +18,7 @@ from formulaic_bayes.responses.binder import Layout
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.rows import complete_rows, needed_by_all
 from formulaic_bayes.rules.library import BUILT_IN
-from formulaic_bayes.rules.statement import Learning
+from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.builder import Encoder, Need, OwnRows, Pooled, standing_in
 from formulaic_bayes.terms.groups.grid import Grid
@@ -47,8 +47,8 @@ class Bound:
     factors: frozenset[Name]
 
     @property
-    def learning(self) -> Learning | None:
-        return next(iter(self.responses_of(Learning)), None)
+    def learning(self) -> RuleResponse | None:
+        return next(iter(self.responses_of(RuleResponse)), None)
 
     @property
     def measurement(self) -> Measurement | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -64,18 +64,10 @@ def read_rules(scope: Scope) -> list[Binder]:
 
 @dataclass(frozen=True)
 class Choice(Outcome):
-    """Each row's option as the rule numbers it, and NaN for a missed trial.
-
-    `paid` are the columns that are read after the choice, and so change with it.
-    """
-
-    paid: frozenset[str] = frozenset()
+    """Each row's option as the rule numbers it, and NaN for a missed trial."""
 
     def __call__(self, table: Table) -> np.ndarray:
         return self.values(table)
-
-    def columns(self, table: Table) -> set[str]:
-        return super().columns(table) | self.paid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +90,6 @@ class RuleResponse(Response):
 
     def cells(self, table: Table) -> np.ndarray:
         return self.trials.cells.index(table)
-
-
-Learning = RuleResponse
 
 
 class RuleBinder(Binder):
@@ -147,20 +136,19 @@ class RuleBinder(Binder):
     def open(self, builder: Builder) -> list[tuple[Part, Terms]]:
         """Predictors are by cell, unless a tie has them bound with another statement's."""
         name, sizes = self.statement.name, self._read_trials(builder)
-        cells, self.parts = self.trials.cells, {}
-        self.alone: dict[str, Ref] = {}
-        for each, magnitude in magnitudes(self.family.rule, self.family.declared, sizes).items():
-            self.parts[each] = part = self._part(each, magnitude, builder)
+        sizes = magnitudes(self.family.rule, self.family.declared, sizes)
+        self.parts = {each: self._part(each, size, builder) for each, size in sizes.items()}
+        self.values: dict[str, Ref] = {}
+        cells, modelled = self.trials.cells, []
+        for each, part in self.parts.items():
             if self.statement.terms[each] == [INTERCEPT]:
-                self.alone[each] = natural_parameter(builder, part, Report(part.name), alone=True)
-        modelled = [
-            (x, self.terms[each]) for each, x in self.parts.items() if each not in self.alone
-        ]
-        self.predictors: dict[str, Ref] = {}
+                self.values[part.name] = natural_parameter(builder, part, Report(part.name), True)
+            else:
+                modelled.append((part, self.terms[each]))
         if cells.by_row:
             return modelled
         by_cell = replace(builder, table=cells(builder.table), encoders=[], own={})
-        self.predictors = add_predictors(by_cell, modelled)
+        self.values |= add_predictors(by_cell, modelled)
         builder.encoders += [
             replace(x, need=Need.ALWAYS, responses=(name,), cells=cells) for x in by_cell.encoders
         ]
@@ -193,8 +181,7 @@ class RuleBinder(Binder):
         is_tied = any(len(self.ties[each.tie]) > 1 for each in self.specials)
         cells = Cells(self._predictor_columns(table), is_tied)
         self.trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
-        paid = frozenset(x.name for x in self._columns_of(family.translation.outcomes, table))
-        self.outcome = Choice(self.statement.outcome, family, options, paid=paid)
+        self.outcome = Choice(self.statement.outcome, family, options)
         with builder.among_rows_of(name):
             by_row = ("step", "run")
             self.data = builder.arrays(f"{self.prefix}trials", self.trials, by_row, Need.ALWAYS)
@@ -202,23 +189,18 @@ class RuleBinder(Binder):
         builder.notes += _describe(self.trials, self.data, name)
         return sizes
 
-    def _columns_of(self, arguments: Iterable[str], table: Table) -> list[Name]:
-        nodes = (self.family.arguments[each] for each in arguments)
-        return [name for node in nodes for name in arithmetic.columns_of(node, table)]
-
     def close(
         self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
     ) -> list[Response]:
         family, trials, name, table = self.family, self.trials, self.statement.name, builder.table
-        options, outcome = trials.options, self.outcome
-        data = dict(self.data)
+        options, outcome, data = trials.options, self.outcome, dict(self.data)
         given = {each: data.pop(f"given.{each}") for each in trials.arguments}
         learner = builder.add(
             Recurrence,
             f"{self.prefix}{family}.learner",
             family.translation.function,
             tuple(data.items()),
-            tuple(self._parameters(builder, {**predictors, **self.predictors})),
+            tuple(self._parameters(builder, {**predictors, **self.values})),
             tuple(given.items()),
             self._constants(builder, options, trials.arguments),
             equation=str(family.rule).replace("\n", "\n  "),
@@ -237,14 +219,16 @@ class RuleBinder(Binder):
             equation=f"{self.statement.outcome} ~ {family.node}",
         )
         columns = tuple(each for listed in traced.values() for each in listed)
-        reads = (*self.rows.columns(), *self._columns_of(family.arguments, table))
+        given_by = (
+            x for node in family.arguments.values() for x in arithmetic.columns_of(node, table)
+        )
         response = RuleResponse(
             name,
             likelihood.name,
             outcome,
             self.rows,
             (*family.parts, *columns),
-            tuple(each for each in reads if each.name not in outcome.columns(table)),
+            tuple(each for each in (*self.rows.columns(), *given_by) if each != outcome.node),
             family=family,
             trials=trials,
             traced=columns,
@@ -296,15 +280,14 @@ class RuleBinder(Binder):
         return tuple((name, builder.constant(name, value)) for name, value in values.items())
 
     def _parameters(
-        self, builder: Builder, predictors: Mapping[str, Ref]
+        self, builder: Builder, values: Mapping[str, Ref]
     ) -> Iterator[tuple[str, Expression]]:
         """Each parameter's value in every cell, or its one value if it has no terms."""
         for name, part in self.parts.items():
-            if name in self.alone:
-                yield name, self.alone[name]
-            else:
-                linked = scale_of(builder, part), predictors[part.name]
-                yield name, call("terms.pooling.populations.natural", *linked)
+            value: Expression = values[part.name]
+            if part.terms:
+                value = call("terms.pooling.populations.natural", scale_of(builder, part), value)
+            yield name, value
 
     def _part(self, name: str, magnitude: float, builder: Builder) -> Part:
         lower, upper = self.family.declared.bounds[name]

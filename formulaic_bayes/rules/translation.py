@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from formulaic_bayes.errors import FormulaError, suggest
-from formulaic_bayes.graph.expressions import Call as Called
-from formulaic_bayes.graph.expressions import Expression, Function, Local, Operation, call
+from formulaic_bayes.graph.expressions import Expression, Function, Local, Operation, call, walk
 from formulaic_bayes.rules.declarations import OPTION, SUPPLIED, Axes, Declarations
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import (
@@ -329,14 +328,7 @@ def _arithmetic(left: Expression, operator: str, right: Expression) -> Expressio
 
 
 def _locals_in(expression: Expression) -> set[str]:
-    match expression:
-        case Local(name):
-            return {name}
-        case Called(_, arguments, keywords):
-            return _locals_in((*arguments, *(value for _, value in keywords)))
-        case Operation(_, inner) | (tuple() as inner):
-            return set().union(*map(_locals_in, inner))
-    return set()
+    return {each.name for each in walk(expression) if isinstance(each, Local)}
 
 
 def _ends_with(axes: Axes, ending: Axes) -> bool:

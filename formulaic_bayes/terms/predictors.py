@@ -99,6 +99,7 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> dic
     together: dict[Hashable, list[tuple[PredictorTerm, Part]]] = {}
     for part, terms in parts:
         for key, special in terms.special:
+            builder.factors += special.factors()
             if special.precedes_coefficients:
                 with builder.among_rows_of(part.response):
                     special.bind(builder, [(special, part)])
@@ -117,9 +118,6 @@ def add_predictors(builder: Builder, parts: Sequence[tuple[Part, Terms]]) -> dic
         with builder.among_rows_of(*(part.response for _, part in uses)):
             uses[0][0].bind(builder, uses)
     bound = [uses[0][0] for uses in together.values()]
-    builder.factors += [
-        x for _, terms in parts for _, each in terms.special for x in each.factors()
-    ]
     for finish in dict.fromkeys(each.finish for each in bound):
         finish(builder, bound, [part for part, _ in parts])
     return {part.name: _add_predictor(builder, part) for part, _ in parts}
