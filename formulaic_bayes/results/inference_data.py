@@ -99,8 +99,7 @@ def _replicated(fit: Fitted, at: int) -> np.ndarray:
     bound, response = fit.model.bound, fit.model.bound.responses[at]
     query = Query(fit.model, response, "response", seed=fit.seed)
     drawn = query.whole(bound.table, fit.posterior, "unit").to_numpy()
-    if response.used is not None:
-        drawn[..., ~response.used] = np.nan
+    drawn[..., ~response.used] = np.nan
     return drawn
 
 

@@ -64,12 +64,6 @@ def rule_named(fit: Fitted, response: str | None) -> RuleResponse:
     return one_of("response", response, rules_of(fit), "learning rules")
 
 
-def evenly(fit: Fitted, count: int) -> np.ndarray:
-    """The numbers of at most so many draws, spread over all the chains."""
-    total = int(np.prod(fit.posterior.shape))
-    return np.linspace(0, total - 1, min(count, total)).astype(int)
-
-
 def replays(fit: Fitted, schedule: Any, count: int, groups: str, seed: int) -> Iterator[Table]:
     """Tables of agents, each with its own draw of the posterior and of the outcomes."""
     choose("groups", groups, ("keep", "new", "zero"))

@@ -18,6 +18,7 @@ from scipy import special, stats
 import formulaic_bayes as fb
 from formulaic_bayes.codegen import compiling
 from formulaic_bayes.display.pages import exhibits
+from formulaic_bayes.display.pages.methods import methods
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
 from formulaic_bayes.results.simulation import prior
 
@@ -304,7 +305,7 @@ def test_showing_a_model_loads_neither_jax_nor_matplotlib():
 import sys, formulaic_bayes as fb
 model = fb.Model("y ~ x", {"y": [1, 2, 4.0], "x": [0, 1, 3]})
 assert "gaussian" in str(model) and "gaussian" in model._repr_html_()
-sys.exit(bool({"jax", "matplotlib"} & sys.modules.keys()))
+sys.exit(bool({"jax", "matplotlib", "xarray", "h5py"} & sys.modules.keys()))
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
@@ -370,3 +371,25 @@ def test_a_report_of_a_learning_rule(tmp_path):
     assert "Smith" not in page.text + b"".join(page.images.values()).decode()
     shares = [bar.get_height() for bar in fit.plot_check().axes[0].patches]
     np.testing.assert_allclose(shares, trials.choice.value_counts(normalize=True).sort_index())
+
+
+def test_each_of_two_rules_beside_a_response_has_its_states_and_figures():
+    rng = np.random.default_rng(0)
+    columns = {name: rng.integers(0, 2, 30) for name in ("left", "right", "won", "paid", "x")}
+    trials = pd.DataFrame(columns).assign(rt=rng.normal(size=30))
+    fit = made_up(fb.Model("rt ~ x; left ~ bandit(won); right ~ bandit(paid)", trials))
+    alpha = fit.draws("right.alpha").to_numpy().ravel()
+    values, errors = np.zeros((2, len(alpha))), []
+    for choice, reward in zip(trials.right, trials.paid, strict=True):
+        errors.append(reward - values[choice])
+        values[choice] += alpha * errors[-1]
+    np.testing.assert_allclose(fit.states(response="right")["error"], np.mean(errors, axis=1))
+    observed = fit.plot_choices(response="right").axes[1].lines[1].get_ydata()
+    np.testing.assert_allclose(observed, trials.right.to_numpy().reshape(15, 2).mean(axis=1))
+    with pytest.raises(fb.UsageError, match="one of: left, right"):
+        fit.states()
+    titles = {each.title for source in exhibits.SOURCES for each in source(fit)}
+    assert {f"Choices over trials: {name}" for name in ("left", "right")} <= titles
+    assert [x for x in titles if x.startswith("Conditional")] == ["Conditional effects: rt"]
+    assert "rt followed the gaussian family" in methods(fit)
+    assert "right followed the learning rule bandit" in methods(fit)
