@@ -276,14 +276,7 @@ def _block_height(draws: int) -> int:
 
 
 # The entry points below go as soon as their callers have moved to `Evaluator`.
-Asked, VALUE = Query, "its own value"
-
-
-def picking(key: Array, draw: Array, rows: int, together: bool) -> Array:
-    """A uniform for each row, or one for all that covers (0, 1) evenly as the draws go by."""
-    if together:
-        return jnp.full(1, (draw + 0.5) * (1 + 5**0.5) / 2 % 1)
-    return random.uniform(key, (rows,), minval=1e-12, maxval=1 - 1e-12)
+VALUE = "its own value"
 
 
 def Question(node: str, kind: str) -> Any:

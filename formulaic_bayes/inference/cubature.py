@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm
@@ -24,20 +24,35 @@ _ASIDE = 0.7
 
 
 class Rule(NamedTuple):
-    """`points` is points by axes. If `shuffled`, they have equal weights and no order."""
+    """`points` is points by axes. If `shuffled`, they have equal weights and no order.
+
+    The points may fall into runs that start at `breaks`. Each later run's mean, as a multiple of
+    the answer at the origin, then multiplies the first's.
+    """
 
     points: np.ndarray
     weights: np.ndarray
     shuffled: bool = False
+    breaks: tuple[int, ...] = ()
 
-    def padded(self) -> tuple[np.ndarray, ...]:
-        """The fields and the count, at one size, so that one program serves every rule."""
-        spare = MOST_POINTS - len(self.weights)
-        points, weights = (
-            np.pad(self.points, ((0, spare), (0, 0))),
-            np.pad(self.weights, (0, spare)),
+    def padded(self) -> Padded:
+        """At one size, so that one program serves every rule."""
+        count, axes = self.points.shape
+        return Padded(
+            np.pad(self.points, ((0, MOST_POINTS - count), (0, 0))),
+            np.pad(self.weights, (0, MOST_POINTS - count)),
+            np.asarray(self.shuffled),
+            np.array([0, *self.breaks, *[count] * (axes - len(self.breaks))]),
         )
-        return points, weights, np.asarray(self.shuffled), np.asarray(len(self.weights))
+
+
+class Padded(NamedTuple):
+    """A rule as arrays. `edges` are where each run starts, for as many runs as axes, and the end."""
+
+    points: Any
+    weights: Any
+    shuffled: Any
+    edges: Any
 
 
 type Trial = Callable[[Rule], tuple[np.ndarray, np.ndarray]]
@@ -55,6 +70,18 @@ def product(orders: Sequence[int]) -> Rule:
     return Rule(np.array(list(itertools.product(*nodes))), joint)
 
 
+def along(axis: int, order: int, axes: int) -> Rule:
+    """The rule of this order on one axis."""
+    return product([order if each == axis else 1 for each in range(axes)])
+
+
+def factorized(orders: Sequence[int]) -> Rule:
+    """For f(z) = f₁(z₁) f₂(z₂) ..., whose mean is f(0) times each axis's mean over f(0)."""
+    lines = [along(axis, order, len(orders)) for axis, order in enumerate(orders)]
+    points, weights, *_ = zip(*lines, strict=True)
+    return Rule(np.vstack(points), np.hstack(weights), breaks=tuple(np.cumsum(orders[:-1])))
+
+
 def spread(axes: int, count: int) -> Rule:
     """Sobol's points in no order, then their mirror images, with exactly unit covariance."""
     from scipy.stats import qmc
@@ -70,7 +97,8 @@ def spread(axes: int, count: int) -> Rule:
 def sufficient(trial: Trial, axes: int, must_spread: bool) -> Rule:
     """The product of the lowest order that each axis needs, or if that is too large, Sobol's.
 
-    An answer that is linear along an axis, or free of it, needs one point there.
+    An answer that is linear along an axis, or free of it, needs one point there. One that is a
+    product over the axes, as a hurdle's mean is if its parts are independent, needs no grid.
     """
     aside = np.full((1, axes), _ASIDE)
     answers, sizes = trial(Rule(aside, np.ones(1)))
@@ -86,7 +114,7 @@ def sufficient(trial: Trial, axes: int, must_spread: bool) -> Rule:
 
     def order_along(axis: int) -> int:
         def at(order: int) -> np.ndarray:
-            line = product([order if each == axis else 1 for each in range(axes)])
+            line = along(axis, order, axes)
             sides = np.unique(np.vstack([aside, -aside]) * (np.arange(axes) != axis), axis=0)
             points = np.concatenate([line.points + side for side in sides])
             return trial(Rule(points, np.tile(line.weights, len(sides)) / len(sides)))[0]
@@ -105,4 +133,7 @@ def sufficient(trial: Trial, axes: int, must_spread: bool) -> Rule:
         orders[orders.index(max(orders))] = _ORDERS[_ORDERS.index(max(orders)) - 1]
     if math.prod(orders) > (1 if must_spread else MOST_POINTS):
         return spread(axes, MOST_POINTS)
-    return product(orders)
+    grid, lines = product(orders), factorized(orders)
+    if math.prod(orders) < 2 * sum(orders):
+        return grid
+    return lines if (errors(trial(lines)[0], trial(grid)[0]) <= _ERROR_A_POINT).all() else grid

@@ -26,7 +26,7 @@ from formulaic_bayes.terms.groups.effects import Independent
 from formulaic_bayes.terms.pooling.populations import LogitBeta
 
 _DRAWS_AT_ONCE, _ROWS_AT_ONCE = 128, 512
-_RULE = ("rule.points", "rule.weights", "rule.shuffled", "rule.count")
+RULE = "cubature rule"
 _POINTS_FOR_A_HISTORY = 64
 _EDGES = np.linspace(-6, 6, 193)
 
@@ -100,16 +100,12 @@ class PopulationMean(Query):
             arrays[f"{block.name} by process"] = process == np.unique(process)[:, None]
         return arrays
 
-    @staticmethod
-    def with_rule(data: Arrays, rule: cubature.Rule) -> dict[str, np.ndarray]:
-        return {**data, **dict(zip(_RULE, rule.padded(), strict=True))}
-
     def answer(self, run: Run, key: Array, draw: Array) -> Array:
         data = run.data
         run = run.given(
             {x.name: jnp.zeros((len(data[x.fitted.name]), width(x))) for x in self.blocks}
         )
-        points, weights, shuffled, count = (jnp.asarray(data[name]) for name in _RULE)
+        points, weights, shuffled, edges = data[RULE]
         sites = run()
         root = self._root(run, sites) if self.predictors else None
         maps = [_from_normals(sites[block.name]["fn"]) for block in self.others]
@@ -119,7 +115,7 @@ class PopulationMean(Query):
             for block, effects in zip(self.others, maps, strict=True):
                 steps = np.arange(len(data[block.fitted.name]) if block in self.staggered else 1)
                 values[block.name] = effects(
-                    points[(point + shuffled * steps) % count, first : first + width(block)].T
+                    points[(point + shuffled * steps) % edges[-1], first : first + width(block)].T
                 )
                 first += width(block)
             if root is not None:
@@ -129,8 +125,14 @@ class PopulationMean(Query):
                     values[name] = centres[name]["value"] + shift
             return self.query.answer(run.given(values), key, draw)
 
-        nothing = jnp.zeros_like(self.query.answer(run, key, draw))
-        return lax.fori_loop(0, count, lambda n, total: total + weights[n] * at(n), nothing)
+        def times_run(number: Array, product: Array) -> Array:
+            first, last = edges[number], edges[number + 1]
+            mean = lax.fori_loop(first, last, lambda n, total: total + weights[n] * at(n), jnp.zeros_like(origin))
+            ratio = jnp.where((first == last) | (origin == 0), 1, mean / origin)
+            return jnp.where(number == 0, mean, product * ratio)
+
+        origin = self.query.answer(run, key, draw)
+        return lax.fori_loop(0, self.axes, times_run, jnp.zeros_like(origin))
 
     def _root(self, run: Run, sites: dict[str, Any]) -> Array:
         """The Cholesky factor of the predictors' covariance, with the rows last."""

@@ -16,7 +16,6 @@ from formulaic_bayes.data.levels import Coded, crossed, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import is_factor_call
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
-from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.responses.additions import Weights
@@ -51,8 +50,8 @@ class _Change(NamedTuple):
 
 def effect(
     fit: Fitted,
-    column: Any,
-    *old: Any,
+    column: str,
+    *,
     kind: str | Sequence[str] = "mean",
     values: Sequence[Any] | None = None,
     at: Mapping[str, Any] | None = None,
@@ -71,15 +70,9 @@ def effect(
     columns, `by` averages within strata, and `members` says what the rows would attend.
     Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
     """
-    if old:
-        posterior, queries, model = fit, column, column[0].model
-        column, data, values, at, by, members, prob = old
-    else:
-        model, posterior = fit.model, fit.posterior
-        queries = [Query.of(model, response, x, groups, fit.seed_or(seed)) for x in listed(kind)]
-    at, by = fixed_values(at), listed(by) if by else []
-    # A change passes through the traits, so those come from their population.
-    queries = [replace(_expected(each), reads_answers=False) for each in queries]
+    model, posterior, at, by = fit.model, fit.posterior, fixed_values(at), listed(by) if by else []
+    asked = (Query.of(model, response, each, groups, fit.seed_or(seed)) for each in listed(kind))
+    queries = list(map(_expected, asked))
     bound = queries[0].bound
     queries = [each for query in queries for each in query.by_category().values() or [query]]
     predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
@@ -126,12 +119,13 @@ def effect(
 
 
 def _expected(query: Query) -> Query:
-    """Averaging simulated outcomes would only add noise to their expectation."""
-    if query.kind != "response":
-        return query
-    return replace(
-        query, kind="score" if isinstance(query.response.outcome.family, Ordinal) else "mean"
-    )
+    """Simulated outcomes would only add noise to their expectation, which for ratings is the score.
+
+    A change passes through any traits, so those come from their population.
+    """
+    expectation = "score" if "score" in query.category_kinds else "mean"
+    kind = expectation if query.kind == "response" else query.kind
+    return replace(query, kind=kind, reads_answers=False)
 
 
 def _weights(query: Query, table: Table) -> np.ndarray | None:

@@ -106,7 +106,7 @@ class Query:
     def bound(self) -> Bound:
         """What this question is about. With traits, a person's responses have one likelihood."""
         whole = self.model.bound
-        is_joint = Unit.PERSON in whole.graph.units and self.kind == "log_likelihood"
+        is_joint = self.has_traits and self.kind == "log_likelihood"
         return whole if is_joint else whole.narrowed(self.response)
 
     @cached_property
@@ -119,7 +119,7 @@ class Query:
         return any(block.is_personal for block in self.graph.effects)
 
     @property
-    def _category_kinds(self) -> Mapping[str, float | None]:
+    def category_kinds(self) -> Mapping[str, float | None]:
         family = self.response.outcome.family
         return family.kinds if isinstance(family, Categories) else {}
 
@@ -139,7 +139,7 @@ class Query:
             Need.ALWAYS: True,
             Need.GROUPS: self.groups != "zero",
             Need.NOISE: is_moved
-            or self.kind not in ("mean", *outcome.family.parts, *self._category_kinds),
+            or self.kind not in ("mean", *outcome.family.parts, *self.category_kinds),
             Need.OUTCOME: self.kind == "log_likelihood",
         }
         return {need for need, is_wanted in wanted.items() if is_wanted}
@@ -162,8 +162,8 @@ class Query:
     def site(self) -> Site:
         from formulaic_bayes.codegen.queries import Site
 
-        if self.response.asked and self.kind in self._category_kinds:
-            is_mean = self._category_kinds[self.kind] is None
+        if self.response.asked and self.kind in self.category_kinds:
+            is_mean = self.category_kinds[self.kind] is None
             return Site(self.response.node, "mean" if is_mean else CHANCE)
         return Site(self.response.node, self.kind)
 
@@ -172,15 +172,11 @@ class Query:
         """The effects to average over, if any reach the response."""
         from formulaic_bayes.inference.population import PopulationMean
 
-        of_persons = self.groups == "keep" and not self.reads_answers
-        blocks = [
-            block
-            for block in self.graph.effects
-            if (
-                self.groups == "population" and not block.memory and block.grouping not in self.kept
-            )
-            or (of_persons and block.is_personal)
-        ]
+        effects, blocks = self.graph.effects, []
+        if self.groups == "population":
+            blocks = [x for x in effects if not x.memory and x.grouping not in self.kept]
+        elif self.groups == "keep" and not self.reads_answers:
+            blocks = [x for x in effects if x.is_personal]
         if not blocks or self.kind == "response":
             return None
         is_part = self.kind in self.response.outcome.family.parts
@@ -228,28 +224,24 @@ class Query:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """As `blocks`, from the table's `encoded` data and a `rule`."""
         from formulaic_bayes.codegen.evaluate import Evaluator
+        from formulaic_bayes.inference.population import RULE
 
-        model, population = self.model, self.population
-        data = population.with_rule(encoded, rule) if population and rule else dict(encoded)
+        model, query, seed = self.model, self.population or self.site, self.seed
+        data: dict[str, Any] = {**encoded, RULE: rule and rule.padded()}
         # Only a simulated response draws from the population, and the rest keep what is left.
         groups = "keep" if self.groups == "population" and self.kind != "response" else self.groups
-        if self.response.asked and self.kind in self._category_kinds:
-            data[self.response.asked] = np.asarray(self._category_kinds[self.kind] or 0.0)
+        if self.response.asked and self.kind in self.category_kinds:
+            data[self.response.asked] = np.asarray(self.category_kinds[self.kind] or 0.0)
         elif self.by_category():
             remedy = f"Give `kind=` one of: {listing(x.kind for x in self.by_category().values())}."
             raise UsageError(f"`{self.response.name}` has no one mean.", remedy=remedy)
         shift = self.response.log_jacobian(table) if self.kind == "log_likelihood" else None
         chunks: Any = [(slice(0, len(table)), data, None)]
-        is_scored = self.reads_answers and self.groups == "keep"
-        if is_scored and self.response in persons.responses_to_traits(model):
-            chunks = persons.scored(model, table, data, draws, self.seed)
+        if self.has_traits and self.reads_answers and self.groups == "keep":
+            chunks = persons.scored(model, table, data, draws, seed)
         for chunk, arrays, scores in chunks:
-            evaluator = Evaluator(
-                model.graph, population or self.site, arrays, model.forward, groups
-            )
-            for within, block in evaluator.blocks(
-                draws, self.seed, given=scores, first_row=chunk.start
-            ):
+            evaluator = Evaluator(model.graph, query, arrays, model.forward, groups)
+            for within, block in evaluator.blocks(draws, seed, given=scores, first_row=chunk.start):
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
 

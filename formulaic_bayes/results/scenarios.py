@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
 
 from formulaic_bayes.data.arithmetic import is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, label
@@ -207,6 +206,8 @@ def _values_without_members(
 
     Among many values, some lack members by chance; those do not count.
     """
+    from scipy.special import bdtr
+
     counts, found = counts / min(1, counts[counts > 0].mean()), {}
     attends = counts * np.isin(np.arange(len(fitted)), grid.layout(fitted).rows)
     for name in names:

@@ -31,7 +31,7 @@ from formulaic_bayes.syntax.nodes import Name
 def simulate(
     model: CompiledModel,
     values: Mapping[str, Any] | None = None,
-    *old: Any,
+    *,
     schedule: Any = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -41,7 +41,6 @@ def simulate(
     The table's `attrs["parameters"]` holds every population-level value used, and
     `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
     """
-    seed, schedule = old or (seed, schedule)
     return table_and_unknowns(model, {} if values is None else values, chosen_seed(seed), schedule)[
         0
     ]
