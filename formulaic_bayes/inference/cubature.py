@@ -47,7 +47,7 @@ class Rule(NamedTuple):
 
 
 class Padded(NamedTuple):
-    """A rule as arrays. `edges` are where each run starts, for as many runs as axes, and the end."""
+    """A rule as arrays. `edges` are the runs' starts, with a run for each axis, and the end."""
 
     points: Any
     weights: Any

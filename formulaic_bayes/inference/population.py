@@ -127,7 +127,9 @@ class PopulationMean(Query):
 
         def times_run(number: Array, product: Array) -> Array:
             first, last = edges[number], edges[number + 1]
-            mean = lax.fori_loop(first, last, lambda n, total: total + weights[n] * at(n), jnp.zeros_like(origin))
+            mean = lax.fori_loop(
+                first, last, lambda n, total: total + weights[n] * at(n), jnp.zeros_like(origin)
+            )
             ratio = jnp.where((first == last) | (origin == 0), 1, mean / origin)
             return jnp.where(number == 0, mean, product * ratio)
 

@@ -113,7 +113,7 @@ def test_a_probit_whose_groups_spread_follows_the_arm(table, factor):
     assert fit.effect("arm", kind="response").equals(effect)
 
 
-def test_a_hurdles_tied_effects(table):
+def test_a_hurdles_tied_effects_need_no_grid(table, points):
     fit = invented("spend ~ hurdle(logit, lognormal) + x + (1 | g)", table)
     fit = scaled(fit, 2, "g.sd")
     gate, amount = flat(fit, "g.sd").T[..., None, None, None]
@@ -128,6 +128,7 @@ def test_a_hurdles_tied_effects(table):
 
     expected = mean(table.head(1).assign(x=1.0)) - mean(table.head(1).assign(x=0.0))
     np.testing.assert_allclose(by_label(fit.effect("x", values=(0, 1))), expected, rtol=3e-4)
+    assert points[0] <= 11 + 11
 
 
 def test_members_are_independent_but_one_listed_twice_is_one(table):
