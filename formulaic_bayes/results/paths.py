@@ -58,7 +58,7 @@ def _reads(model: CompiledModel, response: Response) -> list[str]:
 def predictors_in(model: CompiledModel, table: Table) -> dict[str, np.ndarray]:
     """The graph's data for the fitted rows, once some of their responses have been drawn anew."""
     try:
-        present = {x.name: x.used for x in model.bound.responses if x.used is not None}
+        present = {x.rows.response: x.used for x in model.bound.responses}
         is_alone = len(model.bound.responses) == 1
         arrays = model.bound.encode(
             table, set(Need) - {Need.OUTCOME}, None if is_alone else present

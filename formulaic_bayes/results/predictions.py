@@ -26,7 +26,7 @@ from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import Posterior, by_draw
 from formulaic_bayes.results.summary import describe
 from formulaic_bayes.terms.builder import Need
-from formulaic_bayes.validation import choose
+from formulaic_bayes.validation import choose, one_of
 
 if TYPE_CHECKING:
     from formulaic_bayes.codegen.queries import Site
@@ -188,7 +188,7 @@ class Query:
             table = regrouping.in_new_groups(self.bound, table, self.kept, self.kind == "response")
         # Other responses bear on this one only through residuals or traits.
         rows, is_alone = self.response.rows, self.kind != "log_likelihood" and not self.has_traits
-        present = {rows.response: rows(table, self.needs)} if rows and is_alone else None
+        present = {rows.response: rows(table, self.needs)} if is_alone else None
         data = self.model.bound.encode(table, self.needs, present)
         return self.population.prepared(data) if self.population else data
 
@@ -288,12 +288,4 @@ def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def response_named(model: CompiledModel, name: str | None) -> Response:
-    responses = {response.name: response for response in model.bound.responses}
-    if name is None and len(responses) > 1:
-        raise UsageError(
-            "This model has several responses.",
-            remedy=f"Give `response=` one of: {listing(responses)}.",
-        )
-    name = next(iter(responses)) if name is None else name
-    choose("response", name, list(responses))
-    return responses[name]
+    return one_of("response", name, {x.name: x for x in model.bound.responses}, "responses")

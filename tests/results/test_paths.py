@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.invented import invented
 
 import formulaic_bayes as fb
 
@@ -60,3 +61,38 @@ def test_a_mediation_model_is_calibrated(blank):
     priors = "prior *.sigma ~ gamma(8, 8); prior coef ~ normal(0, 1)"
     model = fb.Model(f"y ~ 0 + m; m ~ 0 + x; {priors}", blank[:30])
     assert fb.calibrate(model, replications=60, seed=1, workers=1, chains=1, draws=400).passed
+
+
+@pytest.fixture(scope="module")
+def timed_choices():
+    rng, rows = np.random.default_rng(0), 120
+    columns = {name: rng.integers(2, size=rows) for name in ("choice", "reward", "arm")}
+    data = pd.DataFrame(
+        columns | {"subject": np.arange(rows) // 30, "rt": rng.lognormal(size=rows)}
+    )
+    data["choice"] += 1
+    formula = "rt ~ lognormal() + choice + reward + (1 | subject)"
+    return data, invented(f"{formula}; choice ~ bandit(reward) + pool(subject)", data)
+
+
+def test_a_response_is_drawn_from_the_agents_own_choices_and_payoffs(timed_choices):
+    _, fit = timed_choices
+    values = {"rt.Intercept": 0, "rt.choice": 1, "rt.reward": 2, "rt.sigma": 1e-6}
+    values["subject.effect"] = 0
+    schedule = pd.DataFrame({"option": [1, 2], "reward": [0, 1]})
+    drawn = fit.model.simulate(values, schedule=schedule, seed=1)
+    assert set(drawn.choice) == {1, 2}
+    np.testing.assert_array_equal(drawn.reward, drawn.choice - 1)
+    np.testing.assert_allclose(np.log(drawn.rt), drawn.choice + 2 * drawn.reward, atol=1e-4)
+
+
+def test_a_response_beside_a_rule_needs_no_history(timed_choices):
+    _, fit = timed_choices
+    labels = ("rt.Intercept", "rt.choice", "rt.reward", "rt.sigma", "subject.sd")
+    a, b, c, sigma, sd = (fit.draws(each).values.reshape(-1, 1) for each in labels)
+    rows = pd.DataFrame({"choice": [1, 2], "reward": 1})
+    expected = np.exp(a + b * rows.choice.to_numpy() + c + (sigma**2 + sd**2) / 2)
+    found = fit.predict(rows, response="rt", groups="population")
+    np.testing.assert_allclose(found[0], expected, rtol=1e-4)
+    effect = fit.effect("choice", at={"reward": 1}, response="rt")
+    assert effect["mean"].item() == pytest.approx(np.diff(expected).mean(), rel=1e-4)
