@@ -63,7 +63,7 @@ class Density:
         def survey(data: Arrays) -> None:
             place = self._run(data, None)
             self.sizes.update(place.sizes)
-            self.jumping += [x for x in self.sizes if hasattr(place.sites[x]["fn"], "redrawn")]
+            self.jumping += [x for x in self.sizes if hasattr(place.sites[x]["fn"], "runs")]
 
         jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())

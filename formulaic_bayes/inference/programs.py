@@ -52,7 +52,7 @@ class Programs:
 
     @cached_property
     def _traced(self) -> Traced:
-        """These programs split a user's family through the gradient, which is quicker to trace."""
+        """These programs reach a user's family through the gradient, which is quicker to trace."""
 
         def build() -> Any:
             examples = (self._data, np.zeros(self._density.dimension))
@@ -115,7 +115,7 @@ class Programs:
     def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
         """From a position to what refitting the whitened blocks needs."""
         splits = [split for each in self.whitened for split in each.splits]
-        names = [each.block.name for each in self.whitened] + [r.before for r in splits if r.before]
+        names = [each.block.name for each in self.whitened] + [each.before for each in splits]
         predictors = list(dict.fromkeys(split.predictor for split in splits))
         likelihoods = [node.name for node in self._graph.of_kind(Likelihood)]
 
