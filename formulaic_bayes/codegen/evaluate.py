@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -63,6 +64,7 @@ class Run:
     """The model under one draw. Calling it gives the sites by name, with some values replaced.
 
     `values` are final. Any other unknown comes from its prior, where `partial` has NaN or lacks it.
+    `keys` are for drawing those that all rows share, and persons' own.
     """
 
     graph: Graph
@@ -126,15 +128,14 @@ class Evaluator:
         self.data = {**graph.arrays, **self.emitted.data, **(data or {})}
         needed = graph.beneath(graph[name] for name in query.nodes) if query.nodes else graph
         likelihoods = needed.of_kind(Likelihood)
-        self.rows = self.data[(likelihoods or graph.of_kind(Likelihood))[-1].observed.name].shape[
-            -1
-        ]
+        observed = (likelihoods or graph.of_kind(Likelihood))[-1].observed
+        self.rows = self.data[observed.name].shape[-1]
         is_coupled = any(node.unit_of_row for node in likelihoods)
         self.breadth = max(query.breadth, _COUPLED_BREADTH * is_coupled)
-        self._by_row = [name for name, x in graph.data.items() if x.by_row and not self.breadth]
+        sliced = [name for name, each in graph.data.items() if each.by_row and not self.breadth]
+        self._by_row = {name: self.data[name] for name in sliced}
         with precision():
-            whole = {name: each for name, each in self.data.items() if name not in self._by_row}
-            self._constant = jax.device_put(whole)
+            self._constant = jax.device_put({k: x for k, x in self.data.items() if k not in sliced})
         self._blocks = [each for each in graph.effects if not each.is_personal]
         self._kept = [
             x for x in self._blocks if groups == "keep" or (groups == "population" and x.memory)
@@ -196,10 +197,10 @@ class Evaluator:
             # Short blocks and batches repeat their last item, so that one program serves them all.
             picked = np.minimum(np.arange(start, start + height), rows - 1)
             # What is not read may have fewer rows, and needs only the right shape.
-            block = {x: np.take(self.data[x], picked, 0, mode="clip") for x in self._by_row}
+            block = {name: x[np.minimum(picked, len(x) - 1)] for name, x in self._by_row.items()}
             for first in range(0, count, size):
                 numbers = np.minimum(np.arange(first, first + size), count - 1)
-                cells = np.ix_(numbers, picked) if self._by_row else numbers
+                cells = numbers if self.breadth else np.ix_(numbers, picked)
                 answers = self._answers(
                     has_gaps,
                     self._constant | block,
@@ -210,8 +211,8 @@ class Evaluator:
                     np.int64(first_row + start),
                 )
                 stop, last = min(start + height, rows), min(first + size, count)
-                wanted = np.s_[: last - first, ..., : stop - start][: 3 if self._by_row else 1]
-                answers = jax.tree.map(lambda each, wanted=wanted: each[wanted], answers)
+                answers = jax.tree.map(itemgetter(slice(last - first)), answers)
+                answers = answers if self.breadth else answers[..., : stop - start]
                 yield slice(start, stop), slice(first, last), answers
 
     def _tile(self, count: int) -> tuple[int, int]:
@@ -227,9 +228,8 @@ class Evaluator:
         def one(data: Arrays, unknowns: Arrays, given: Arrays, *randomness: Array) -> Any:
             state, draw, start = randomness
             key = random.wrap_key_data(state, impl="threefry2x32")
-            shared, personal, noise = (
-                random.fold_in(key, x) for x in (0, 2 * start, 2 * start + 1)
-            )
+            # Groups' effects are the same for all rows; persons' and the noise are the block's own.
+            keys = [random.fold_in(key, each) for each in (0, 2 * start, 2 * start + 1)]
             values, partial = ({}, dict(unknowns)) if has_gaps else (dict(unknowns), {})
             for block in self._blocks:
                 place = data[block.fitted.name]
@@ -239,11 +239,11 @@ class Evaluator:
                     is_known = ((place >= 0) & (block in self._kept))[:, None]
                     partial[block.name] = jnp.where(is_known, unknowns[block.name][place], jnp.nan)
                     values.pop(block.name, None)
-            run = Run(self.graph, self.emitted, data, values | given, partial, (shared, personal))
+            run = Run(self.graph, self.emitted, data, values | given, partial, (keys[0], keys[1]))
             traits = [each.with_mean for each in self.graph.of_kind(Trait)]
             if self.groups == "zero" and traits:
                 run = run.given(dict(zip(dict(traits), centres(run(), traits), strict=True)))
-            return self.query.answer(run, noise, draw)
+            return self.query.answer(run, keys[2], draw)
 
         leaves, structure = jax.tree.flatten(arguments)
         shapes = (has_gaps, structure, *(each.shape for each in leaves))
@@ -273,42 +273,3 @@ def centres(sites: dict[str, Any], traits: Iterable[tuple[str, str | None]]) -> 
 
 def _block_height(draws: int) -> int:
     return max(64, rounded_up(BLOCK_CELLS // draws, bits=1) // 2)
-
-
-# The entry points below go as soon as their callers have moved to `Evaluator`.
-VALUE = "its own value"
-
-
-def Question(node: str, kind: str) -> Any:
-    from formulaic_bayes.codegen.queries import Site
-
-    return Site(node, kind)
-
-
-@dataclass(frozen=True)
-class _Old(Query):
-    asked: Any
-    breadth: int = 0
-
-    def answer(self, run: Run, key: Array, draw: Array) -> Any:
-        return self.asked.answer(run, key, draw)
-
-
-def by_batches(
-    graph: Any,
-    emitted: Any,
-    data: Any,
-    draws: Any,
-    question: Any,
-    groups: str,
-    seed: int,
-    scores: Any = None,
-) -> Any:
-    query = _Old(question, question.breadth)
-    return Evaluator(graph, query, data, emitted, groups).batches(draws, seed, given=scores)
-
-
-def by_blocks(
-    graph: Any, emitted: Any, data: Any, draws: Any, question: Any, groups: str, seed: int
-) -> Any:
-    return Evaluator(graph, question, data, emitted, groups).blocks(draws, seed)

@@ -136,5 +136,5 @@ def log_densities(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
 
 def log_prior(graph: Graph, emitted: Emitted, draws: Arrays) -> np.ndarray:
     """For each draw, that of the priors that the user can set, which group effects' are not."""
-    free = tuple(x.name for x in graph.of_kind(Parameter) if len(x.free) and not x.is_weights)
+    free = tuple(x.name for x in graph.of_kind(Parameter) if len(x.free))
     return Evaluator(graph, LogDensities((free,)), emitted=emitted)(draws)[:, 0]
