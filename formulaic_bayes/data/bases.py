@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +18,8 @@ from formulaic_bayes.syntax.nodes import Call
 type Functions = Callable[[np.ndarray], np.ndarray]
 
 
-class Basis(NamedTuple):
-    variable: Expression
-    functions: Functions
-    width: int
-
-
-def learn_basis(call: Call, table: Table) -> Basis:
+def learn_basis(call: Call, table: Table) -> tuple[Expression, Functions, int]:
+    """The variable, its basis functions, and their number."""
     build: Callable[[np.ndarray, np.ndarray], Functions]
     if call.name == "poly":
         arguments = Arguments(call, ["x", "degree"], ["raw"])
@@ -48,7 +42,7 @@ def learn_basis(call: Call, table: Table) -> Basis:
         cause = f"`{call}` needs more than {width} distinct values of `{arguments['x']}`."
         raise DataError(cause, call.span, "Ask for fewer columns.")
     try:
-        return Basis(variable, build(values, counts[counts > 0]), width)
+        return variable, build(values, counts[counts > 0]), width
     except ValueError as failure:
         raise FormulaError(f"`{call}` cannot be built: {failure}.", call.span) from None
 

@@ -16,7 +16,6 @@ from formulaic_bayes.data.levels import NUMBER, Coded, Members, crossed, is_orde
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values, variable_columns
 from formulaic_bayes.errors import DataError
-from formulaic_bayes.sizes import rounded_up as rounded_up
 from formulaic_bayes.syntax.nodes import Name, Node
 
 _LISTS = (list, tuple, set, frozenset, range, np.ndarray, pd.Series)

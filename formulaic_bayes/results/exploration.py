@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from formulaic_bayes.errors import counted
+from formulaic_bayes.inference.draws import DEEPEST_TREE
 from formulaic_bayes.results.convergence import normal_scores, split_r_hat
 from formulaic_bayes.results.posterior import Posterior
 
@@ -47,8 +48,6 @@ def complaints(
             "parameters vary by unit."
         )
     if "tree_depth" in statistics:
-        from formulaic_bayes.inference.chains import DEEPEST_TREE
-
         share = np.mean(statistics["tree_depth"] >= DEEPEST_TREE)
         if share > _MOST_DEEPEST_SHARE:
             yield (

@@ -17,7 +17,7 @@ from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.model import Model, refuse_options
 from formulaic_bayes.responses.additions import Addition, read_additions
 from formulaic_bayes.responses.outcome import Outcome
-from formulaic_bayes.rules.family import Rules
+from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.syntax.nodes import Call, Node, Program, Relation, Rule, operands
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.terms.builder import Need
@@ -56,7 +56,8 @@ class Blueprint(Model):
 
 def _responses(program: Program) -> Iterator[tuple[Node, Family]]:
     """The first statement, and any other that names a family. A rule reads empty columns itself."""
-    rules, relations = Rules.read(program.of_kind(Rule)), program.of_kind(Relation)
+    rules = {*BUILT_IN, *(each.signature.name for each in program.of_kind(Rule))}
+    relations = program.of_kind(Relation)
     traits = [each.left for each in relations if each.operator == "=~"]
     for relation in relations:
         calls = [each for each in operands(relation.right, "+", "-") if isinstance(each, Call)]

@@ -182,10 +182,6 @@ def in_unreadable(text: str, until: int) -> FormulaError | None:
 
 def refuse_call(node: Call) -> None:
     """For a call that stands where a column would."""
-    if node.name in ("s", "gp", "mo"):
-        cause = f"`{node.name}()` can only be a term of its own."
-        remedy = "For a curve for each level of a factor, write `s(x, by=g)`."
-        raise FormulaError(cause, node.name_span, remedy)
     if node.name in _CALLS:
         raise FormulaError(f"There is no `{node.name}()` here.", node.name_span, _CALLS[node.name])
 

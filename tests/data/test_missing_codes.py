@@ -143,7 +143,7 @@ def test_missed_trials_are_no_option(options, missed):
     with pytest.raises(fb.DataError, match=f"`choice` has `{options[0]}`"):
         fb.Model("choice ~ bandit(reward)", table)
     model = fb.Model("choice ~ bandit(reward)", read_table(table, missing={"choice": options[0]}))
-    assert set(model.bound.learning.trials.options.levels) == set(map(str, options[1:]))
+    assert set(model.bound.responses[0].trials.options.levels) == set(map(str, options[1:]))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_missed_trials_are_no_option(options, missed):
 )
 def test_options_that_resemble_missed_trials(table, setting):
     model = fb.Model(f"choice ~ bandit(reward{setting})", table)
-    assert len(model.bound.learning.trials.options.levels) == 3
+    assert len(model.bound.responses[0].trials.options.levels) == 3
 
 
 @pytest.mark.parametrize("formula", ["v ~ y", "y ~ v"])
