@@ -49,7 +49,7 @@ def complaints(graph: Graph, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
     """`draws` are pooled over the chains."""
     nodes = graph.of_kind(Parameter)
     # A horseshoe's scales follow from the user's own arguments, and are meant to pull.
-    shrunk = [x for x in nodes if any(p.is_scaled for p in x.priors) and not x.is_weights]
+    shrunk = [x for x in nodes if any(p.is_scaled for p in x.priors)]
     chosen = {parent.name for node in shrunk for parent in graph.parents(node)}
     for node in nodes:
         values = draws[node.name].reshape(len(draws[node.name]), -1)
