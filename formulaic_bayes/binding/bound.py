@@ -12,13 +12,11 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.nodes import Graph
-from formulaic_bayes.items.measurement import Measurement
 from formulaic_bayes.items.trait import DISTRIBUTIONS
 from formulaic_bayes.responses.binder import Layout
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.rows import complete_rows, needed_by_all
 from formulaic_bayes.rules.library import BUILT_IN
-from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.builder import Encoder, Need, OwnRows, Pooled, standing_in
 from formulaic_bayes.terms.groups.grid import Grid
@@ -45,14 +43,6 @@ class Bound:
     pools: tuple[Pooled, ...]
     calls: tuple[Called, ...]
     factors: frozenset[Name]
-
-    @property
-    def learning(self) -> RuleResponse | None:
-        return next(iter(self.responses_of(RuleResponse)), None)
-
-    @property
-    def measurement(self) -> Measurement | None:
-        return self.layout if isinstance(self.layout, Measurement) else None
 
     def responses_of[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self.responses if isinstance(each, kind)]
@@ -106,7 +96,7 @@ class Bound:
     def usable(self, table: Table, needs: Collection[Need]) -> Table:
         """The table's rows that have every value needed; of several responses, they need none."""
         table = self.layout.read(table, [name for name, _ in self.required])
-        common = (*self.shared, *needed_by_all(table, self._own_rows))
+        common = needed_by_all(table, self.shared, self._own_rows)
         required = self.required if len(self.responses) == 1 else common
         names = (name for name, need in required if need in needs)
         return table.take(complete_rows(table, names)[0])

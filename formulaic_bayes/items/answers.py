@@ -19,7 +19,7 @@ from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.measurement import Item
 from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.items.columns import Column, ColumnOf, ReadItem
-from formulaic_bayes.items.statement import Section
+from formulaic_bayes.items.sections import Section
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name
@@ -31,7 +31,7 @@ _CATEGORIES = Support("its categories", np.isfinite, discrete=True)
 class ItemModel(ResponseModel):
     def __init__(self, section: Section) -> None:
         self.section = section
-        self.support = REAL if section.kind.form == "continuous" else _CATEGORIES
+        self.support = REAL if section.kind.is_continuous else _CATEGORIES
 
     @property
     def parts(self) -> Mapping[str, Link]:
@@ -120,6 +120,6 @@ def _describe(items: list[ReadItem]) -> list[str]:
     """The order of answers that are text, which the user should see."""
     orders: dict[tuple[str, ...], list[str]] = {}
     for item in items:
-        if item.section.kind.form != "nominal" and item.levels != tuple(map(label, item.values)):
+        if item.section.kind.is_ordered and item.levels != tuple(map(label, item.values)):
             orders.setdefault(item.levels, []).append(item.name)
     return [f"{listing(names, 5)}: {' < '.join(levels)}." for levels, names in orders.items()]

@@ -17,13 +17,12 @@ from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.items.answers import add_items
-from formulaic_bayes.items.banks import add_bank
-from formulaic_bayes.items.columns import Column
-from formulaic_bayes.items.parameters import Unknowns
 from formulaic_bayes.items.scores import add_traits
-from formulaic_bayes.items.statement import Section, long_layout, read_sections
+from formulaic_bayes.items.sections import Section
+from formulaic_bayes.items.statement import long_layout, read_sections
 from formulaic_bayes.items.trait import TraitBinder
 from formulaic_bayes.items.trait_terms import TraitTerm
+from formulaic_bayes.items.types.base import add_bank
 from formulaic_bayes.responses.binder import Binder, Layout, Scope
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.arguments import column
@@ -33,10 +32,9 @@ from formulaic_bayes.terms.predictors import Terms
 
 
 @dataclass(frozen=True)
-class Measurement(Layout):
-    """What results need to know of the items. `columns` has each bank's, by its node's name."""
+class ByPerson(Layout):
+    """A row for each person and a column for each item, though the user's table be `long`."""
 
-    columns: dict[str, list[Column]]
     items: tuple[str, ...]
     long: Long | None
 
@@ -44,8 +42,6 @@ class Measurement(Layout):
         return any(
             name in table for name in (*self.items, *([self.long.item.name] if self.long else []))
         )
-
-    is_in = has_answers
 
     def as_given(self, table: Table, given: Table) -> Table:
         return self.long.narrowed(table, given) if self.long else table
@@ -79,17 +75,17 @@ class MeasurementBinder(Binder):
             read = read_sections(each.right, scope.table)
             sections.setdefault(column(each.left), []).extend(read)
         everything = [section for each in sections.values() for section in each]
-        self.scope, self.names = scope, list(sections)
+        self.names, self.priors = list(sections), scope.program.of_kind(PriorStatement)
         self._check_names(everything, scope.unread)
         long, table = long_layout(everything, scope.table), scope.table
-        scope.layout = self.layout = Measurement({}, tuple(self.items), long)
+        scope.layout = ByPerson(tuple(self.items), long)
         if long:
             sides = [x for y in scope.unread if y.operator == "~" for x in (y.left, y.right)]
             used = [x for side in sides for x in side.walk() if isinstance(x, Name)]
             used += [x for y in everything if y.dif for x in variable_columns(y.dif, table)]
             scope.table = long.widened(table, used)
         self.traits = [
-            TraitBinder(name, own, [each.right for each in scope.take("~", [name])], scope)
+            TraitBinder(name, own, [each.right for each in scope.take("~", name)], scope)
             for name, own in sections.items()
         ]
         scope.unknowns |= {each.node: partial(TraitTerm, each) for each in self.traits}
@@ -124,8 +120,7 @@ class MeasurementBinder(Binder):
         return [each for trait in self.traits for each in trait.required(table)]
 
     def open(self, builder: Builder) -> list[tuple[Part, Terms]]:
-        priors = self.scope.program.of_kind(PriorStatement)
-        return [part for trait in self.traits if (part := trait.open(builder, priors))]
+        return [part for trait in self.traits if (part := trait.open(builder, self.priors))]
 
     def close(
         self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
@@ -135,9 +130,8 @@ class MeasurementBinder(Binder):
             for other in (each for each in earlier if each.rows.sequencing):
                 _refuse_answers_by_subject(trait, other.runs(builder.table))
             for columns, recipes in trait.layouts:
-                bank = add_bank(Unknowns(builder, columns, trait.scale), score, trait.is_signed)
+                bank = add_bank(builder, columns, trait.scale, score, trait.is_signed)
                 responses += add_items(builder, bank, score, columns, recipes, self.rows)
-                self.layout.columns[bank.name] = columns
         answered = np.array([~np.isnan(each.outcome(builder.table)) for each in responses])
         facts = [counted(len(responses), "item"), f"{1 - answered.mean():.1%} of answers missing"]
         if silent := int((~answered.any(axis=0)).sum()):
@@ -165,5 +159,5 @@ def _refuse_answers_by_subject(trait: TraitBinder, runs: np.ndarray) -> None:
             "once for each trial.",
             item.listed.node.span,
             "Keep each subject's answers on one of their rows, and empty the rest, as by "
-            '`data.loc[data.duplicated("subject"), items] = None`.',
+            '`data[items] = data[items].mask(data.duplicated("subject"), axis=0)`.',
         )

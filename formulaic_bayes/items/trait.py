@@ -26,8 +26,8 @@ from formulaic_bayes.items.dif import (
 )
 from formulaic_bayes.items.direction import Rough, refuse_opposed_items
 from formulaic_bayes.items.parameters import Scale, location_names, priors_on, slope_names
+from formulaic_bayes.items.sections import Section
 from formulaic_bayes.items.signs import is_symmetric
-from formulaic_bayes.items.statement import Section
 from formulaic_bayes.priors.statements import read_prior
 from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.syntax.arguments import Arguments, number
@@ -193,11 +193,11 @@ class TraitBinder:
 
 def _locations_tell_sign(columns: list[Column], priors: Sequence[PriorStatement]) -> bool:
     """Priors on a graded item's thresholds make them increase, and so its slope positive."""
-    form, names = columns[0].item.section.kind.form, location_names(columns)
+    kind, names = columns[0].item.section.kind, location_names(columns)
     stated = list(map(read_prior, priors_on(names, priors)))
-    if form == "graded" and len(names) > len(columns):
+    if kind.increasing and len(names) > len(columns):
         return bool(stated)
-    return form != "nominal" and not all(map(is_symmetric, stated))
+    return kind.is_ordered and not all(map(is_symmetric, stated))
 
 
 def _is_distribution(node: Node) -> bool:

@@ -100,8 +100,6 @@ def _argument(prior: Call, name: str, node: Node) -> float:
 
 
 def _targets(node: Parameter) -> list[Entry]:
-    if node.is_weights:
-        return []
     if node.joint:
         return [Entry(node.name, 0, node.labels.quantity, node.labels.quantity)]
     return node.labels.entries(node.name)

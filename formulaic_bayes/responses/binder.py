@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
+from operator import not_
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Ref
@@ -69,12 +71,11 @@ class Scope:
         self.unknowns: dict[Name, Unknown] = {}
         self.ties: dict[Hashable, set[str]] = defaultdict(set)
 
-    def take(self, operator: str, left: Sequence[Name] | None = None) -> list[Relation]:
-        """The unread statements with this operator and, if any are given, these left sides."""
-        taken = [
-            x for x in self.unread if x.operator == operator and (left is None or x.left in left)
-        ]
-        self.unread = [each for each in self.unread if each not in taken]
+    def take(self, operator: str, left: Name | None = None) -> list[Relation]:
+        """The unread statements with this operator and, if it is given, this left side."""
+        is_taken = [x.operator == operator and left in (None, x.left) for x in self.unread]
+        taken = list(compress(self.unread, is_taken))
+        self.unread = list(compress(self.unread, map(not_, is_taken)))
         return taken
 
     def read_terms(self, owner: str, terms: Sequence[tuple[Term, str]]) -> Terms:

@@ -33,22 +33,24 @@ def complete_rows(
     return kept, dropped
 
 
-def needed_by_all(table: Table, responses: Sequence[OwnRows]) -> list[tuple[Name, Need]]:
-    """The columns of responses whose rows form runs, which are kept or dropped whole."""
-    for each in responses:
-        if each.sequencing:
-            each.sequencing.refuse_broken_runs(table, each.columns())
-    return [column for each in responses if each.sequencing for column in each.required]
+def needed_by_all(
+    table: Table, shared: Sequence[tuple[Name, Need]], responses: Sequence[OwnRows]
+) -> list[tuple[Name, Need]]:
+    """The `shared` columns, and those of responses whose runs are kept or dropped whole."""
+    needed = [*shared, *(x for each in responses if each.sequencing for x in each.required)]
+    for sequencing in filter(None, (each.sequencing for each in responses)):
+        sequencing.refuse_broken_runs(table, (name for name, _ in needed))
+    return needed
 
 
 def choose_rows(
-    table: Table, shared: Iterable[tuple[Name, Need]], responses: Sequence[OwnRows]
+    table: Table, shared: Sequence[tuple[Name, Need]], responses: Sequence[OwnRows]
 ) -> tuple[np.ndarray, str]:
     """The rows to fit, and a sentence that accounts for the rest. Marks each response's as `used`.
 
     Every row needs the `shared` columns, and some response's own.
     """
-    required = (*shared, *needed_by_all(table, responses))
+    required = needed_by_all(table, shared, responses)
     rows, dropped = complete_rows(table, (name for name, _ in required))
     table, facts, used = table.take(rows), [dropped], []
     for each in responses:

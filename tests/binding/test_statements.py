@@ -16,7 +16,7 @@ TIMES = "rt ~ lognormal() + x + (1 | subject)"
 TRAIT = "worry =~ rasch(a, b, c)"
 ITEMS = ["a", "b", "c"]
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*dropped from `rt`")
+pytestmark = pytest.mark.filterwarnings("ignore:.*rows dropped")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def repeated():
     """Trials with gaps in `rt`, a missed choice, and a subject's answers on each of their rows."""
     rng, subject = np.random.default_rng(0), np.arange(96) // 12
     choice, second, reward = rng.integers(2, size=(3, 96)) + np.array([[1.0], [1], [0]])
-    x, answers = rng.normal(size=96), (np.arange(8)[:, None] > [1, 3, 5]).astype(float)
+    x, answers = rng.normal(size=96), (np.arange(8)[:, None] > [1, 3, 5]).astype(int)
     rt = np.exp(0.5 * x + 0.2 * rng.normal(size=96))
     rt[[3, 17, 40]] = choice[[17, 60]] = np.nan
     columns = {"choice": choice, "second": second, "reward": reward, "x": x, "rt": rt}
@@ -36,7 +36,7 @@ def repeated():
 @pytest.fixture(scope="module")
 def trials(repeated):
     data = repeated.copy()
-    data.loc[data.duplicated("subject"), ITEMS] = None
+    data[ITEMS] = data[ITEMS].mask(data.duplicated("subject"), axis=0)
     return data
 
 
@@ -91,6 +91,11 @@ def test_a_gap_in_the_second_response_breaks_no_run(trials):
     assert np.bincount(choice.runs(bound.table)).tolist() == [12] * 8
     assert np.flatnonzero(~choice.observes(bound.table)).tolist() == [17, 60]
     assert np.flatnonzero(~rt.used).tolist() == [3, 17, 40]
+
+
+def test_a_gap_in_a_traits_predictor_cannot_break_a_run(trials):
+    with pytest.raises(fb.DataError, match="cannot be dropped from its sequence"):
+        fb.Model(f"{RULE}; {TRAIT}; worry ~ rt", trials)
 
 
 def test_a_tie_joins_a_rule_to_another_response(trials):
