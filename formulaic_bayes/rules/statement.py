@@ -177,7 +177,6 @@ class RuleBinder(Binder):
             x: _size(read(scored)) for x, read in readers.items() if not isinstance(read, Codes)
         }
         check_option_codes(family, options, readers, table)
-        refuse_unused_order(self.sequencing, table)
         is_tied = any(len(self.ties[each.tie]) > 1 for each in self.specials)
         cells = Cells(self._predictor_columns(table), is_tied)
         self.trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
@@ -186,6 +185,7 @@ class RuleBinder(Binder):
             by_row = ("step", "run")
             self.data = builder.arrays(f"{self.prefix}trials", self.trials, by_row, Need.ALWAYS)
             self.observed = builder.rows(f"{name}.observed", self.outcome)
+        refuse_unused_order(self.sequencing, table)
         builder.notes += _describe(self.trials, self.data, name)
         return sizes
 
