@@ -54,9 +54,3 @@ def scale_between(lower: float, upper: float) -> tuple[Link, Stretch]:
 def built_in_family(node: Call) -> RuleFamily:
     rule = parse(BUILT_IN[node.name]).of_kind(Rule)[0]
     return RuleFamily(rule, node, node.name if Convention.STRICT_INPUT.in_force else None)
-
-
-class Rules:
-    @staticmethod
-    def read(rules: list[Rule]) -> set[str]:
-        return {*BUILT_IN, *(each.signature.name for each in rules)}
