@@ -35,7 +35,7 @@ from formulaic_bayes.families.links import (
 )
 from formulaic_bayes.families.tails import Tails, log_difference
 from formulaic_bayes.graph.expressions import Expression, call
-from formulaic_bayes.lazy import jnp
+from formulaic_bayes.lazy import jax, jnp
 from formulaic_bayes.syntax.arguments import Arguments, items
 from formulaic_bayes.syntax.nodes import Call, Node
 
@@ -183,10 +183,22 @@ class Sequential(Ordinal):
 
 
 def _log_logistics(a: Array, b: Array) -> Array:
-    """log σ(a) + log σ(b), with one logarithm."""
-    small_a, small_b = (jnp.exp(jnp.where(each < 0, each, -each)) for each in (a, b))
-    linear = jnp.where(a < 0, a, 0) + jnp.where(b < 0, b, 0)
-    return linear - jnp.log1p(small_a + small_b + small_a * small_b)
+    """log σ(a) + log σ(b). It and its derivatives share two exponentials and one logarithm."""
+
+    def small(x: Array) -> Array:
+        return jnp.exp(jnp.where(x < 0, x, -x))
+
+    def total(a: Array, b: Array) -> Array:
+        linear = jnp.where(a < 0, a, 0) + jnp.where(b < 0, b, 0)
+        return linear - jnp.log1p(small(a) + small(b) + small(a) * small(b))
+
+    def with_change(at: tuple[Array, Array], steps: tuple[Array, Array]) -> tuple[Array, Array]:
+        by_a, by_b = (jnp.where(x < 0, 1, small(x)) / (1 + small(x)) for x in at)
+        return total(*at), by_a * steps[0] + by_b * steps[1]
+
+    differentiable = jax.custom_jvp(total)
+    differentiable.defjvp(with_change)
+    return differentiable(a, b)
 
 
 def _is_numbered(levels: tuple[str, ...]) -> bool:

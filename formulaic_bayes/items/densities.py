@@ -6,14 +6,13 @@ which has log density 0, where there is none.
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax import Array, random
+from jax import Array
 from jax.scipy.special import log_ndtr, ndtr
 from jax.scipy.stats import norm
 
@@ -124,10 +123,6 @@ def _inner_square(low: Array, high: Array) -> Array:
     return ndtr(high) - ndtr(low) + low * norm.pdf(low) - high * norm.pdf(high)
 
 
-def at(values: Array, places: Array) -> Array:
-    return values[places]
-
-
 def every_column(bank: Bank) -> Bank:
     """The bank with an axis after its columns, along which t may run."""
     return bank[:, None]
@@ -150,9 +145,7 @@ class Item(dist.Distribution):
         return self.own.moments(self.trait)[0]
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        keys = random.split(key, math.prod(sample_shape))
-        drawn = jax.vmap(lambda each: self.own.draw(each, self.trait))(keys)
-        return drawn.reshape(sample_shape + self.batch_shape)
+        return self.own.draw(key, jnp.broadcast_to(self.trait, sample_shape + self.batch_shape))
 
 
 class Answers(dist.Distribution):

@@ -17,7 +17,7 @@ import numpy as np
 
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.errors import UsageError, listing
-from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
+from formulaic_bayes.graph.expressions import Data, Expression, Index, Operation, Ref
 from formulaic_bayes.graph.labels import Labels, Plate, Report
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import Prior, default
@@ -121,7 +121,7 @@ class ItemParameters(Kind):
             return self.with_shifts(self.parameter(name, names, priors, near, size, per_trait=1.0))
         # A continuous item's difficulty is where its mean is 0, which may be far from any answer.
         is_far = mid.any() and Convention.DIF_FREES_VARIANCES.in_force
-        by_cut = call("items.densities.at", slope, self.owner)
+        by_cut = Index(slope, self.owner)
         zero = Operation("/", (self.constant("mid", mid), by_cut)) if is_far else None
         if priors_on(names, self.scale.priors):
             ratio = slopes[self.owner.value]
@@ -199,7 +199,7 @@ class ItemParameters(Kind):
 
     def by_step(self, flat: Expression) -> Expression:
         """Columns by steps, where a short item repeats its last."""
-        return call("items.densities.at", flat, self.places)
+        return Index(flat, self.places)
 
     def constant(self, name: str, value: Any) -> Data:
         return self.builder.constant(f"{self.prefix}.{name}", value)

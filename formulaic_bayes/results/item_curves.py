@@ -30,10 +30,10 @@ class _OfBanks(Query):
             bank, t = every_column(sites[item]["fn"].bank), run.values[f"at {trait}"]
             if self.wanted == "replicates":
                 found.append(jnp.stack([*bank.moments(t), bank.draw(random.fold_in(key, at), t)]))
+            elif self.wanted == "information":
+                found.append(bank.information(t)[None])
             else:
-                found.append(
-                    bank.curves(t) if self.wanted == "curves" else bank.information(t)[None]
-                )
+                found.append(bank.curves(t))
         depth = max(map(len, found))
         return jnp.hstack([jnp.pad(x, ((0, depth - len(x)), (0, 0), (0, 0))) for x in found])
 
@@ -41,7 +41,7 @@ class _OfBanks(Query):
 def of_banks(
     graph: Graph, draws: Arrays, scores: Arrays, wanted: str, seed: int = 0
 ) -> Iterator[np.ndarray]:
-    """For each draw: layers by columns by points, for the traits whose `scores` are draws by points.
+    """For each draw: layers by columns by points, at some traits' `scores`, draws by points.
 
     The layers of "replicates" are the mean, the variance and a simulated answer; those of "curves"
     are the categories' chances, or a continuous item's mean; "information" has one.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.families.ordinal import Adjacent
-from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
+from formulaic_bayes.graph.expressions import Data, Expression, Index, Operation, Ref, call
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.items.parameters import (
@@ -57,7 +57,7 @@ class RatingScale(PartialCredit):
         near = near.reshape(len(columns), -1)
         names = [each.label("difficulty") for each in columns]
         difficulty = self.parameter("difficulty", names, prior, near.mean(axis=1), 1, 1.0)
-        cuts: Expression = call("items.densities.at", difficulty, self.owner)
+        cuts: Expression = Index(difficulty, self.owner)
         if len(steps := between(columns[0].item)) > 1:
             quantity = self.prefix.replace(f".{self.name}", ".step")
             names = [(quantity, f"{quantity}[{each}]") for each in steps]
