@@ -82,10 +82,6 @@ class Parameter(Node):
         return self.scales
 
     @property
-    def is_weights(self) -> bool:
-        return False
-
-    @property
     def free(self) -> np.ndarray:
         return np.flatnonzero([prior.name != "fixed" for prior in self.priors])
 

@@ -59,6 +59,3 @@ def level_updates(density: Density, data: Arrays) -> Callable[[Array, Array], Ar
         return position.at[places].set(z.ravel())
 
     return update
-
-
-jumper = level_updates

@@ -40,10 +40,11 @@ def _with_metropolis_steps(graph: Graph, likelihood: str, cell: np.ndarray) -> G
 
     Each run must lie in one of its levels.
     """
-    block, *others = graph.of_kind(Latent) or [None]
-    if others or not block or not isinstance(conditional := block.coordinates, Conditional):
+    blocks = graph.of_kind(Latent)
+    if len(blocks) != 1 or not isinstance(conditional := blocks[0].coordinates, Conditional):
         return graph
-    unaffected, term = graph.without([block.name]).nodes, conditional.splits[0].terms[0]
+    block, term = blocks[0], conditional.splits[0].terms[0]
+    unaffected = graph.without([block.name]).nodes
     readers = {x.name for x in graph.of_kind(Likelihood) if x not in unaffected}
     if readers != {likelihood} or not isinstance(term, Varying) or term.weights:
         return graph

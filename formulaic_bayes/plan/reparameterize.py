@@ -81,10 +81,11 @@ def _by_its_conditional(graph: Graph, block: Latent, to_come: list[Latent]) -> G
             nodes.append(Predictor(name, (zeros,), 0.0, predictor.unit))
         splits.append(Split(predictor.name, name, own, later))
     graph = graph.with_nodes(nodes)
-    module, how = curvature_of_effects, "as a banded whole" if block.memory else "level by level"
+    approximate = curvature_of_effects.approximate
+    how = "as a banded whole" if block.memory else "level by level"
     if block.is_weights:
-        module, how = curvature_of_weights, "as the weights of a basis"
-    conditional = Conditional(block, tuple(splits), module.approximate).guessed(graph)
+        approximate, how = curvature_of_weights.approximate, "as the weights of a basis"
+    conditional = Conditional(block, tuple(splits), approximate).guessed(graph)
     remark = f"{block.name} is reparameterized by its conditional posterior, {how}."
     return graph.with_nodes([replace(block, coordinates=conditional)], remark)
 
