@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_planning_keeps_the_posterior, whitened_gradient
 from numpyro.infer.util import compute_log_probs
@@ -96,3 +97,11 @@ def test_plain_numpyro_spellings_have_the_kernels_density(terms, table):
 
     with jax.enable_x64(True):
         np.testing.assert_allclose(by_site(plain), by_site(ours), rtol=1e-10)
+
+
+def test_a_learner_whose_only_block_is_a_smooth_keeps_its_posterior():
+    rng, (subject, trial) = np.random.default_rng(0), np.divmod(np.arange(30), 6)
+    trials = pd.DataFrame({"subject": subject, "trial": trial, "age": 20 + 3.1 * subject})
+    trials = trials.assign(choice=rng.integers(1, 3, 30), reward=rng.integers(0, 2, 30))
+    rule = "choice ~ bandit(reward, trial=trial, subject=subject)"
+    assert_planning_keeps_the_posterior(f"{rule}; alpha ~ s(age, k=4); tau ~ 1", trials)
