@@ -19,6 +19,7 @@ from scipy import special, stats
 from set_values import fit_at, pick, value_of
 
 import formulaic_bayes as fb
+from formulaic_bayes.graph.nodes import Likelihood
 
 MIXED = """t =~ rasch(ba) + twopl(bb) + threepl(bc) + rating_scale(pa, pb) + gpcm(pc, dif=g)
   + pcm(-back) + graded(ga, gb, gc) + nominal(which) + continuous(vas, lb=30, ub=90)
@@ -203,3 +204,12 @@ def test_the_samplers_density_is_the_prior_times_the_persons_likelihoods():
             log_joint = log_joint + pick(adjacent(grid, 1, own), y, 1)
         total += special.logsumexp(log_joint) + np.log(0.012)
     assert -potential == pytest.approx(total + np.log(sd), abs=0.01)
+
+
+@pytest.mark.parametrize("formula", ["t =~ pcm(pa, pb)", "u =~ pcm(pa, pb); v =~ graded(ga, gb)"])
+def test_a_refit_keeps_its_plan_and_gives_no_weight_to_those_held_out(formula):
+    whole, held_out = fb.Model(formula, mixed_table(40)), np.arange(40) % 4 == 1
+    planned = whole.without_rows(1.0 * held_out).planned
+    assert [x.name for x in planned.nodes] == [x.name for x in whole.planned.nodes]
+    for node in planned.of_kind(Likelihood):
+        np.testing.assert_array_equal(node.row_weights, ~held_out)

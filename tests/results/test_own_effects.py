@@ -133,6 +133,32 @@ def test_each_response_brings_only_its_own_rows():
     assert_unbiased(integrated(fit, "g"), exact)
 
 
+def test_a_rule_beside_a_response_and_a_trait():
+    """Subjects' rows are interleaved, and only two of the three have effects of their own."""
+    rng, s = np.random.default_rng(0), np.tile([0, 1, 2], 10)
+    data = pd.DataFrame(rng.integers(2, size=(30, 4)), columns=["c", "reward", "q1", "q2"])
+    data = data.assign(s=s, trial=np.arange(30) // 3, y=np.where(s, rng.normal(size=30), np.nan))
+    formula = "y ~ 0 + (1 | s); c ~ bandit(reward, trial=trial, subject=s); t =~ rasch(q1, q2)"
+    with pytest.warns(fb.DataWarning):
+        fit = invented(formula, data, DRAWS)
+    grid = np.linspace(-8, 8, 81)
+    rest = fit.log_likelihood(response="c").to_numpy()[0]
+    exact = np.full((DRAWS, 3), np.nan)
+    labels = ("y.sigma", "s.sd", "t.sd", "q1.difficulty", "q2.difficulty")
+    for at, (sigma, sd, of_trait, *difficulties) in enumerate(by_draw(fit, labels)):
+        logits = of_trait * grid[:, None, None] - np.array(difficulties)
+        answers = stats.bernoulli.pmf(data[["q1", "q2"]], special.expit(logits)).prod(axis=-1)
+        rest[at] += np.log(0.2 * stats.norm.pdf(grid) @ answers)
+        law = stats.multivariate_normal(cov=sd**2 + sigma**2 * np.eye(10))
+        exact[at, 1:] = [law.logpdf(data.y[s == x]) + rest[at, s == x].sum() for x in (1, 2)]
+    given_effects = np.zeros((DRAWS, 30))
+    given_effects[:, s > 0] = fit.log_likelihood(response="y").to_numpy()[0]
+    np.testing.assert_allclose(fit.log_likelihood()[0], rest + given_effects, atol=1e-3)
+    found = integrated(fit, "s")
+    assert_unbiased(found[:, 1:], exact[:, 1:])
+    assert np.isnan(found[:, 0]).all()
+
+
 @pytest.mark.slow
 def test_a_pooled_learner():
     rule = "choice ~ bandit(reward, trial=trial, options=4) + pool(subject, cor=false)"
