@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -18,29 +18,13 @@ from jax import Array
 from jax.scipy.special import log_ndtr, logsumexp
 
 from formulaic_bayes.items import densities, population
-
-
-class Rule(NamedTuple):
-    """Nodes for a standard variable, and the width that each stands for."""
-
-    nodes: Array
-    widths: Array
-
-
-class Tiles(NamedTuple):
-    """`features` is tiles by seats by features, and has each distinct person once.
-
-    `row` gives a row of the table for each seat, and `seat` each row's place among all the seats.
-    """
-
-    features: Array
-    row: Array
-    seat: Array
+from formulaic_bayes.plan.tiles import Tiles
 
 
 class Integrated(dist.Distribution):
     """The answers are in the tiles, so the observed value is not read.
 
+    `rule` has the nodes for a standard variable, and the width that each stands for.
     A normal trait has the same nodes for all. A skewed one is ξ + ωz, where z has density
     2φ(z)Φ(αz); the nodes are for z, so that they crowd round its edge at 0 whatever the mean.
     If `sd` is by row, a tile's persons share theirs, and its nodes are spread by that.
@@ -52,7 +36,7 @@ class Integrated(dist.Distribution):
         self,
         banks: Sequence[tuple[densities.Bank, Array]],
         tiles: Tiles,
-        rule: Rule,
+        rule: tuple[Array, Array],
         sd: Any,
         mean: Array | None = None,
         origin: Any = 0.0,

@@ -64,12 +64,10 @@ class Integration(Structured):
             "inference.quadrature.Integrated",
             tuple((Ref(bank.name), bank.points) for bank in self.source.of_kind(Bank)),
             call(
-                "inference.quadrature.Tiles",
+                "plan.tiles.Tiles",
                 *(Data(f"tiles.{k}", v) for k, v in self.tiles._asdict().items()),
             ),
-            call(
-                "inference.quadrature.Rule", Data("rule.nodes", nodes), Data("rule.widths", widths)
-            ),
+            (Data("rule.nodes", nodes), Data("rule.widths", widths)),
             trait.sd,
             mean=trait.mean,
             origin=trait.origin,

@@ -19,6 +19,11 @@ _BITS = 4
 
 
 class Tiles(NamedTuple):
+    """`features` is tiles by seats by features, and has each distinct person once.
+
+    `row` gives a row of the table for each seat, and `seat` each row's place among all the seats.
+    """
+
     features: np.ndarray
     row: np.ndarray
     seat: np.ndarray

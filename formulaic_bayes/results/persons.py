@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -31,17 +30,13 @@ class WithScores(dict[str, np.ndarray]):
         self._drawn: Arrays = {}
 
     def __missing__(self, name: str) -> np.ndarray:
-        graph, shape = self._model.graph, next(iter(self.values())).shape[:2]
-        if not self._drawn and name in (each.name for each in graph.of_kind(Trait)):
-            size = len(self._model.bound.table) * shape[0] * shape[1]
+        model, shape = self._model, next(iter(self.values())).shape[:2]
+        if not self._drawn and name in (each.name for each in model.graph.of_kind(Trait)):
+            table = model.bound.table
+            size = len(table) * shape[0] * shape[1]
             limits.enforce(size, limits.RESULT_CELLS, "scores to keep", "Use `fit.scores()`.")
-            draws = pooled(self)
-            arrays = self._model.bound.encode(self._model.bound.table, _FOR_SCORES)
-            parts = [
-                drawn_scores(graph, x, draws, self._seed + y.start + 1)
-                for y, x in chunks(graph, arrays, draws)
-            ]
-            self._drawn = {name: np.hstack([each[name] for each in parts]).reshape(*shape, -1)}
+            parts = scored(model, table, model.graph.arrays, pooled(self), self._seed)
+            self._drawn = {name: np.hstack([x[name] for _, _, x in parts]).reshape(*shape, -1)}
         return self._drawn[name]
 
 
@@ -132,11 +127,3 @@ def log_likelihoods(
         block = marginalized(graph, arrays, draws)(draws) + shift[rows]
         block[:, ~has_answers[rows]] = 0
         yield rows, block
-
-
-def drift(fit: Any, draws: Arrays) -> dict[str, np.ndarray]:
-    return origin_shifts(fit.posterior, draws)
-
-
-def summarised_scores(fit: Any, table: Table, draws: Arrays, prob: float) -> Arrays:
-    return score_summaries(fit.model, fit.posterior, table, draws, prob)

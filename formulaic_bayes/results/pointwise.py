@@ -52,10 +52,6 @@ def log_likelihood(
     return query.whole(query.rows_of(data, tables), fit.posterior, "unit")
 
 
-def whole(fit: Fitted, data: Any, response: str | None, tables: Any) -> xr.DataArray:
-    return log_likelihood(fit, data, response=response, tables=tables)
-
-
 def unit_likelihoods(
     model: CompiledModel, table: Table, draws: Arrays, seed: int, conditional: bool = False
 ) -> Blocks:

@@ -151,8 +151,7 @@ def test_a_rule_beside_a_response_and_a_trait():
         rest[at] += np.log(0.2 * stats.norm.pdf(grid) @ answers)
         law = stats.multivariate_normal(cov=sd**2 + sigma**2 * np.eye(10))
         exact[at, 1:] = [law.logpdf(data.y[s == x]) + rest[at, s == x].sum() for x in (1, 2)]
-    given_effects = np.zeros((DRAWS, 30))
-    given_effects[:, s > 0] = fit.log_likelihood(response="y").to_numpy()[0]
+    given_effects = fit.log_likelihood(response="y").reindex(unit=range(30), fill_value=0)[0]
     np.testing.assert_allclose(fit.log_likelihood()[0], rest + given_effects, atol=1e-3)
     found = integrated(fit, "s")
     assert_unbiased(found[:, 1:], exact[:, 1:])
