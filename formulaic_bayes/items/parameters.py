@@ -233,7 +233,3 @@ class ItemParameters(Kind):
 def _report(quantity: str, names: Names) -> Report:
     plate = Plate("item", tuple(label for _, label in names))
     return Report(quantity, (plate,), own_names=tuple(names))
-
-
-def Unknowns(*given: Any) -> Any:
-    return given

@@ -25,7 +25,6 @@ class Kind:
     shares_categories: ClassVar[bool] = False
     increasing: ClassVar[bool] = False
     """Whether thresholds that have priors must increase, which fixes the trait's sign."""
-    form: ClassVar[str] = ""
 
 
 class Listed(NamedTuple):

@@ -18,7 +18,6 @@ class Continuous(ItemType):
     name, location, is_continuous = "continuous", "difficulty", True
     equation = "y ~ normal({slope}({trait} - difficulty), sigma)"
     options = ("slope", "lb", "ub")
-    form = "continuous"
 
     def items(self) -> Items:
         scored, loadings = [each.item.scored for each in self.columns], self.loadings()

@@ -31,7 +31,6 @@ _CLEAR_SLOPE = 0.5
 class Graded(ItemType):
     name, increasing = "graded", True
     equation = "logit P(y >= k) = {slope}({trait} - threshold[k])"
-    form = "graded"
 
     def items(self) -> Items:
         slope, near = self.slopes(self.logistic_slopes())

@@ -19,7 +19,6 @@ from formulaic_bayes.items.types.base import Items, ItemType, register_item_type
 class Nominal(ItemType):
     name, location, is_ordered = "nominal", "intercept", False
     equation = "log P(k)/P(first) = slope[k] * {trait} + intercept[k]"
-    form = "nominal"
 
     def items(self) -> Items:
         means = [self._mean_score_by_level(each) for each in self.columns]
