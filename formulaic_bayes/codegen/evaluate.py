@@ -239,7 +239,9 @@ class Evaluator:
                     is_known = ((place >= 0) & (block in self._kept))[:, None]
                     partial[block.name] = jnp.where(is_known, unknowns[block.name][place], jnp.nan)
                     values.pop(block.name, None)
-            run = Run(self.graph, self.emitted, data, values | given, partial, (keys[0], keys[1]))
+            run = Run(
+                self.graph, self.emitted, data, values | dict(given), partial, (keys[0], keys[1])
+            )
             traits = [each.with_mean for each in self.graph.of_kind(Trait)]
             if self.groups == "zero" and traits:
                 run = run.given(dict(zip(dict(traits), centres(run(), traits), strict=True)))

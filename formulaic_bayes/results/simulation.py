@@ -41,9 +41,8 @@ def simulate(
     The table's `attrs["parameters"]` holds every population-level value used, and
     `attrs["values"]` each pooled subject's. A learning rule needs a `schedule` of payoffs.
     """
-    return table_and_unknowns(model, {} if values is None else values, chosen_seed(seed), schedule)[
-        0
-    ]
+    values = {} if values is None else values
+    return table_and_unknowns(model, values, chosen_seed(seed), schedule)[0]
 
 
 def prior_predict(
