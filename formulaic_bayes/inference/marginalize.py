@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -53,7 +54,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def marginalized(
-    graph: Graph, arrays: Arrays, draws: Arrays, together: bool | None = None
+    graph: Graph, arrays: Arrays, draws: Arrays, together: bool | None = None, seed: int = 0
 ) -> Evaluator:
     """What gives each row's log likelihood without any traits, accurately under these draws.
 
@@ -62,6 +63,7 @@ def marginalized(
     """
     is_scoring = together is not None
     graph = graph.beneath(items_of(graph)) if is_scoring else graph
+    arrays = {**arrays, "key": np.random.SeedSequence(seed).generate_state(2)}
     if not (traits := graph.of_kind(Trait)):
         return _evaluator(graph, _ByRow(), arrays)
     if is_integrable(graph):
@@ -85,7 +87,7 @@ def marginalized(
 
 
 def _evaluator(graph: Graph, query: Query, arrays: Arrays) -> Evaluator:
-    return Evaluator(graph, query, {name: arrays[name] for name in graph.data if name in arrays})
+    return Evaluator(graph, query, {x: arrays[x] for x in (*graph.data, "key") if x in arrays})
 
 
 def _enough_points(
@@ -121,12 +123,15 @@ class _ByRow(Query):
     is_smooth: bool = True
 
     def answer(self, run: Run, key: Array, draw: Array) -> Array:
-        shift_key, pick_key = random.split(key)
         if self.together is None and not self.points:
             return _log_likelihood(run)
         if self.together is None:
-            log_weights = self._weighted(run, random.key(0) if self.is_smooth else shift_key)[1]
+            shift_key = random.split(random.key(0) if self.is_smooth else key)[0]
+            log_weights = self._weighted(run, shift_key)[1]
             return logsumexp(log_weights, axis=0) - np.log(self.points)
+        # A saved fit draws its scores again when it is opened, so this stream must never change.
+        key = reduce(random.fold_in, (1, draw, 0), random.wrap_key_data(run.data["key"]))
+        shift_key, pick_key = random.split(key) if self.points else (key, key)
         last = run.graph.of_kind(Likelihood)[-1]
         rows = run.data[last.observed.name].shape[-1:]
         uniform = random.uniform(pick_key, rows, minval=1e-12, maxval=1 - 1e-12)

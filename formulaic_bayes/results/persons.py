@@ -71,7 +71,7 @@ def drawn_scores(graph: Graph, arrays: Arrays, draws: Arrays, seed: int) -> dict
     """Each trait's draws by persons, given the persons' answers to the items."""
     from formulaic_bayes.inference.marginalize import marginalized
 
-    batches = marginalized(graph, arrays, draws, together=False).batches(draws, seed)
+    batches = marginalized(graph, arrays, draws, together=False, seed=seed).batches(draws)
     drawn = np.concatenate([batch[:, 0].copy() for _, _, batch in batches])
     return {trait.name: drawn[:, at] for at, trait in enumerate(graph.of_kind(Trait))}
 
