@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -78,13 +78,15 @@ class CompiledModel:
         blind._sample_from(self.graph.weighted_by(Data("rows kept", 1.0 - held_out, by_row=True)))
         return blind
 
-    def sample(
+    def sample[Fit](
         self,
         settings: Settings,
-        thinning_wanted: Callable[[Graph, Mapping[str, np.ndarray]], int],
+        fitted: Callable[[Draws], Fit],
+        thinning_wanted: Callable[[Fit], int],
         cores: int | None,
         progress: bool | None,
-    ) -> Draws:
+    ) -> Fit:
+        """The fit that was judged is the one returned, so its diagnostics are computed once."""
         if not self.graph.of_kind(Latent) and not any(
             len(node.free) for node in self.graph.of_kind(Parameter)
         ):
@@ -102,8 +104,13 @@ class CompiledModel:
         from formulaic_bayes.inference.reflection import upright
         from formulaic_bayes.inference.sampler import sample
 
-        def judge(values: Mapping[str, np.ndarray]) -> int:
-            return thinning_wanted(self.graph, upright(self.graph, values))
+        @lru_cache(maxsize=1)
+        def fit_of(sampled: Draws) -> Fit:
+            own = {x: sampled.values[x] for x in self.graph.stored if x in sampled.values}
+            return fitted(replace(sampled, values=upright(self.graph, own)))
+
+        def judge(sampled: Draws) -> int:
+            return thinning_wanted(fit_of(sampled))
 
         if settings.method == "laplace":
             from formulaic_bayes.inference.laplace import approximate
@@ -113,5 +120,4 @@ class CompiledModel:
             sampled = approximate(planned, settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, progress)
-        own = {name: sampled.values[name] for name in self.graph.stored if name in sampled.values}
-        return replace(sampled, values=upright(self.graph, own))
+        return fit_of(sampled)

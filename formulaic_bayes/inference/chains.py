@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.inference.draws import DEEPEST_TREE as DEEPEST_TREE
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
 

@@ -15,8 +15,6 @@ from formulaic_bayes.versions import installed_versions
 METHODS = ("nuts", "laplace")
 DEEPEST_TREE = 10
 HIGHEST_PARETO_K = 0.7
-# What a learning rule can be asked for, besides what any response can.
-STATES, AGENTS = "all states", "agents' own choices"
 
 
 def check_whole(name: str, value: object, least: int) -> None:
@@ -74,7 +72,7 @@ class Weighing(NamedTuple):
     ess: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Draws:
     """`values` by node and `statistics` by name, each with axes chain and draw in front.
 

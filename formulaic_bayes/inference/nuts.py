@@ -13,7 +13,6 @@ from numpyro.infer import hmc_util
 from formulaic_bayes.codegen.density import Arrays, Density
 from formulaic_bayes.codegen.hoisting import specialise
 from formulaic_bayes.inference.chains import (
-    DEEPEST_TREE,
     STATISTICS,
     UNEVALUATED,
     Chain,
@@ -22,6 +21,7 @@ from formulaic_bayes.inference.chains import (
     Tuning,
     longest_run,
 )
+from formulaic_bayes.inference.draws import DEEPEST_TREE
 from formulaic_bayes.inference.metropolis_levels import level_updates
 
 

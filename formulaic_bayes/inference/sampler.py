@@ -9,7 +9,7 @@ on a core, or all in one batch on an accelerator.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,23 +22,16 @@ from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Latent
-from formulaic_bayes.inference.chains import (
-    DEEPEST_TREE,
-    STATISTICS,
-    Chain,
-    Run,
-    Trace,
-    longest_run,
-)
-from formulaic_bayes.inference.draws import Attempt, Draws, Settings
+from formulaic_bayes.inference.chains import STATISTICS, Chain, Run, Trace, longest_run
+from formulaic_bayes.inference.draws import DEEPEST_TREE, Attempt, Draws, Settings
 from formulaic_bayes.inference.programs import Programs, mean_probe
 from formulaic_bayes.inference.quadrature_check import reviewed
 from formulaic_bayes.inference.retries import with_retries
 from formulaic_bayes.inference.workers import Workers
 from formulaic_bayes.plan.pad import padded
 
-type Judge = Callable[[Mapping[str, np.ndarray]], int]
-"""From a fit's values, how many transitions each draw should have; 1 accepts them."""
+type Judge = Callable[[Draws], int]
+"""From a fit's draws, how many transitions each draw should have; 1 accepts them."""
 
 _ADAPT = -1.0
 _CAREFUL_TARGETS = (0.96, 0.99)
@@ -132,12 +125,13 @@ class _Sampler:
         statistics, self.so_far = _by_name(drawn.statistics, thin), None
         diverging = statistics["diverging"]
         self.attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
+        sampled = Draws(drawn.values, statistics, self.settings, tuple(self.attempts))
         if diverging.any() and higher:
             self.target = higher
-        elif thin == 1 and (thin := self.thinning_wanted(drawn.values)) > 1:
+        elif thin == 1 and (thin := self.thinning_wanted(sampled)) > 1:
             self.thin, self.so_far = thin, drawn if thin <= _MOST_TO_CARRY_ON else None
         else:
-            return Draws(drawn.values, statistics, self.settings, tuple(self.attempts))
+            return sampled
         return None
 
     def _warm_up(self, chains: list[Chain], target: float, thin: int, again: bool) -> list[Chain]:

@@ -36,10 +36,13 @@ def units_apart(posterior: Posterior) -> dict[str, float]:
 
 
 def complaints(
-    posterior: Posterior, statistics: Mapping[str, np.ndarray], slowest: str
+    posterior: Posterior,
+    statistics: Mapping[str, np.ndarray],
+    apart: dict[str, float],
+    slowest: str,
 ) -> Iterator[str]:
-    """`slowest` is the label with the lowest ESS."""
-    if apart := units_apart(posterior):
+    """`apart` is from `units_apart`, and `slowest` is the label with the lowest ESS."""
+    if apart:
         worst = max(apart, key=apart.__getitem__)
         others = f" and {counted(len(apart) - 1, 'other value')} of units" * (len(apart) > 1)
         yield (

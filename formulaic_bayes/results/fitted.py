@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find_all
 from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
 from formulaic_bayes.results.summary import summarise
-from formulaic_bayes.results.verdict import Verdict, thinning_wanted
+from formulaic_bayes.results.verdict import Mixing, Verdict
 from formulaic_bayes.validation import Names, listed
 
 
@@ -38,7 +38,8 @@ class Fitted:
     def of(
         cls, model: CompiledModel, settings: Settings, cores: int | None, progress: bool | None
     ) -> Self:
-        fit = cls(guarded(model), model.sample(settings, thinning_wanted, cores, progress))
+        fitted = partial(cls, guarded(model))
+        fit = model.sample(settings, fitted, lambda each: each._mixing.thinning(), cores, progress)
         if not fit.verdict.healthy:
             warn(str(fit.verdict), FitWarning)
         return fit
@@ -63,9 +64,12 @@ class Fitted:
     @cached_property
     def verdict(self) -> Verdict:
         """Whether the chains, a default prior, a cap or an approximation raise doubts."""
-        posterior = Posterior(self.model.graph, self.sampled.values)
-        missed = doubts_about_smooths(self.model, posterior)
-        return Verdict.of(posterior, self.sampled, self._summary, missed)
+        missed = doubts_about_smooths(self.model, self._mixing.posterior)
+        return Verdict.of(self._mixing, self.sampled, missed)
+
+    @cached_property
+    def _mixing(self) -> Mixing:
+        return Mixing(Posterior(self.model.graph, self.sampled.values), self._summary)
 
     def summary(
         self,

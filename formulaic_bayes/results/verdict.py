@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import counted
-from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, Draws, Weighing, pooled
 from formulaic_bayes.results import exploration, prior_conflict
 from formulaic_bayes.results.posterior import Posterior
-from formulaic_bayes.results.summary import diagnose
 
 HIGHEST_R_HAT = 1.01
 LOWEST_ESS = 400
@@ -22,6 +22,30 @@ _AMPLE_DRAWS = 2000
 _MOST_THINNING = 5
 _THINNING_FOR_UNITS = 3
 _FEWEST_DRAWS_A_CHAIN = 100
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """How well the chains mixed, which both the sampler and the verdict ask."""
+
+    posterior: Posterior
+    summary: pd.DataFrame
+
+    @property
+    def sizes(self) -> pd.Series:
+        return self.summary[["ess_bulk", "ess_tail"]].min(axis=1)
+
+    @cached_property
+    def units_apart(self) -> dict[str, float]:
+        return exploration.units_apart(self.posterior)
+
+    def thinning(self) -> int:
+        """How many times longer to run, if the draws ought to suffice for health and do not."""
+        if math.prod(self.posterior.shape) < _AMPLE_DRAWS:
+            return 1
+        if self.summary["r_hat"].max() > HIGHEST_R_HAT or self.sizes.min() < LOWEST_ESS:
+            return int(np.clip(np.ceil(2.5 * LOWEST_ESS / self.sizes.min()), 2, _MOST_THINNING))
+        return _THINNING_FOR_UNITS if self.units_apart else 1
 
 
 @dataclass(frozen=True)
@@ -36,22 +60,18 @@ class Verdict:
     pareto_k: float | None = None
 
     @classmethod
-    def of(
-        cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame, doubts: Iterable[str] = ()
-    ) -> Verdict:
+    def of(cls, mixing: Mixing, sampled: Draws, doubts: Iterable[str] = ()) -> Verdict:
         """Faults of the model come first, since they are often why the chains mixed badly."""
-        causes = (*doubts, *_faults_of_the_model(posterior))
+        causes = (*doubts, *_faults_of_the_model(mixing.posterior))
         if sampled.weighing:
             verdict = cls._of_approximation(sampled.weighing)
         else:
-            verdict = cls._of_chains(posterior, sampled, summary, bool(causes))
+            verdict = cls._of_chains(mixing, sampled, bool(causes))
         return replace(verdict, problems=(*causes, *verdict.problems))
 
     @classmethod
-    def _of_chains(
-        cls, posterior: Posterior, sampled: Draws, summary: pd.DataFrame, has_cause: bool
-    ) -> Verdict:
-        r_hats, sizes = summary["r_hat"], summary[["ess_bulk", "ess_tail"]].min(axis=1)
+    def _of_chains(cls, mixing: Mixing, sampled: Draws, has_cause: bool) -> Verdict:
+        posterior, r_hats, sizes = mixing.posterior, mixing.summary["r_hat"], mixing.sizes
         *abandoned, last = sampled.attempts
         problems = []
 
@@ -79,7 +99,8 @@ class Verdict:
                 "Tighten the priors on scales, or simplify the model.",
             )
         if sizes.notna().any() and posterior.shape[1] >= _FEWEST_DRAWS_A_CHAIN:
-            problems += exploration.complaints(posterior, sampled.statistics, str(sizes.idxmin()))
+            apart, slowest = mixing.units_apart, str(sizes.idxmin())
+            problems += exploration.complaints(posterior, sampled.statistics, apart, slowest)
         retries = []
         if abandoned and last.target_accept > abandoned[0].target_accept:
             retries.append(
@@ -137,15 +158,3 @@ def _faults_of_the_model(posterior: Posterior) -> Iterator[str]:
             yield from filter(None, [node.doubt.judge(values[node.name])])
     parameters = {node.name: values[node.name] for node in graph.of_kind(Parameter)}
     yield from prior_conflict.complaints(graph, pooled(parameters))
-
-
-def thinning_wanted(graph: Graph, values: Mapping[str, np.ndarray]) -> int:
-    """How many times longer to run, if the draws ought to suffice for health and do not."""
-    posterior, entries = Posterior(graph, values), graph.population_labels.entries
-    if math.prod(posterior.shape) < _AMPLE_DRAWS:
-        return 1
-    table = diagnose(posterior.stacked(entries), [entry.label for entry in entries])
-    ess = table[["ess_bulk", "ess_tail"]].min(axis=None)
-    if not (table["r_hat"].max() > HIGHEST_R_HAT or ess < LOWEST_ESS):
-        return _THINNING_FOR_UNITS if exploration.units_apart(posterior) else 1
-    return int(np.clip(np.ceil(2.5 * LOWEST_ESS / ess), 2, _MOST_THINNING))

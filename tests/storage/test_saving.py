@@ -54,6 +54,8 @@ def test_every_kind_has_its_file():
 def test_fits_saved_by_earlier_releases_open_whole(file):
     expected = json.loads(file.with_suffix(".json").read_text())
     found = saved_fits.outputs(fb.load(file))
+    if file.stem == "two_traits":  # Its likelihood is a Monte Carlo integral.
+        assert found["log likelihood"] == pytest.approx(expected.pop("log likelihood"), abs=0.03)
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-7, abs=1e-9)
 
 
