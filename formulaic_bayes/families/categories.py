@@ -119,9 +119,9 @@ class Softmax(Categories):
             return super().log_density(y, scores, **rest)
         later, odds = jnp.unstack(scores.value, axis=-1)[1:], self.each_log_odds(**rest)
         logits = [jnp.where(jnp.isnan(x), -jnp.inf, z) for x, z in zip(later, odds, strict=True)]
-        top = lax.stop_gradient(reduce(jnp.maximum, logits, 0.0))
-        chosen = sum(jnp.where(y == x, z, 0) for x, z in zip(later, odds, strict=True))
-        return chosen - top - jnp.log(sum(jnp.exp(each - top) for each in [0, *logits]))
+        top: Array = lax.stop_gradient(reduce(jnp.maximum, logits, jnp.zeros(())))
+        chosen: Array = sum(jnp.where(y == x, z, 0) for x, z in zip(later, odds, strict=True))
+        return chosen - top - jnp.log(sum(jnp.exp(each - top) for each in [jnp.zeros(()), *logits]))
 
 
 def pick(options: Array, place: Array) -> Array:
