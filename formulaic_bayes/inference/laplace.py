@@ -1,6 +1,6 @@
 """Laplace's approximation in the sampler's coordinates, checked by importance sampling.
 
-Effects are whitened by their conditional posterior, so the joint mode lies near the marginal one,
+Effects are reparameterized by their conditional, so the joint mode lies near the marginal one,
 and no sd collapses to zero. What bias remains is taken out as variational Bayes would: the centre
 moves to where the gradient is zero on average over the approximation, and the curvature is
 averaged likewise.
@@ -24,7 +24,8 @@ from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Graph, Parameter
 from formulaic_bayes.inference.chains import longest_run
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
-from formulaic_bayes.inference.normal_approximation import Shape, dense_places
+from formulaic_bayes.inference.mass_matrix import dense_places
+from formulaic_bayes.inference.normal_approximation import Shape
 from formulaic_bayes.inference.pareto import smoothed_tail, tail_length
 from formulaic_bayes.inference.programs import Programs, mean_probe
 from formulaic_bayes.inference.quadrature_check import reviewed
@@ -35,6 +36,7 @@ type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _FEWEST_PROPOSALS = 3000
 # The proposals mix these shares of the normal, each widened by so much over √dimension.
 _SHARES, _WIDENINGS = np.array([0.75, 0.15, 0.1]), np.array([0, 2, 10])
+_MOST_DENSE, _MOST_CELLS = 300, 20_000_000
 _FIRST_STEP = 1e-4
 _REFITS = 3
 _CORRECTIONS = 2
@@ -60,7 +62,9 @@ class _Approximation:
         self.program, sizes = compiled(("gradient", emitted.source), dict(emitted.data), build)
         self.programs, self.settings = Programs(graph, emitted), settings
         self.data, self.dimension = jax.device_put(dict(emitted.data)), sum(sizes.values())
-        self.dense = dense_places(sizes, {node.name for node in graph.of_kind(Parameter)})
+        latent = sizes.keys() - {node.name for node in graph.of_kind(Parameter)}
+        room = min(_MOST_DENSE, _MOST_CELLS // self.dimension)
+        self.dense = dense_places(sizes, sizes, latent, room)
 
     def attempt(self) -> Draws | Graph:
         centre = np.zeros(self.dimension)
@@ -68,8 +72,8 @@ class _Approximation:
             cause = "The data are impossible, or the density overflows, at the starting point."
             raise SamplingError(cause, remedy=_REMEDY)
         centre = _descend(self.potential, centre, 200)
-        for _ in range(_REFITS if self.programs.whitened else 0):
-            self._refit_whitening(centre[None])
+        for _ in range(_REFITS if self.programs.conditionals else 0):
+            self._refit_conditionals(centre[None])
             centre = _descend(self.potential, centre, 200)
         nowhere = np.zeros((1, self.dimension))
         shape = self._shape(centre, np.full(self.dimension, _FIRST_STEP), nowhere)
@@ -79,8 +83,8 @@ class _Approximation:
         few = max(1, _CURVATURE_EFFORT // (len(self.dense) + _PAIRS))
         for _ in range(_CORRECTIONS):
             centre = self._recentred(centre, shape, _mirrored(noise))
-            if self.programs.whitened:
-                self._refit_whitening(centre + shape(_mirrored(noise)))
+            if self.programs.conditionals:
+                self._refit_conditionals(centre + shape(_mirrored(noise)))
                 centre = self._recentred(centre, shape, _mirrored(noise))
             departures = shape(_mirrored(np.sign(noise[:few])))
             shape = self._shape(centre, np.minimum(shape.scale, 1), departures)
@@ -120,7 +124,7 @@ class _Approximation:
 
         return centre + shape(_descend(mean_potential, np.zeros(len(centre)), 20))
 
-    def _refit_whitening(self, positions: np.ndarray) -> None:
+    def _refit_conditionals(self, positions: np.ndarray) -> None:
         def potential(data: Arrays) -> float:
             value, gradient = self.program(data, positions[0])
             return float(value) if np.isfinite(gradient).all() else np.inf

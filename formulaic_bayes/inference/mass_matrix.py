@@ -8,7 +8,7 @@ while the chains are still drifting, which is why a short warm-up is enough.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +32,9 @@ class MassMatrix(NamedTuple):
 
         It takes none of those `apart`.
         """
-        starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
-        at: list[int] = []
-        for name in sorted(sizes, key=lambda name: (name in latent, sizes[name])):
-            is_small = name not in latent or sizes[name] <= _LARGEST_DENSE_LATENT
-            if is_small and name not in apart and len(at) + sizes[name] <= _MOST_DENSE:
-                at += range(starts[name], starts[name] + sizes[name])
-        return cls(
-            np.ones(sum(sizes.values())), np.array(sorted(at), dtype=np.int32), np.eye(len(at))
-        )
+        small = {x: n for x, n in sizes.items() if x not in latent or n <= _LARGEST_DENSE_LATENT}
+        at = dense_places(sizes, [x for x in small if x not in apart], latent, _MOST_DENSE)
+        return cls(np.ones(sum(sizes.values())), at, np.eye(len(at)))
 
     def position(self, x: Any) -> Any:
         """For JAX arrays, inside the sampler."""
@@ -53,7 +47,7 @@ class MassMatrix(NamedTuple):
         return x
 
     def adapted(self, positions: np.ndarray, gradients: np.ndarray) -> MassMatrix:
-        """A better mass, from chains by draws of positions and of gradients with respect to x.
+        """A better one, from chains by draws of positions and of gradients with respect to x.
 
         Each chain is centred on itself, so that chains in different modes do not inflate it.
         """
@@ -70,6 +64,18 @@ class MassMatrix(NamedTuple):
         own = factor[self.at]
         mixing = _square_root_of_covariance(x[:, self.at] / own, g[:, self.at] * own)
         return MassMatrix(self.scale * factor, self.at, self.dense @ (own[:, None] * mixing))
+
+
+def dense_places(
+    sizes: Mapping[str, int], sites: Iterable[str], latent: Collection[str], room: int
+) -> np.ndarray:
+    """The coordinates of as many of these sites as fit: parameters first, and small ones first."""
+    taken: list[str] = []
+    for name in sorted(sites, key=lambda name: (name in latent, sizes[name])):
+        if sum(sizes[each] for each in (*taken, name)) <= room:
+            taken.append(name)
+    site = np.repeat(list(sizes), list(sizes.values()))
+    return np.flatnonzero(np.isin(site, taken)).astype(np.int32)
 
 
 def _square_root_of_covariance(x: np.ndarray, g: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Independence Metropolis steps for a process's parameters, between NUTS transitions.
 
-With the effects whitened, those parameters hardly depend on the other coordinates, but their own
+With the effects reparameterized, those parameters hardly depend on other coordinates, but their
 posterior is far from normal and NUTS crosses it slowly. They are few, so draws from a Student-t
 fitted in warm-up are often accepted, and each offer costs a density and no gradient.
 """

@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 type Gradient = Callable[[np.ndarray], np.ndarray]
 
-MOST_DENSE = 300
-_MOST_CELLS = 20_000_000
 _DIAGONAL_PROBES = 64
 _FLATTEST = 1e-10
-
-
-def dense_places(sizes: Mapping[str, int], parameters: Collection[str]) -> np.ndarray:
-    """Parameters and then small blocks of effects, while they fit."""
-    starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
-    room = min(MOST_DENSE, _MOST_CELLS // sum(sizes.values()))
-    at: list[int] = []
-    for name in sorted(sizes, key=lambda name: (name not in parameters, sizes[name])):
-        if len(at) + sizes[name] <= room:
-            at += range(starts[name], starts[name] + sizes[name])
-    return np.array(sorted(at), dtype=int)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Programs:
     def __init__(self, graph: Graph, emitted: Emitted) -> None:
         self._graph, self._emitted, self._data = graph, emitted, dict(emitted.data)
         self.is_tracing = threading.Event()
-        self.whitened = [
+        self.conditionals = [
             block.coordinates
             for block in graph.of_kind(Latent)
             if isinstance(block.coordinates, Conditional)
@@ -113,9 +113,9 @@ class Programs:
         return report
 
     def probe(self) -> Callable[[Arrays, np.ndarray], Any]:
-        """From a position to what refitting the whitened blocks needs."""
-        splits = [split for each in self.whitened for split in each.splits]
-        names = [each.block.name for each in self.whitened] + [each.before for each in splits]
+        """From a position to what refitting the blocks' conditionals needs."""
+        splits = [split for each in self.conditionals for split in each.splits]
+        names = [each.block.name for each in self.conditionals] + [each.before for each in splits]
         predictors = list(dict.fromkeys(split.predictor for split in splits))
         likelihoods = [node.name for node in self._graph.of_kind(Likelihood)]
 
@@ -137,7 +137,7 @@ class Programs:
         if not probe.is_finite:
             return data
         ceiling = potential(data) + 5 * dimension
-        wanted = {k: v for block in self.whitened for k, v in block.refit(probe).items()}
+        wanted = {k: v for block in self.conditionals for k, v in block.refit(probe).items()}
         for share in _REFIT_SHARES:
             mixed = {k: share * v + (1 - share) * np.asarray(data[k]) for k, v in wanted.items()}
             if potential(moved := {**data, **jax.device_put(mixed)}) < ceiling:

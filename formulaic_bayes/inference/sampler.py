@@ -51,7 +51,7 @@ class _Drawn(NamedTuple):
 
 
 class _Window(NamedTuple):
-    """A share of warm-up, its deepest tree, and whether the whitening is refitted after it."""
+    """A share of warm-up, its deepest tree, and whether conditionals are refitted after it."""
 
     share: float
     depth: int
@@ -103,7 +103,7 @@ class _Sampler:
         # Programs are traced one at a time, and this one takes longest to compile afterwards.
         advance.add_done_callback(lambda _: programs.is_tracing.set())
         programs.is_tracing.wait()
-        if programs.whitened:
+        if programs.conditionals:
             self.probe = workers.in_background(programs.probe)
         self.report = workers.in_background(programs.report)
         self.data = jax.device_put(dict(emitted.data))
@@ -220,7 +220,7 @@ class _Sampler:
                 self.tuning.mass.coordinates(trace.positions[:, -1]), chains, strict=True
             )
         ]
-        if window.refits and self.programs.whitened:
+        if window.refits and self.programs.conditionals:
             self._refit(trace.positions, restarts)
         return self._evaluated(restarts, self.data)
 

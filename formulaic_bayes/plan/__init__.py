@@ -7,19 +7,19 @@ from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.plan.centre_intercepts import centre_intercepts
 from formulaic_bayes.plan.duplicate_rows import merge_duplicate_rows
 from formulaic_bayes.plan.forward_mode import sum_within_runs
-from formulaic_bayes.plan.marginalize import plan_traits
+from formulaic_bayes.plan.marginalize import marginalize_traits
 from formulaic_bayes.plan.metropolis import choose_metropolis
 from formulaic_bayes.plan.pad import plan_padding
 from formulaic_bayes.plan.qr import decorrelate_coefficients
 from formulaic_bayes.plan.reparameterize import reparameterize
-from formulaic_bayes.plan.sufficient_statistics import condense_regressions
+from formulaic_bayes.plan.sufficient_statistics import reduce_to_sufficient_statistics
 
 LATER_PASSES = (reparameterize, decorrelate_coefficients, sum_within_runs)
 PASSES = (
-    plan_traits,
+    marginalize_traits,
     *LATER_PASSES,
     merge_duplicate_rows,
-    condense_regressions,
+    reduce_to_sufficient_statistics,
     choose_metropolis,
     centre_intercepts,
     plan_padding,

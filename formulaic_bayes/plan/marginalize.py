@@ -107,7 +107,7 @@ def is_integrable(graph: Graph) -> bool:
     return children <= items_of(graph).keys()
 
 
-def plan_traits(graph: Graph) -> Graph:
+def marginalize_traits(graph: Graph) -> Graph:
     if not graph.of_kind(Trait):
         return graph
     arrays = graph.arrays
@@ -115,7 +115,7 @@ def plan_traits(graph: Graph) -> Graph:
         integration = Integration.of(graph, arrays)
         if integration.is_worthwhile:
             remark = (
-                f"{integration.trait.owner} is integrated out, by a rule whose accuracy is checked "
+                f"{integration.trait.owner} is marginalized by quadrature, which is checked "
                 f"at the draws; {len(np.unique(integration.tiles.seat)):,} distinct persons."
             )
             return integration.graph.with_nodes([], remark)
@@ -123,7 +123,7 @@ def plan_traits(graph: Graph) -> Graph:
 
 
 def sample_scores(graph: Graph, arrays: Arrays) -> Graph:
-    """Each score becomes an ordinary predictor with an effect for each row, to be whitened."""
+    """Each score becomes an ordinary predictor with an effect for each row."""
     graph = by_banks(graph, arrays)
     own = Data("own row", np.arange(len(arrays[PERSONS]), dtype=np.int32))
     for trait in graph.of_kind(Trait):

@@ -38,7 +38,7 @@ class _Regression:
     weights: np.ndarray
 
 
-def condense_regressions(graph: Graph) -> Graph:
+def reduce_to_sufficient_statistics(graph: Graph) -> Graph:
     for node in graph.of_kind(Likelihood):
         if len(node.observed.value) < FEWEST_ROWS or not (whole := _taken_apart(graph, node)):
             continue

@@ -7,7 +7,7 @@ from helpers import flat
 from scipy import stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.inference import normal_approximation
+from formulaic_bayes.inference import laplace
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_a_hierarchical_model_does_not_collapse(quick, pairs):
 
 
 def test_neither_needs_a_dense_hessian_nor_a_plan(quick, pairs, monkeypatch):
-    monkeypatch.setattr(normal_approximation, "MOST_DENSE", 2)
+    monkeypatch.setattr(laplace, "_MOST_DENSE", 2)
     agrees_with_quadrature(quick.update(". ~ .", plan=False, quiet=True), pairs)
 
 
