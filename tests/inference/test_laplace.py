@@ -7,7 +7,7 @@ from helpers import flat
 from scipy import stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.inference import laplace
+from formulaic_bayes.inference import laplace, normal_approximation
 
 
 @pytest.fixture(scope="module")
