@@ -18,7 +18,7 @@ from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.predictors import counted_values, fixed_values, levels, right_sides
 from formulaic_bayes.syntax.nodes import Chain, Name, Node, Relation
 
@@ -75,10 +75,10 @@ def conditional_effects(
     return conditions.curves([conditions.asked(effect)], prob)[0].table
 
 
-def held_still(query: Query, held: Mapping[str, Any]) -> list[str]:
+def held_still(question: Question, held: Mapping[str, Any]) -> list[str]:
     settings = [f"{name} = {brief(value)}" for name, value in held.items()]
-    settings += ["group effects at zero"] * bool(query.bound.grids)
-    return settings + ["traits at their means"] * query.has_traits
+    settings += ["group effects at zero"] * bool(question.bound.grids)
+    return settings + ["traits at their means"] * question.has_traits
 
 
 def brief(value: object) -> str:
@@ -91,12 +91,13 @@ class Conditions:
     def __init__(
         self, fit: Fitted, response: str | None, kind: str, at: Mapping[str, Any] | None
     ) -> None:
-        query = Query.of(fit.model, response, kind, "zero", fit.seed)
-        self.query, self.posterior, bound = query, fit.posterior, query.bound
-        if query.response.unit is Unit.RUN:
+        question = Question.of(fit.model, response, kind, "zero", fit.seed)
+        self.question, self.posterior, bound = question, fit.posterior, question.bound
+        self.query = question
+        if question.response.unit is Unit.RUN:
             cause = "A rule's predictions depend on earlier trials, so no predictor can be varied."
             raise UsageError(cause, remedy="Use `contrast`, `plot_subjects` or `plot_choices`.")
-        names = {name.name: name for name, need in bound.required if need in query.needs}
+        names = {name.name: name for name, need in bound.required if need in question.needs}
         self.predictors = {text: self._read(name) for text, name in names.items()}
         self.at = fixed_values(at)
         for name in self.at:
@@ -114,13 +115,15 @@ class Conditions:
     def to_show(self, effect: str | Sequence[str] | None, prob: float) -> list[Curve]:
         curves = self.usual(prob) if effect is None else self.curves([self.asked(effect)], prob)
         if not curves:
-            cause = f"No population-level predictor moves the `{self.query.kind}` of this response."
+            cause = (
+                f"No population-level predictor moves the `{self.question.kind}` of this response."
+            )
             raise UsageError(cause, remedy="Try another `kind`, or `plot_posterior`.")
         return curves
 
     def usual(self, prob: float) -> list[Curve]:
         """Each predictor that matters alone, and then each pair that the formula multiplies."""
-        nodes = right_sides(self.query.model)
+        nodes = right_sides(self.question.model)
         found: list[tuple[str, ...]] = [(name,) for node in nodes for name in self._within(node)]
         for node in nodes:
             if isinstance(node, Chain) and set(node.operators) <= {"*", ":", "/"}:
@@ -141,10 +144,10 @@ class Conditions:
             return []
         grids = [self._grid(effect) for effect in effects]
         settings = pd.concat([each for _, each, _ in grids], ignore_index=True)
-        rows = self.query.bound.table.take(np.zeros(len(settings), dtype=int))
+        rows = self.question.bound.table.take(np.zeros(len(settings), dtype=int))
         rows = rows.with_columns({name: column.to_numpy() for name, column in settings.items()})
-        described = self.query.described(rows, self.posterior, prob)
-        categories, curves, start = list(self.query.by_category()), [], 0
+        described = self.question.described(rows, self.posterior, prob)
+        categories, curves, start = list(self.question.by_category()), [], 0
         for predictors, own, held in grids:
             index = own.set_index([each.name for each in predictors]).iloc[:, :0]
             if categories:
@@ -152,7 +155,7 @@ class Conditions:
                 index = index.iloc[np.arange(len(each)) // len(categories)]
                 index = index.set_index(each, append=True)
             table = Estimates(described.iloc[start : start + len(index)].set_axis(index.index))
-            table.attrs, settings = {"held": held}, held_still(self.query, held)
+            table.attrs, settings = {"held": held}, held_still(self.question, held)
             table.notes = (f"Not averaged: {listing(settings)}.",) if settings else ()
             curves.append(Curve(predictors, table, held))
             start += len(table)
@@ -197,14 +200,16 @@ class Conditions:
         return tuple(sorted(pair, key=lambda name: self.predictors[name].is_discrete))
 
     def _read(self, name: Name) -> Predictor:
-        value_of, order = levels(self.query, name, if_binary=True)
+        value_of, order = levels(self.question, name, if_binary=True)
         if values := list(value_of.values()):
             return Predictor(name.name, True, values, values, value_of[order[0]])
-        x, weights = counted_values(self.query, name)
+        x, weights = counted_values(self.question, name)
         mean, sd = float(weighted.mean(x, weights)), weighted.sample_sd(x, weights)
         few = np.unique(np.clip(mean + sd * np.arange(-1, 2), x.min(), x.max()))
         # A column on the left, such as a number of trials, may need a value that occurs.
-        is_addition = any(name in x.left.walk() for x in self.query.model.program.of_kind(Relation))
+        is_addition = any(
+            name in x.left.walk() for x in self.question.model.program.of_kind(Relation)
+        )
         rest = np.quantile(x, 0.5, method="inverted_cdf", weights=weights) if is_addition else mean
         values = np.linspace(x.min(), x.max(), _POINTS).tolist()
         return Predictor(name.name, False, values, few.tolist(), float(rest))

@@ -16,7 +16,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.pointwise import by_response
 from formulaic_bayes.results.posterior import by_draw, safe_name
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.units import Units
 
 
@@ -97,8 +97,8 @@ def _posterior(fit: Fitted) -> xr.Dataset:
 def _replicated(fit: Fitted, at: int) -> np.ndarray:
     """A row that lacks one of several responses has no replicate of it."""
     bound, response = fit.model.bound, fit.model.bound.responses[at]
-    query = Query(fit.model, response, "response", seed=fit.seed)
-    drawn = query.whole(bound.table, fit.posterior, "unit").to_numpy()
+    question = Question(fit.model, response, "response", seed=fit.seed)
+    drawn = question.whole(bound.table, fit.posterior, "unit").to_numpy()
     drawn[..., ~response.used] = np.nan
     return drawn
 

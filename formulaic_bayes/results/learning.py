@@ -12,7 +12,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.simulation import replay
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import choose, one_of
@@ -31,9 +31,11 @@ def states(
 
     model, rule = fit.model, rule_named(fit, response)
     check_whole("draws", draws, 1)
-    query = Query(model, rule, "response")
-    table = query.rows_of(data)
-    evaluator = Evaluator(model.graph, Site(rule.node, STATES), query.encoded(table), model.forward)
+    question = Question(model, rule, "response")
+    table = question.rows_of(data)
+    evaluator = Evaluator(
+        model.graph, Site(rule.node, STATES), question.encoded(table), model.forward
+    )
     total, count = np.zeros((len(rule.traced), len(table))), 0
     for _, _, batch in evaluator.batches(fit.posterior.thinned(draws), fit.seed):
         total, count = total + batch.sum(axis=0), count + len(batch)

@@ -22,7 +22,7 @@ from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results import regrouping
 from formulaic_bayes.results.estimates import Estimates
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.predictors import counted_values, fixed_values, levels, right_sides
 from formulaic_bayes.results.scenarios import Attendance
 from formulaic_bayes.syntax.nodes import Chain, Name
@@ -71,105 +71,107 @@ def effect(
     Exchangeable groups' effects are integrated out, unless `groups` is another of `predict`'s.
     """
     model, posterior, at, by = fit.model, fit.posterior, fixed_values(at), listed(by) if by else []
-    asked = (Query.of(model, response, each, groups, fit.seed_or(seed)) for each in listed(kind))
-    queries = list(map(_expected, asked))
-    bound = queries[0].bound
-    queries = [each for query in queries for each in query.by_category().values() or [query]]
+    asked = (Question.of(model, response, each, groups, fit.seed_or(seed)) for each in listed(kind))
+    questions = list(map(_expected, asked))
+    bound = questions[0].bound
+    questions = [
+        each for question in questions for each in question.by_category().values() or [question]
+    ]
     predictors = {name.name: name for name, need in bound.required if need != Need.OUTCOME}
     for each in (column, *at):
         if not isinstance(each, str) or each not in predictors:
             remedy = suggest(str(each), predictors, "predictors")
             raise UsageError(
-                f"`{each}` is not a predictor of `{queries[0].response.name}`.", remedy=remedy
+                f"`{each}` is not a predictor of `{questions[0].response.name}`.", remedy=remedy
             )
     name = predictors[column]
     moving, named = regrouping.groupings_set(model, bound, name, [predictors[each] for each in at])
-    queries = [replace(each, kept=named) for each in queries]
-    table = max(queries, key=lambda query: len(query.needs)).rows_of(data)
-    weights = _weights(queries[0], table)
+    questions = [replace(each, kept=named) for each in questions]
+    table = max(questions, key=lambda question: len(question.needs)).rows_of(data)
+    weights = _weights(questions[0], table)
     strata, counts = _strata(table, by), np.ones(len(table)) if weights is None else weights
     totals = np.bincount(strata.codes + 1, counts, len(strata.labels) + 1)[1:]
     for at_fault in np.flatnonzero(totals == 0):
         stratum = f" of the stratum `{strata.labels[at_fault]}`" * bool(by)
         cause = f"Every row{stratum} has a weight of zero."
         raise UsageError(cause, remedy="Give `data=` the rows to average over.")
-    notes = [_averaged_over(queries[0], table, data is None, weights is not None, by)]
+    notes = [_averaged_over(questions[0], table, data is None, weights is not None, by)]
     used = np.flatnonzero(counts)
     table, strata = table.take(used), replace(strata, codes=strata.codes[used])
     rows = _Rows(table, strata, counts[used] / totals[strata.codes], moving)
     labels, draws = [], []
-    for query, chosen in product(queries, product(*at.values())):
+    for question, chosen in product(questions, product(*at.values())):
         settings = dict(zip(at, chosen, strict=True))
-        change = _change(name, query, table.with_columns(settings), values)
+        change = _change(name, question, table.with_columns(settings), values)
         moved = [predictors[each] for each in settings] + [name] * (change.per is None)
-        attendance = Attendance.of(query, moved, members)
+        attendance = Attendance.of(question, moved, members)
         notes += attendance.notes()
-        side = partial(rows.under, query, attendance, settings, column, change.per)
+        side = partial(rows.under, question, attendance, settings, column, change.per)
         low = side(change.low)
-        prefix = "" if query.kind == "mean" else f"{query.kind}."
+        prefix = "" if question.kind == "mean" else f"{question.kind}."
         fixed = [f"{each}={label(value)}" for each, value in settings.items()]
         for shown, high in change.highs.items():
             draws += list(_difference(low, side(high), posterior.pooled()))
             for stratum in strata.labels:
                 given = ", ".join([*fixed, *([f"{':'.join(by)}={stratum}"] if by else [])])
                 labels.append(f"{prefix}{name.name}[{shown}]" + (f" | {given}" if given else ""))
-    if not isinstance(outcome := queries[0].response.outcome.node, Name):
+    if not isinstance(outcome := questions[0].response.outcome.node, Name):
         notes.append(f"Effects are on the scale of {outcome}.")
     return Estimates.of(np.reshape(draws, (-1, *posterior.shape)), labels, prob, notes)
 
 
-def _expected(query: Query) -> Query:
+def _expected(question: Question) -> Question:
     """Simulated outcomes would only add noise to their expectation, which for ratings is the score.
 
     A change passes through any traits, so those come from their population.
     """
-    expectation = "score" if "score" in query.category_kinds else "mean"
-    kind = expectation if query.kind == "response" else query.kind
-    return replace(query, kind=kind, reads_answers=False)
+    expectation = "score" if "score" in question.category_kinds else "mean"
+    kind = expectation if question.kind == "response" else question.kind
+    return replace(question, kind=kind, reads_answers=False)
 
 
-def _weights(query: Query, table: Table) -> np.ndarray | None:
+def _weights(question: Question, table: Table) -> np.ndarray | None:
     """Those of `weights()`, if the response has any and the table has their columns."""
-    outcome = query.response.outcome
+    outcome = question.response.outcome
     weighings = [each for each in outcome.additions if isinstance(each, Weights)]
     columns = (name for each in weighings for name, _ in each.required(table))
     return outcome.weights(table) if weighings and all(x.name in table for x in columns) else None
 
 
 def _averaged_over(
-    query: Query, table: Table, is_fitted: bool, is_weighted: bool, by: Sequence[str]
+    question: Question, table: Table, is_fitted: bool, is_weighted: bool, by: Sequence[str]
 ) -> str:
     """The table's line on the rows and the groups."""
     facts = [counted(len(table), "fitted row" if is_fitted else "given row")]
     facts += ["by their weights"] * is_weighted + [f"within each {':'.join(by)}"] * bool(by)
     treated: dict[str, dict[str, None]] = {}
-    for block in query.graph.effects:
-        is_averaged = query.population and block in query.population.blocks
-        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[query.groups]
+    for block in question.graph.effects:
+        is_averaged = question.population and block in question.population.blocks
+        how = "and over the population of {}" if is_averaged else _NOT_AVERAGED[question.groups]
         name = "persons" if block.is_personal else block.grouping
         treated.setdefault(how, {})[name] = None
     facts += [how.format(listing(treated[how])) for how in sorted(treated)]
     return f"Averaged over {', '.join(facts)}."
 
 
-def _change(name: Name, query: Query, table: Table, values: Any) -> _Change:
+def _change(name: Name, question: Question, table: Table, values: Any) -> _Change:
     """Each level against the reference, the higher of two values against the lower, or a slope."""
     if values is not None:
         if np.ndim(values) != 1 or len(values) < 2:
             raise UsageError("`values` needs two or more values.", remedy="Write `values=(0, 1)`.")
         low, *rest = values
         return _Change(low, {f"{label(high)} - {label(low)}": high for high in rest})
-    value_of, order = levels(query, name)
+    value_of, order = levels(question, name)
     if order:
         low, *rest = order
         return _Change(value_of[low], {f"{high} - {low}": value_of[high] for high in rest})
-    x, _ = counted_values(query, name)
+    x, _ = counted_values(question, name)
     if len(distinct := np.unique(x)) == 2:
         low, high = distinct
         return _Change(low, {f"{label(high)} - {label(low)}": high})
     if any(
         is_factor_call(node) or (isinstance(node, Chain) and node.operators[0][0] in "<>=!")
-        for node in right_sides(query.model)
+        for node in right_sides(question.model)
         if name in node.walk()
     ):
         cause = f"The model jumps as `{name}` changes, so it has no slope."
@@ -190,7 +192,7 @@ def _strata(table: Table, by: Sequence[str]) -> Coded:
 class _Side:
     """One side of a comparison. `shares` is strata by rows: what each adds to each average."""
 
-    query: Query
+    question: Question
     table: Table
     encoded: Arrays
     shares: sparse.csc_array
@@ -198,7 +200,7 @@ class _Side:
 
     def average(self, draws: Arrays, rule: Rule | None) -> np.ndarray:
         """Strata by draws."""
-        blocks = self.query.answers(self.table, self.encoded, draws, rule)
+        blocks = self.question.answers(self.table, self.encoded, draws, rule)
         return sum((self.shares[:, rows] @ block.T for rows, block in blocks), np.zeros(()))
 
 
@@ -210,7 +212,7 @@ def _difference(low: _Side, high: _Side, draws: Arrays) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             return high.average(some, rule).T - baseline, np.abs(baseline)
 
-    rule = low.query.rule(trial, draws)
+    rule = low.question.rule(trial, draws)
     if (key := rule.points.tobytes() if rule else b"") not in low.by_rule:
         low.by_rule[key] = low.average(draws, rule)
     return high.average(draws, rule) - low.by_rule[key]
@@ -230,7 +232,7 @@ class _Rows:
 
     def under(
         self,
-        query: Query,
+        question: Question,
         attendance: Attendance,
         settings: Mapping[str, Any],
         column: str,
@@ -238,18 +240,18 @@ class _Rows:
         value: Any,
     ) -> _Side:
         """With the `settings`, and one more column at this value."""
-        settings, has_history = {**settings, column: value}, query.response.unit is Unit.RUN
-        origin, members = attendance.apply(self.table, settings, value, query.seed)
+        settings, has_history = {**settings, column: value}, question.response.unit is Unit.RUN
+        origin, members = attendance.apply(self.table, settings, value, question.seed)
         table = replace(self.table.take(origin), members=members)
-        if Need.GROUPS in query.needs or has_history:
+        if Need.GROUPS in question.needs or has_history:
             table = regrouping.in_own_groups(
-                query.bound, table, self.moving, query.response.subject
+                question.bound, table, self.moving, question.response.subject
             )
         table = table.with_columns({k: x[origin] if np.ndim(x) else x for k, x in settings.items()})
-        encoded, places = query.encoded(table), np.arange(len(table))
-        if query.population and not has_history:
+        encoded, places = question.encoded(table), np.arange(len(table))
+        if question.population and not has_history:
             # Without their groups many rows may be alike, and integrals are worth not repeating.
-            by_row = [name for name, each in query.graph.data.items() if each.by_row]
+            by_row = [name for name, each in question.graph.data.items() if each.by_row]
             cells = np.column_stack([encoded[name].reshape(len(table), -1) for name in by_row])
             _, first, places = np.unique(cells, return_index=True, return_inverse=True, axis=0)
             table, encoded = (
@@ -260,5 +262,8 @@ class _Rows:
         strata = self.strata.codes[origin]
         entries = shares[origin] * (strata >= 0), (np.maximum(strata, 0), places)
         return _Side(
-            query, table, encoded, sparse.csc_array(entries, (len(self.strata.labels), len(table)))
+            question,
+            table,
+            encoded,
+            sparse.csc_array(entries, (len(self.strata.labels), len(table))),
         )

@@ -16,7 +16,7 @@ from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query, response_named
+from formulaic_bayes.results.predictions import Question, response_named
 
 type Blocks = Iterator[tuple[slice, np.ndarray]]
 
@@ -41,15 +41,15 @@ def log_likelihood(
     model = fit.model
     joined = persons.responses_to_traits(model)
     if response is None and joined:
-        query = Query(model, joined[0], "log_likelihood")
-        table = query.rows_of(data, tables)
+        question = Question(model, joined[0], "log_likelihood")
+        table = question.rows_of(data, tables)
         blocks = unit_likelihoods(model, table, fit.posterior.pooled(), fit.seed)
-        return query.whole(table, fit.posterior, "unit", blocks).rename("person")
-    query = Query(model, response_named(model, response), "log_likelihood", seed=fit.seed)
-    if query.response in joined:
+        return question.whole(table, fit.posterior, "unit", blocks).rename("person")
+    question = Question(model, response_named(model, response), "log_likelihood", seed=fit.seed)
+    if question.response in joined:
         cause = "With the trait integrated out, a person's answers have one likelihood."
         raise UsageError(cause, remedy="Leave out `response`.")
-    return query.whole(query.rows_of(data, tables), fit.posterior, "unit")
+    return question.whole(question.rows_of(data, tables), fit.posterior, "unit")
 
 
 def unit_likelihoods(
@@ -60,7 +60,9 @@ def unit_likelihoods(
     streams = [persons.log_likelihoods(model, table, draws)] if joined else []
     for response in model.bound.responses:
         if response not in joined:
-            streams.append(Query(model, response, "log_likelihood", seed=seed).blocks(table, draws))
+            streams.append(
+                Question(model, response, "log_likelihood", seed=seed).blocks(table, draws)
+            )
     return _summed(*streams)
 
 

@@ -56,8 +56,8 @@ def predict(
     (exchangeable effects are integrated out), "zero" or "new". The mean of an ordinal or
     categorical response is each category's probability, along a further axis.
     """
-    query = Query.of(fit.model, response, kind, groups, fit.seed_or(seed))
-    return query.whole(query.rows_of(data, tables), fit.posterior, "row")
+    question = Question.of(fit.model, response, kind, groups, fit.seed_or(seed))
+    return question.whole(question.rows_of(data, tables), fit.posterior, "row")
 
 
 def predict_summary(
@@ -72,12 +72,12 @@ def predict_summary(
     tables: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Each row's mean, median, sd and interval under `predict`, in bounded memory."""
-    query = Query.of(fit.model, response, kind, groups, fit.seed_or(seed))
-    return query.described(query.rows_of(data, tables), fit.posterior, prob)
+    question = Question.of(fit.model, response, kind, groups, fit.seed_or(seed))
+    return question.described(question.rows_of(data, tables), fit.posterior, prob)
 
 
 @dataclass(frozen=True)
-class Query:
+class Question:
     """One question about one response.
 
     The `kept` groupings keep their fitted effects where those of others are averaged over.
@@ -94,7 +94,7 @@ class Query:
     @classmethod
     def of(
         cls, model: CompiledModel, response: str | None, kind: str, groups: str, seed: int
-    ) -> Query:
+    ) -> Question:
         chosen = response_named(model, response)
         family = chosen.outcome.family
         kinds = (*family.parts, *family.kinds) if isinstance(family, Categories) else None
@@ -123,7 +123,7 @@ class Query:
         family = self.response.outcome.family
         return family.kinds if isinstance(family, Categories) else {}
 
-    def by_category(self) -> dict[str, Query]:
+    def by_category(self) -> dict[str, Question]:
         """The mean of a response of categories is a probability for each; else there are none."""
         family = self.response.outcome.family
         if self.kind != "mean" or not isinstance(family, Categories):
@@ -250,16 +250,16 @@ class Query:
     ) -> xr.DataArray:
         """By chain, draw and row, and then by category where the answer is their probabilities.
 
-        Any `blocks` take the place of this query's own.
+        Any `blocks` take the place of this question's own.
         """
         (chains, draws), categories = posterior.shape, self.by_category()
-        queries = list(categories.values()) or [self]
-        shape = (chains * draws, len(table), len(queries))
+        questions = list(categories.values()) or [self]
+        shape = (chains * draws, len(table), len(questions))
         remedy = "Ask for fewer rows at a time, or use `predict_summary`."
         limits.enforce(math.prod(shape), limits.RESULT_CELLS, "draws times rows", remedy)
         values = np.empty(shape)
-        for at, query in enumerate(queries):
-            for rows, block in blocks or query.blocks(table, posterior.pooled()):
+        for at, question in enumerate(questions):
+            for rows, block in blocks or question.blocks(table, posterior.pooled()):
                 values[:, rows, at] = block
         labels: dict[str, Any] = {axis: table.frame.index.to_flat_index()}
         labels |= {"category": list(categories)} if categories else {}
@@ -289,3 +289,6 @@ def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:
 
 def response_named(model: CompiledModel, name: str | None) -> Response:
     return one_of("response", name, {x.name: x for x in model.bound.responses}, "responses")
+
+
+Query = Question

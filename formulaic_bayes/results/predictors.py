@@ -12,7 +12,7 @@ from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.variables import Factor, is_factor_call, learn
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.pipeline import CompiledModel
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.syntax.nodes import Name, Node, Relation
 
 
@@ -28,15 +28,17 @@ def right_sides(model: CompiledModel) -> list[Node]:
     return [node for each in model.program.of_kind(Relation) for node in each.right.walk()]
 
 
-def levels(query: Query, name: Name, if_binary: bool = False) -> tuple[dict[str, Any], list[str]]:
+def levels(
+    question: Question, name: Name, if_binary: bool = False
+) -> tuple[dict[str, Any], list[str]]:
     """A discrete column's values by label, and the labels as the model has them, reference first.
 
     A column of numbers has none, unless a term takes it by level, or perhaps `if_binary`.
     """
-    bound = query.bound
+    bound = question.bound
     column = bound.table.column(name)
     call = next(
-        (x for x in right_sides(query.model) if is_factor_call(x) and name in x.children), None
+        (x for x in right_sides(question.model) if is_factor_call(x) and name in x.children), None
     )
     is_declared = call or name in bound.factors or any(x.options.by == name for x in bound.grids)
     if is_numeric(column) and not is_declared and not (if_binary and column.nunique() <= 2):
@@ -47,7 +49,7 @@ def levels(query: Query, name: Name, if_binary: bool = False) -> tuple[dict[str,
     return dict(zip(coded.labels, values, strict=True)), list(order)
 
 
-def counted_values(query: Query, name: Name) -> tuple[np.ndarray, np.ndarray]:
+def counted_values(question: Question, name: Name) -> tuple[np.ndarray, np.ndarray]:
     """A numeric column in the fitted rows that count, and their weights."""
-    weights = query.response.outcome.weights(query.bound.table)
-    return numbers(name, query.bound.table)[weights > 0], weights[weights > 0]
+    weights = question.response.outcome.weights(question.bound.table)
+    return numbers(name, question.bound.table)[weights > 0], weights[weights > 0]

@@ -15,7 +15,7 @@ from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results.kaplan_meier import Shares, cumulative_shares
-from formulaic_bayes.results.predictions import Query, response_named
+from formulaic_bayes.results.predictions import Question, response_named
 
 MOST_RESPONSES = 6
 _MOST_ROWS = 20_000
@@ -52,8 +52,8 @@ class Replicates:
         ranked: bool = False,
     ) -> Replicates:
         """A replicate for each draw. A long table is stood in for by a random part of it."""
-        query = Query(model, response, "response", seed=seed)
-        table = query.rows_of(None)
+        question = Question(model, response, "response", seed=seed)
+        table = question.rows_of(None)
         y = response.outcome(table)
         if np.isnan(y).all():
             cause = f"`{response.name}` has no observed values to check against."
@@ -64,15 +64,17 @@ class Replicates:
             from formulaic_bayes.codegen.evaluate import Evaluator
 
             # A rule needs every trial, so here it is the draws that are taken a few at a time.
-            batches = Evaluator(model.graph, query.site, emitted=model.forward).batches(draws, seed)
+            batches = Evaluator(model.graph, question.site, emitted=model.forward).batches(
+                draws, seed
+            )
             values = np.vstack([batch[:, rows] for _, _, batch in batches])
             notes.append("Each choice is one step ahead of the subject's own history.")
         else:
             table = table if np.array_equal(rows, range(len(table))) else table.take(rows)
-            values = np.hstack([block for _, block in query.blocks(table, draws)])
+            values = np.hstack([block for _, block in question.blocks(table, draws)])
             if ranked and response.outcome.family.support.categories == 2:
                 # Group effects have seen these outcomes, so ranking by them would fake a misfit.
-                blocks = replace(query, kind="mean", groups="zero").blocks(table, draws)
+                blocks = replace(question, kind="mean", groups="zero").blocks(table, draws)
                 expected = np.concatenate([block.mean(axis=0) for _, block in blocks])
                 expected = expected if np.ptp(expected) > 1e-9 else None
         if uncensored := cumulative_shares(response.outcome, table):

@@ -16,7 +16,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.inference.draws import check_whole
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.groups.grid import Grid
 
@@ -47,17 +47,19 @@ class Attendance:
     that go with having no members. `counts` are the fitted rows' weights.
     """
 
-    query: Query
+    question: Question
     grids: tuple[Grid, ...]
     outside: tuple[Mapping[str, set[str]], ...]
     members: Any
     counts: np.ndarray
 
     @classmethod
-    def of(cls, query: Query, changed: list[Name], members: Any) -> Attendance:
-        bound = query.bound
-        counts = query.response.outcome.weights(bound.table)
-        shared = [grid for grid in bound.grids if grid.layout.weighted and query.groups != "zero"]
+    def of(cls, question: Question, changed: list[Name], members: Any) -> Attendance:
+        bound = question.bound
+        counts = question.response.outcome.weights(bound.table)
+        shared = [
+            grid for grid in bound.grids if grid.layout.weighted and question.groups != "zero"
+        ]
         pairs = [(x, _values_without_members(x, changed, bound.table, counts)) for x in shared]
         moved = [(grid, outside) for grid, outside in pairs if outside]
         if members is not None and not moved:
@@ -66,11 +68,13 @@ class Attendance:
                 raise UsageError("`members` cannot be used here.", remedy=remedy)
             moved = pairs
         grids, outside = tuple(x[0] for x in moved), tuple(x[1] for x in moved)
-        return cls(query, grids, outside, members, counts)
+        return cls(question, grids, outside, members, counts)
 
     def _is_averaged(self, grid: Grid) -> bool:
-        alike = (each for each in self.query.bound.grids if each.layout.name == grid.layout.name)
-        return self.query.groups == "population" and not any(each.options.serial for each in alike)
+        alike = (each for each in self.question.bound.grids if each.layout.name == grid.layout.name)
+        return self.question.groups == "population" and not any(
+            each.options.serial for each in alike
+        )
 
     def notes(self) -> list[str]:
         pairs = zip(self.grids, self.outside, strict=True)
@@ -125,9 +129,9 @@ class Attendance:
         self, table: Table, settings: Mapping[str, Any], seed: int
     ) -> tuple[np.ndarray, dict[str, Members]]:
         """Where only their weights matter, memberships are lent by fitted rows, spread evenly."""
-        fitted, members = self.query.bound.table, {}
+        fitted, members = self.question.bound.table, {}
         is_lent = (
-            any(map(self._is_averaged, self.grids)) and self.query.response.unit is not Unit.RUN
+            any(map(self._is_averaged, self.grids)) and self.question.response.unit is not Unit.RUN
         )
         repeats = -(-_LEAST_LENDERS // len(table)) if is_lent else 1
         offsets = (np.random.default_rng(seed).permutation(len(table)) + 0.5) / len(table)
@@ -156,7 +160,7 @@ class Attendance:
         if isinstance(members, Consecutive):
             if not grid.options.serial:
                 in_time = Grid(grid.layout, replace(grid.options, var=1), grid.span)
-                grid = in_time.learn(self.query.bound.whole_table)
+                grid = in_time.learn(self.question.bound.whole_table)
             runs = [run for run in grid.runs.values() if len(run) >= members.steps]
             if not runs:
                 cause = f"No series of `{grid.layout.name}` has {members.steps} steps."
@@ -176,7 +180,7 @@ class Attendance:
 
     def _weight(self, grid: Grid, count: int) -> float:
         """Each member's weight, on the pattern of the fitted rows: shares of 1, or a constant."""
-        fitted = grid.layout(self.query.bound.table)
+        fitted = grid.layout(self.question.bound.table)
         if not count or np.allclose(
             np.bincount(fitted.rows, fitted.weights)[fitted.rows], 1, atol=0.05
         ):

@@ -22,7 +22,7 @@ from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results.paths import predictors_in, rounds
 from formulaic_bayes.results.posterior import Posterior, find
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.schedules import World
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
@@ -57,8 +57,8 @@ def prior_predict(
     tables: Mapping[str, Any] | None = None,
 ) -> xr.DataArray:
     """As `Fit.predict`, with every unknown drawn from its prior. The draws form one chain."""
-    query = Query.of(model, response, kind, groups, chosen_seed(seed))
-    return query.whole(query.rows_of(data, tables), prior(model, draws, query.seed), "row")
+    question = Question.of(model, response, kind, groups, chosen_seed(seed))
+    return question.whole(question.rows_of(data, tables), prior(model, draws, question.seed), "row")
 
 
 def table_and_unknowns(

@@ -16,7 +16,7 @@ from formulaic_bayes.items.answers import ItemResponse
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.results.summary import describe
 from formulaic_bayes.validation import check_share, choose, one_of
 
@@ -35,7 +35,7 @@ def scores(
     if data is not None:
         with conventions.only(fit.model.conventions):
             data = Table.read(data, None, fit.model.bound.table.functions, "the new table")
-    table = Query(fit.model, fit.model.bound.responses[-1], "mean").rows_of(data)
+    table = Question(fit.model, fit.model.bound.responses[-1], "mean").rows_of(data)
     if data is not None and not fit.model.bound.layout.has_answers(data):
         cause = f"There is no item in {table.title}."
         raise DataError(cause, remedy=f"The items are: {listing(x.name for x in items)}.")

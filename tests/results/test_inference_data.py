@@ -13,14 +13,16 @@ from scipy import signal
 
 import formulaic_bayes as fb
 from formulaic_bayes.results import summary
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def test_nothing_by_row_is_computed_until_it_is_wanted(table, monkeypatch):
-    fit, asked, blocks = invented("y ~ x", table, draws=100), [], Query.blocks
-    monkeypatch.setattr(Query, "blocks", lambda q, *rest: asked.append(q.kind) or blocks(q, *rest))
+    fit, asked, blocks = invented("y ~ x", table, draws=100), [], Question.blocks
+    monkeypatch.setattr(
+        Question, "blocks", lambda q, *rest: asked.append(q.kind) or blocks(q, *rest)
+    )
     assert "log_likelihood" in repr(fit.idata)
     assert "posterior_predictive" in fit.idata._repr_html_()
     assert len(az.summary(fit.idata.copy(deep=True))) == 3
