@@ -66,10 +66,7 @@ def test_neither_needs_a_dense_hessian_nor_a_plan(quick, pairs, monkeypatch):
 def test_an_arrow_shaped_precision_is_found_exactly():
     rng = np.random.default_rng(0)
     precision = np.diag(rng.uniform(20, 50, 9))
-    dense = (
-        normal_approximation.dense_places({"effects": 1001, "coefficients": 2}, ["coefficients"])
-        - 997
-    )
+    dense = np.array([4, 5])
     precision[dense] += rng.normal(size=(2, 9))
     precision += precision.T
     shape = normal_approximation.Shape.at(precision.dot, np.ones(9), rng.uniform(0.1, 1, 9), dense)
