@@ -1,4 +1,4 @@
-"""The groups that `dif=` names, and what the data must hold to compare them."""
+"""Differential item functioning: the groups of `dif=`, and what it takes to compare them."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from formulaic_bayes.data.missing_codes import check_amounts, refuse_missing_cod
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, categories, is_factor_call, learn, raw_values
 from formulaic_bayes.errors import DataError
+from formulaic_bayes.items.statement import Section
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Name, Node
 from formulaic_bayes.syntax.terms import INTERCEPT, Term
@@ -21,6 +22,10 @@ from formulaic_bayes.syntax.terms import INTERCEPT, Term
 
 def grouped_by(dif: Node) -> Node:
     return Arguments(dif, ["x"], ["ref"])["x"] if is_factor_call(dif) else dif
+
+
+def differs_by(section: Section, group: Node) -> bool:
+    return section.dif is not None and grouped_by(section.dif) == group
 
 
 def as_factor(dif: Node) -> Node:
@@ -57,7 +62,7 @@ def _are_codes(labels: Sequence[str]) -> bool:
     return len(labels) <= 5 or tuple(labels) in counted
 
 
-def refuse_unanchored_groups(
+def refuse_unanchored(
     trait: str, dif: Node, items: Sequence[np.ndarray], anchors: Sequence[np.ndarray], table: Table
 ) -> None:
     """`items` has the answers to each of the trait's items, and `anchors` to those held alike."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import columns_of
@@ -10,37 +12,63 @@ from formulaic_bayes.data.long import Long
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, level_named
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
-from formulaic_bayes.items.sections import Kind, Listed, Section
-from formulaic_bayes.items.types.base import ITEM_TYPES
 from formulaic_bayes.syntax.arguments import Arguments, column, items, number
-from formulaic_bayes.syntax.nodes import (
-    Call,
-    ColumnRange,
-    Dot,
-    Name,
-    Node,
-    Parenthesised,
-    Unary,
-    operands,
-)
+from formulaic_bayes.syntax.nodes import Call, ColumnRange, Name, Node, Parenthesised, Unary
 
 _OTHER_SPELLINGS = {"Rasch": "rasch", "grm": "graded", "rsm": "rating_scale", "nrm": "nominal"}
 
 
-def read_sections(right: Node, table: Table) -> list[Section]:
-    """A trait's statements add up, so `.`, for the items so far, adds nothing."""
-    return [_section(node, table) for node in operands(right, "+") if not isinstance(node, Dot)]
+class Kind:
+    """What is known of a type of item before any answer is read; `types.base` has the rest."""
+
+    name: ClassVar[str]
+    equation: ClassVar[str]
+    """As printed. `{trait}` is the name of the trait, and `{slope}` is "slope * " if free."""
+    location: ClassVar[str] = "threshold"
+    """What an item's places on the trait are called. A threshold lies between two categories."""
+    options: ClassVar[tuple[str, ...]] = ("levels",)
+    free_slope: ClassVar[bool] = True
+    is_binary: ClassVar[bool] = False
+    is_continuous: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = True
+    """If not, each later category has a slope and a location, and only the slopes mirror."""
+    shares_categories: ClassVar[bool] = False
+    increasing: ClassVar[bool] = False
+    """Whether thresholds that have priors must increase, which fixes the trait's sign."""
 
 
-def _section(node: Node, table: Table) -> Section:
+class Listed(NamedTuple):
+    """An item as written: a column, or for a continuous item an expression of one."""
+
+    node: Node
+    name: str
+    reversed: bool
+
+
+@dataclass(frozen=True)
+class Section:
+    """One call, such as `pcm(a, b, -c)`. `source` holds the answers, if the table is long."""
+
+    node: Call
+    kind: type[Kind]
+    listed: tuple[Listed, ...]
+    free_slope: bool
+    dif: Node | None
+    levels: tuple[str, ...] | None
+    floor: float | None
+    ceiling: float | None
+    source: tuple[Name, Name, Name] | None
+
+
+def read_section(node: Node, types: Mapping[str, type[Kind]], table: Table) -> Section:
     if not isinstance(node, Call):
-        known = listing(ITEM_TYPES)
+        known = listing(types)
         remedy = f"Give the items' type, as in `graded({node})`. The types are: {known}."
         raise FormulaError(f"`{node}` has no item type.", node.span, remedy)
-    if node.name not in ITEM_TYPES:
-        remedy = suggest(_OTHER_SPELLINGS.get(node.name, node.name), ITEM_TYPES, "types")
+    if node.name not in types:
+        remedy = suggest(_OTHER_SPELLINGS.get(node.name, node.name), types, "types")
         raise FormulaError(f"There is no item type `{node.name}`.", node.name_span, remedy)
-    kind = ITEM_TYPES[node.name]
+    kind = types[node.name]
     keywords = ["item", "person", "items", "dif", *kind.options]
     arguments = Arguments(node, keywords=keywords, variadic=True)
     listed = [x for each in arguments.rest for x in _listed(each, False, kind, table)]
@@ -55,17 +83,12 @@ def _section(node: Node, table: Table) -> Section:
     floor, ceiling = (number(arguments[x]) if x in arguments else None for x in ("lb", "ub"))
     if floor is not None and ceiling is not None and not floor < ceiling:
         raise FormulaError("`lb` must be below `ub`.", node.span, "Swap them.")
-    return Section(
-        node,
-        kind,
-        tuple(listed),
-        kind.free_slope and "slope" not in arguments,
-        _groups(arguments["dif"]) if "dif" in arguments else None,
-        _levels(arguments["levels"]) if "levels" in arguments else None,
-        floor,
-        ceiling,
-        source,
-    )
+    free_slope = kind.free_slope and "slope" not in arguments
+    # Groups are a column, or a call that makes them, such as `C(site)` or `I(age > 50)`.
+    if (dif := arguments.get("dif")) and not isinstance(dif, Call):
+        dif = column(dif)
+    levels = _levels(arguments["levels"]) if "levels" in arguments else None
+    return Section(node, kind, tuple(listed), free_slope, dif, levels, floor, ceiling, source)
 
 
 def _listed(node: Node, is_reversed: bool, kind: type[Kind], table: Table) -> Iterator[Listed]:
@@ -108,11 +131,6 @@ def _from_long(
         raise DataError(f"`{item}` has no level `{name}`.", span, suggest(name, known, "items"))
     found = [Listed(Name(x, span=span), x, flip != answer.reversed) for x, flip, span in chosen]
     return (answer.node, item, person), found
-
-
-def _groups(node: Node) -> Node:
-    """A column, or a call that makes groups of columns, such as `C(site)` or `I(age > 50)`."""
-    return node if isinstance(node, Call) else column(node)
 
 
 def _levels(node: Node) -> tuple[str, ...]:

@@ -17,17 +17,12 @@ from formulaic_bayes.families.links import LINKS, Typical
 from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.graph.expressions import Operation, Ref
 from formulaic_bayes.graph.nodes import Derived
-from formulaic_bayes.items.columns import Column, ReadItem, lay_out, read_items
-from formulaic_bayes.items.dif import (
-    as_factor,
-    grouped_by,
-    refuse_tied_means,
-    refuse_unanchored_groups,
-)
-from formulaic_bayes.items.direction import Rough, refuse_opposed_items
-from formulaic_bayes.items.parameters import Scale, location_names, priors_on, slope_names
-from formulaic_bayes.items.sections import Section
+from formulaic_bayes.items import dif
+from formulaic_bayes.items.answers import Column, ReadItem, read_columns
+from formulaic_bayes.items.rough_scores import Rough, refuse_opposed_items
 from formulaic_bayes.items.signs import is_symmetric
+from formulaic_bayes.items.statement import Section
+from formulaic_bayes.items.types.base import Scale, location_names, priors_on, slope_names
 from formulaic_bayes.priors.statements import read_prior
 from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.syntax.arguments import Arguments, number
@@ -48,6 +43,7 @@ _REACH = 7.0
 class TraitBinder:
     """`regression` holds the right sides of the trait's `~` statements, in written order.
 
+    `banks` has each section's columns, once the answers are read.
     `uses` are the terms in which it is a predictor. `sd` is None if it is to be estimated, and is
     multiplied by a ratio for each later level of the `sd_terms`.
     """
@@ -57,6 +53,7 @@ class TraitBinder:
     ) -> None:
         self.name, self.sections, self.notes = name.name, sections, list[str]()
         self.node, self.uses, table = name, list[PredictorTerm](), scope.table
+        self.priors = scope.program.of_kind(PriorStatement)
         if sum(len(each.listed) for each in sections) < 2:
             cause = f"`{name}` has one item, which cannot tell a trait from noise."
             raise FormulaError(cause, name.span, "List more, or use the column itself.")
@@ -75,15 +72,9 @@ class TraitBinder:
     def _read_distribution(self, laws: list[Term]) -> None:
         self.is_skewed, self.sd = False, None
         for node, *others in laws:
-            if (
-                others
-                or len(laws) > 1
-                or not isinstance(node, Call)
-                or node.name not in DISTRIBUTIONS
-            ):
-                remedy = (
-                    f"Write `{self.name} ~ normal() + ...` or `{self.name} ~ skew_normal() + ...`."
-                )
+            is_alone, name = not others and len(laws) == 1, self.name
+            if not (is_alone and isinstance(node, Call) and node.name in DISTRIBUTIONS):
+                remedy = f"Write `{name} ~ normal() + ...` or `{name} ~ skew_normal() + ...`."
                 raise FormulaError("A trait is normal or skew-normal.", laws[-1][-1].span, remedy)
             arguments = Arguments(node, keywords=["sd"])
             self.is_skewed = node.name == "skew_normal"
@@ -95,37 +86,34 @@ class TraitBinder:
     def _free_groups_means(self) -> None:
         """Unless the groups' means may differ, a difference in the trait would pass for DIF."""
         used = [each for term in self.written if len(term) == 1 for each in term[0].walk()]
-        self.groups = {grouped_by(x.dif): as_factor(x.dif) for x in self.sections if x.dif}
+        self.groups = {dif.grouped_by(x.dif): dif.as_factor(x.dif) for x in self.sections if x.dif}
         self.sd_terms = [
             (x,) for x in self.groups.values() if Convention.DIF_FREES_VARIANCES.in_force
         ]
-        for dif, factor in self.groups.items():
-            if all(each.dif and grouped_by(each.dif) == dif for each in self.sections):
-                cause = f"Every item of `{self.name}` differs by `{dif}`, so none links the groups."
-                raise FormulaError(cause, dif.span, "List one or more anchors without `dif=`.")
-            if dif not in used:
+        for by, factor in self.groups.items():
+            if all(dif.differs_by(each, by) for each in self.sections):
+                cause = f"Every item of `{self.name}` differs by `{by}`, so none links the groups."
+                raise FormulaError(cause, by.span, "List one or more anchors without `dif=`.")
+            if by not in used:
                 self.written.append((factor,))
-                self.notes.append(f"The mean of {self.name} may differ by {dif}, as its items do.")
+                self.notes.append(f"The mean of {self.name} may differ by {by}, as its items do.")
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
-        groups = [(x, Need.ALWAYS) for dif in self.groups for x in variable_columns(dif, table)]
-        return [
-            *self.terms.required(table),
-            *groups,
-            *(x for use in self.uses for x in use.required(table)),
-        ]
+        groups = [(x, Need.ALWAYS) for by in self.groups for x in variable_columns(by, table)]
+        of_uses = [x for use in self.uses for x in use.required(table)]
+        return self.terms.required(table) + groups + of_uses
 
-    def open(self, builder: Builder, priors: Sequence[PriorStatement]) -> tuple[Part, Terms] | None:
+    def open(self, builder: Builder) -> tuple[Part, Terms] | None:
         """Read the answers, settle the scale, and start any regression's predictor."""
-        by_section = [read_items(each, builder.table) for each in self.sections]
-        self.layouts = [lay_out(each, builder.table) for each in by_section]
-        items = [item for each in by_section for item in each]
-        for dif in self.groups if Convention.STRICT_INPUT.in_force else ():
-            anchors = [x.y for x in items if not x.section.dif or grouped_by(x.section.dif) != dif]
-            refuse_unanchored_groups(self.name, dif, [x.y for x in items], anchors, builder.table)
-            if not any(isinstance(x, Group) and (dif,) == x.grouping for (x, *_) in self.written):
-                refuse_tied_means(self.name, dif, self.terms.plain, builder.table)
-        free = [columns for columns, _ in self.layouts if columns[0].item.section.free_slope]
+        priors = self.priors
+        self.banks = [read_columns(each, builder.table) for each in self.sections]
+        self.items = items = list(dict.fromkeys(x.item for each in self.banks for x in each))
+        for group in self.groups if Convention.STRICT_INPUT.in_force else ():
+            anchors = [x.y for x in items if not dif.differs_by(x.section, group)]
+            dif.refuse_unanchored(self.name, group, [x.y for x in items], anchors, builder.table)
+            if not any(isinstance(x, Group) and (group,) == x.grouping for (x, *_) in self.written):
+                dif.refuse_tied_means(self.name, group, self.terms.plain, builder.table)
+        free = [columns for columns in self.banks if columns[0].item.section.free_slope]
         fixed = [item for item in items if not item.section.free_slope]
         slopes, on_slopes = dict.fromkeys(fixed, 1.0), []
         for column in (x for each in free for x in each) if priors else ():
@@ -143,21 +131,20 @@ class TraitBinder:
             )
         self.sd = self.sd or (None if slopes else 1.0)
         unit = self._unit(slopes)
-        self.is_signed = (
+        is_signed = (
             not slopes
             and all(map(is_symmetric, on_slopes))
             and not any(_locations_tell_sign(each, priors) for each in free)
         )
-        markers = rough.strongest if self.is_signed else []
-        part = Part(
-            f"{self.name}.mean", f"{self.name}.", LINKS["identity"], Typical(0, unit), _RESERVED
-        )
+        markers = rough.strongest if is_signed else []
+        prefix = f"{self.name}."
+        part = Part(f"{prefix}mean", prefix, LINKS["identity"], Typical(0, unit), _RESERVED)
         scores, counts = unit * rough.score / (rough.score.std() or 1), builder.table.counts
         part.stand_in = lambda: StandIn(scores, counts * (scores != 0))
         origin = self._add_coefficients(builder, part) if self.terms.plain else None
         self.scale = Scale(self.name, unit, origin, rough, markers, priors)
         builder.notes += self.notes
-        if self.is_signed:
+        if is_signed:
             builder.notes.append(f"{self.name} has the sign that makes its slopes sum above zero.")
         return (part, Terms([], self.terms.special)) if self.written else None
 

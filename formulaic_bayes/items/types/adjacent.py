@@ -9,13 +9,15 @@ import numpy as np
 from formulaic_bayes.families.ordinal import Adjacent
 from formulaic_bayes.graph.expressions import Data, Expression, Index, Operation, Ref, call
 from formulaic_bayes.graph.priors import default
-from formulaic_bayes.items.columns import Column
-from formulaic_bayes.items.parameters import (
+from formulaic_bayes.items.answers import Column
+from formulaic_bayes.items.types.base import (
     CUT_WIDTH,
+    Items,
+    ItemType,
     between,
     location_names,
+    register_item_type,
 )
-from formulaic_bayes.items.types.base import Items, ItemType, register_item_type
 
 
 @register_item_type

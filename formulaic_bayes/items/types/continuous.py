@@ -9,7 +9,7 @@ import numpy as np
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, call
 from formulaic_bayes.graph.priors import INF, default
-from formulaic_bayes.items.columns import Column
+from formulaic_bayes.items.answers import Column
 from formulaic_bayes.items.types.base import Items, ItemType, register_item_type
 
 

@@ -15,13 +15,15 @@ from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.graph.thresholds import Thresholds
-from formulaic_bayes.items.columns import Column
-from formulaic_bayes.items.parameters import (
+from formulaic_bayes.items.answers import Column
+from formulaic_bayes.items.types.base import (
+    Items,
+    ItemType,
     Split,
     location_names,
     priors_on,
+    register_item_type,
 )
-from formulaic_bayes.items.types.base import Items, ItemType, register_item_type
 from formulaic_bayes.lazy import jnp
 
 _CLEAR_SLOPE = 0.5

@@ -1,8 +1,8 @@
-"""The `=~` statements of a program: traits, their items, and their uses as predictors."""
+"""The measurement model: all the `=~` statements, bound to a table with a row for each person."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -17,16 +17,14 @@ from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.items.answers import add_items
-from formulaic_bayes.items.scores import add_traits
-from formulaic_bayes.items.sections import Section
-from formulaic_bayes.items.statement import long_layout, read_sections
+from formulaic_bayes.items.statement import Section, long_layout, read_section
+from formulaic_bayes.items.structural_model import TraitTerm, add_traits
 from formulaic_bayes.items.trait import TraitBinder
-from formulaic_bayes.items.trait_terms import TraitTerm
-from formulaic_bayes.items.types.base import add_bank
+from formulaic_bayes.items.types.base import ITEM_TYPES
 from formulaic_bayes.responses.binder import Binder, Layout, Scope
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.arguments import column
-from formulaic_bayes.syntax.nodes import Name, PriorStatement, Relation
+from formulaic_bayes.syntax.nodes import Dot, Name, Relation, operands
 from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
 from formulaic_bayes.terms.predictors import Terms
 
@@ -39,9 +37,8 @@ class ByPerson(Layout):
     long: Long | None
 
     def has_answers(self, table: Table) -> bool:
-        return any(
-            name in table for name in (*self.items, *([self.long.item.name] if self.long else []))
-        )
+        is_long = self.long is not None and self.long.item.name in table
+        return is_long or any(name in table for name in self.items)
 
     def as_given(self, table: Table, given: Table) -> Table:
         return self.long.narrowed(table, given) if self.long else table
@@ -72,13 +69,15 @@ class MeasurementBinder(Binder):
     def __init__(self, statements: list[Relation], scope: Scope) -> None:
         sections: dict[Name, list[Section]] = {}
         for each in statements:
-            read = read_sections(each.right, scope.table)
+            # A trait's statements add up, so `.`, for the items so far, adds nothing.
+            calls = [x for x in operands(each.right, "+") if not isinstance(x, Dot)]
+            read = [read_section(x, ITEM_TYPES, scope.table) for x in calls]
             sections.setdefault(column(each.left), []).extend(read)
         everything = [section for each in sections.values() for section in each]
-        self.names, self.priors = list(sections), scope.program.of_kind(PriorStatement)
-        self._check_names(everything, scope.unread)
+        items = _item_names(list(sections), everything)
+        _refuse_misuse(list(sections), items, scope.unread)
         long, table = long_layout(everything, scope.table), scope.table
-        scope.layout = ByPerson(tuple(self.items), long)
+        scope.layout = ByPerson(tuple(items), long)
         if long:
             sides = [x for y in scope.unread if y.operator == "~" for x in (y.left, y.right)]
             used = [x for side in sides for x in side.walk() if isinstance(x, Name)]
@@ -91,36 +90,11 @@ class MeasurementBinder(Binder):
         scope.unknowns |= {each.node: partial(TraitTerm, each) for each in self.traits}
         self.rows = OwnRows(self.traits[0].name)
 
-    def _check_names(self, sections: list[Section], formulas: list[Relation]) -> None:
-        limits.enforce(len(self.names), limits.TRAITS, "traits", "Fit them in smaller sets.")
-        self.items: dict[str, None] = {}
-        for item in (each for section in sections for each in section.listed):
-            if item.name in self.items or item.name in map(str, self.names):
-                cause = f"`{item.name}` is already a trait or an item."
-                raise FormulaError(cause, item.node.span, "An item is listed once, for one trait.")
-            self.items[item.name] = None
-        limits.enforce(len(self.items), limits.ITEMS, "items", "Fit them in smaller sets.")
-        for each in formulas:
-            is_about_a_trait = each.left in self.names
-            if each.operator == "~~" and is_about_a_trait:
-                raise FormulaError("Traits are correlated already.", each.span, "Remove this.")
-            if (
-                each.operator == "~"
-                and isinstance(each.left, Name)
-                and each.left.name in self.items
-            ):
-                cause = f"`{each.left}` is an item, so it cannot be a response too."
-                raise FormulaError(cause, each.left.span, "To let it differ by group, use `dif=`.")
-            for node in each.right.walk() if is_about_a_trait and each.operator == "~" else ():
-                if node in self.names:
-                    cause = "A trait cannot be regressed on a trait."
-                    raise FormulaError(cause, node.span, "Remove it: the traits are correlated.")
-
     def shared(self, table: Table) -> list[tuple[Name, Need]]:
         return [each for trait in self.traits for each in trait.required(table)]
 
     def open(self, builder: Builder) -> list[tuple[Part, Terms]]:
-        return [part for trait in self.traits if (part := trait.open(builder, self.priors))]
+        return [part for trait in self.traits if (part := trait.open(builder))]
 
     def close(
         self, builder: Builder, predictors: Mapping[str, Ref], earlier: Sequence[Response]
@@ -129,9 +103,9 @@ class MeasurementBinder(Binder):
         for trait, score in zip(self.traits, scores, strict=True):
             for other in (each for each in earlier if each.rows.sequencing):
                 _refuse_answers_by_subject(trait, other.runs(builder.table))
-            for columns, recipes in trait.layouts:
-                bank = add_bank(builder, columns, trait.scale, score, trait.is_signed)
-                responses += add_items(builder, bank, score, columns, recipes, self.rows)
+            for section, columns in zip(trait.sections, trait.banks, strict=True):
+                bank = ITEM_TYPES[section.kind.name](builder, columns, trait.scale).add_bank(score)
+                responses += add_items(builder, bank, score, columns, self.rows)
         answered = np.array([~np.isnan(each.outcome(builder.table)) for each in responses])
         facts = [counted(len(responses), "item"), f"{1 - answered.mean():.1%} of answers missing"]
         if silent := int((~answered.any(axis=0)).sum()):
@@ -140,10 +114,34 @@ class MeasurementBinder(Binder):
         return responses
 
 
+def _item_names(traits: list[Name], sections: list[Section]) -> dict[str, None]:
+    limits.enforce(len(traits), limits.TRAITS, "traits", "Fit them in smaller sets.")
+    names: dict[str, None] = {}
+    for item in (each for section in sections for each in section.listed):
+        if item.name in names or item.name in map(str, traits):
+            cause = f"`{item.name}` is already a trait or an item."
+            raise FormulaError(cause, item.node.span, "An item is listed once, for one trait.")
+        names[item.name] = None
+    limits.enforce(len(names), limits.ITEMS, "items", "Fit them in smaller sets.")
+    return names
+
+
+def _refuse_misuse(traits: list[Name], items: Collection[str], others: list[Relation]) -> None:
+    for each in others:
+        if each.operator == "~" and isinstance(each.left, Name) and each.left.name in items:
+            cause = f"`{each.left}` is an item, so it cannot be a response too."
+            raise FormulaError(cause, each.left.span, "To let it differ by group, use `dif=`.")
+    for each in (x for x in others if x.left in traits):
+        if each.operator == "~~":
+            raise FormulaError("Traits are correlated already.", each.span, "Remove this.")
+        for node in (x for x in each.right.walk() if x in traits):
+            cause = "A trait cannot be regressed on a trait."
+            raise FormulaError(cause, node.span, "Remove it: the traits are correlated.")
+
+
 def _refuse_answers_by_subject(trait: TraitBinder, runs: np.ndarray) -> None:
     """Among trials, a subject's answers must count once, and say nothing of the other rows."""
-    items = [each.item for _, recipes in trait.layouts for each in recipes]
-    by_run = pd.DataFrame({at: item.y for at, item in enumerate(items)}).groupby(runs)
+    by_run = pd.DataFrame({at: item.y for at, item in enumerate(trait.items)}).groupby(runs)
     counts, kinds = by_run.count().max(), by_run.nunique().max()
     if trait.uses and (kinds == 1).all():
         raise DataError(
@@ -153,7 +151,7 @@ def _refuse_answers_by_subject(trait: TraitBinder, runs: np.ndarray) -> None:
             "Fit the items to a table with a row for each subject, and merge `fit.scores()` into "
             "the trials as a column.",
         )
-    for item in compress(items, (counts > 1) & (kinds == 1)):
+    for item in compress(trait.items, (counts > 1) & (kinds == 1)):
         raise DataError(
             f"`{item.name}` is the same on all of a subject's trials, so one answer would count "
             "once for each trial.",

@@ -1,4 +1,4 @@
-"""Which way each item points, from a rough score: for starting values, and to catch mistakes."""
+"""Principal component scores, which give starting values and show which way each item points."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from formulaic_bayes.errors import DataError, listing
-from formulaic_bayes.items.columns import ReadItem
+from formulaic_bayes.items.answers import ReadItem
 from formulaic_bayes.syntax.nodes import Keyword
 
 # A correlation is clear when it is at least this large, and this many standard errors from zero.

@@ -1,8 +1,12 @@
-"""Persons' traits about their regressions; `items.population` has the distribution."""
+"""The structural model: traits about their regressions, and as predictors of responses.
+
+`items.population` has their distribution.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -14,9 +18,11 @@ from formulaic_bayes.graph.measurement import PERSONS, POPULATION, Residual, Tra
 from formulaic_bayes.graph.nodes import BlockPrior, Derived, Latent
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.items.trait import TraitBinder
-from formulaic_bayes.syntax.terms import INTERCEPT, written
-from formulaic_bayes.terms.builder import Builder
-from formulaic_bayes.terms.coefficients import coefficient_report
+from formulaic_bayes.syntax.terms import INTERCEPT, Term, written
+from formulaic_bayes.terms.base import PredictorTerm
+from formulaic_bayes.terms.builder import Builder, Part
+from formulaic_bayes.terms.coefficients import coefficient_prior, coefficient_report
+from formulaic_bayes.terms.column_scales import ColumnScales
 from formulaic_bayes.terms.groups.covariance import Block, correlation_factor
 
 
@@ -27,9 +33,8 @@ def add_traits(
     sds, deltas = zip(*(_add_shape(builder, each) for each in traits), strict=True)
     names = Plate("trait", tuple(each.name for each in traits))
     is_skewed = any(each.is_skewed for each in traits)
-    block = Block(
-        builder, "traits.normal" if is_skewed else "traits", names, np.ones(0), True, (), False
-    )
+    prefix = "traits.normal" if is_skewed else "traits"
+    block = Block(builder, prefix, names, np.ones(0), True, (), False)
     factor, _ = correlation_factor(block, eta=1)
     population = builder.add(
         Derived, POPULATION, call("items.population.Population", sds, deltas, factor, rows)
@@ -85,9 +90,8 @@ def _add_shape(builder: Builder, trait: TraitBinder) -> tuple[Expression, Ref | 
         prior = default("student_t", 3, 0, 2 * trait.scale.unit)
         sd = builder.parameter(Report(f"{name}.sd"), prior, trait.scale.unit, bounds=(0, INF))
     if trait.is_skewed:
-        delta = builder.parameter(
-            Report(f"{name}.delta"), default("uniform", -1, 1), 0, bounds=(-1, 1)
-        )
+        prior = default("uniform", -1, 1)
+        delta = builder.parameter(Report(f"{name}.delta"), prior, 0, bounds=(-1, 1))
     reference = sd or builder.constant(f"{name}.sd", trait.sd)
     return _by_group(builder, trait, reference) if trait.sd_terms else reference, delta
 
@@ -106,3 +110,34 @@ def _shown_sd(trait: TraitBinder) -> str:
     reference = f"{trait.sd:g}" if trait.sd else f"{trait.name}.sd"
     groups = " + ".join(map(written, trait.sd_terms))
     return f"{reference} * exp({groups})" if groups else reference
+
+
+class TraitTerm(PredictorTerm):
+    """All of a part's `terms` that hold one trait: a design in which it is a column of ones."""
+
+    precedes_coefficients = True
+
+    def __init__(self, trait: TraitBinder, terms: list[Term]) -> None:
+        self.trait, self.terms = trait, terms
+        trait.uses.append(self)
+        self.variables = [node for term in terms for node in term if node != trait.node]
+
+    @classmethod
+    def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
+        ((use, part),) = uses
+        trait, scale = use.trait.node, use.trait.scale
+        name, ones = f"{part.prefix}{trait.name}", {trait.name: 1.0}
+        design = Design.learn(use.terms, builder.table.with_columns(ones))
+        matrix = builder.rows(f"{name}.design", lambda table: design(table.with_columns(ones)))
+        steps = ColumnScales.of(matrix.value, False, builder.table.counts).steps(part.link)
+        spread = part.typical.unit / (steps * scale.unit)
+        report = coefficient_report(part.prefix, design.names(part.reserved))
+        priors = list(map(coefficient_prior, spread))
+        slopes = builder.parameter(report, priors, 0, 0.1 * spread, name=f"{name}.on")
+        score: Expression = Ref(f"{trait.name}.score")
+        if scale.origin:
+            # Otherwise the intercept's prior would hold the trait's own regression near zero.
+            score = Operation("-", (score, scale.origin))
+            builder.notes.append(f"As a predictor, {trait} is measured from its average.")
+        term = Operation("*", (Operation("@", (matrix, slopes)), score))
+        part.add(term, " + ".join(map(written, use.terms)))
