@@ -20,7 +20,7 @@ from formulaic_bayes.graph.nodes import Node, Parameter
 from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import Term
-from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.grid import Grid
 
 
 class Need(Enum):

@@ -22,7 +22,7 @@ from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_coefficients
-from formulaic_bayes.terms.groups.options import GROUPING_CALLS
+from formulaic_bayes.terms.grouping import GROUPING_CALLS
 from formulaic_bayes.terms.groups.term import GroupTerm
 from formulaic_bayes.terms.monotonic import Monotonic
 from formulaic_bayes.terms.offset import Offset

@@ -11,6 +11,7 @@ from formulaic_bayes.graph.expressions import Attribute, Data, Ref, call
 from formulaic_bayes.graph.labels import Plate
 from formulaic_bayes.graph.nodes import BlockPrior, Derived
 from formulaic_bayes.graph.priors import INF, Prior, default
+from formulaic_bayes.terms.grouping import Options
 from formulaic_bayes.terms.groups.centred_priors import Centring, has_own_priors, uncentred_factor
 from formulaic_bayes.terms.groups.covariance import (
     Block,
@@ -19,7 +20,6 @@ from formulaic_bayes.terms.groups.covariance import (
     independent,
     inverse_wishart_factor,
 )
-from formulaic_bayes.terms.groups.options import Options
 from formulaic_bayes.terms.groups.stationary import solve_for_parameters
 
 

@@ -21,10 +21,10 @@ from formulaic_bayes.syntax.terms import INTERCEPT, Group, expand
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.column_scales import ColumnScales
+from formulaic_bayes.terms.grid import Grid
+from formulaic_bayes.terms.grouping import read_grouping
 from formulaic_bayes.terms.groups.centred_priors import Centring, distant_centres
 from formulaic_bayes.terms.groups.covariance import Block
-from formulaic_bayes.terms.groups.grid import Grid
-from formulaic_bayes.terms.groups.options import read_grouping
 from formulaic_bayes.terms.groups.processes import distribution
 
 

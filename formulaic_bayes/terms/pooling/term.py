@@ -28,9 +28,9 @@ from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Need, Part, Pooled
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
+from formulaic_bayes.terms.grid import Grid
+from formulaic_bayes.terms.grouping import Options
 from formulaic_bayes.terms.groups.covariance import Block, departures, from_sds, independent
-from formulaic_bayes.terms.groups.grid import Grid
-from formulaic_bayes.terms.groups.options import Options
 
 # A wider prior on a log scale would let a rare draw overflow the population's mean.
 _LOG_WIDTH = 1.5
