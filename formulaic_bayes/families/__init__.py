@@ -1,6 +1,6 @@
 """Response families. Importing a family's module registers it."""
 
-from formulaic_bayes.families import (
+from formulaic_bayes.families import (  # noqa: F401
     bernoulli,
     beta,
     binomial,
@@ -18,22 +18,3 @@ from formulaic_bayes.families import (
     weibull,
     zero_inflated,
 )
-
-__all__ = [
-    "bernoulli",
-    "beta",
-    "binomial",
-    "categorical",
-    "exgaussian",
-    "gamma",
-    "gaussian",
-    "hurdle",
-    "lognormal",
-    "negbinomial",
-    "ordinal",
-    "poisson",
-    "skew_normal",
-    "student",
-    "weibull",
-    "zero_inflated",
-]

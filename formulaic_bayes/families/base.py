@@ -14,7 +14,16 @@ import numpy as np
 from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, UsageError, listing, suggest
-from formulaic_bayes.families.links import LINKS, Array, Link, Linked, Typical
+from formulaic_bayes.families.links import (
+    ABOVE_ZERO,
+    LINKS,
+    ZERO_TO_ONE,
+    Array,
+    Link,
+    Linked,
+    Typical,
+)
+from formulaic_bayes.families.stand_ins import Given, StandIn
 from formulaic_bayes.families.tails import EVERYTHING, NOTHING, Tails
 from formulaic_bayes.families.truncation import Truncated
 from formulaic_bayes.graph.expressions import Expression, call
@@ -46,7 +55,7 @@ POSITIVE = Support(
     "positive numbers",
     lambda y: y > 0,
     "If there are zeros, give them a part of their own, as in `hurdle(logit, lognormal)`.",
-    bounds=(0.0, INF),
+    bounds=ABOVE_ZERO,
 )
 PROPORTIONS = Support(
     "proportions strictly between 0 and 1",
@@ -54,14 +63,14 @@ PROPORTIONS = Support(
     "For zeros, write `zero_inflated(logit, beta)`; for successes out of n, "
     "`y | trials(n) ~ binomial()`; and divide percentages by 100.",
     inside=0.5,
-    bounds=(0.0, 1.0),
+    bounds=ZERO_TO_ONE,
 )
 COUNTS = Support(
     "whole numbers, zero or more",
     lambda y: (y >= 0) & (y == np.floor(y)),
     "For rates, model the count with `offset(log(exposure))`; for amounts, use `gamma()`.",
     discrete=True,
-    bounds=(0.0, INF),
+    bounds=ABOVE_ZERO,
 )
 BINARY = Support(
     "0 and 1, or two categories",
@@ -199,6 +208,22 @@ class Family(ResponseModel):
         """Where a part lies on its link's scale; default priors are built on this."""
         return self.link.typical(y)
 
+    def stand_in(self, part: str, y: np.ndarray, counts: np.ndarray, given: Given) -> StandIn:
+        """What a smooth in this part first looks at."""
+        link, support = self.link, self.support
+        if "trials" in given:
+            trials = given["trials"].value
+            shares = StandIn.of_shares(y / np.maximum(trials, 1), counts * trials, link).values
+            return StandIn(shares, counts * (trials > 0), trials)
+        if link.bounds == ZERO_TO_ONE:
+            return StandIn.of_shares(y, counts, link)
+        if support.bounds[0] == 0 and not support.discrete:
+            return StandIn(np.log(np.where(y > 0, y, 1)), counts * (y > 0))
+        if support.discrete and link.unit and link.bounds == ABOVE_ZERO:
+            return StandIn.of_log_counts(y, counts)
+        found = StandIn.of_numbers(y, counts, link, is_wild="nu" in self.auxiliary_names)
+        return found._replace(precision=given["sigma"].value ** -2.0) if "sigma" in given else found
+
     def auxiliaries(self, y: np.ndarray) -> Mapping[str, Auxiliary]:
         return {}
 
@@ -269,6 +294,13 @@ class Family(ResponseModel):
 
     def __str__(self) -> str:
         return self.name
+
+
+class ByMean(Family):
+    """A family whose `mu` is its mean."""
+
+    def mean(self, mu: Linked, **others: Linked) -> Array:
+        return mu.value
 
 
 class Counts(Family):

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from formulaic_bayes.families.base import BINARY, Family, register_family
+from formulaic_bayes.families.base import BINARY, ByMean, register_family
 from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Linked
 from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.graph.families import log_odds
@@ -8,7 +8,7 @@ from formulaic_bayes.lazy import random
 
 
 @register_family
-class Bernoulli(Family):
+class Bernoulli(ByMean):
     """P(y = 1) = mu."""
 
     name = "bernoulli"
@@ -20,9 +20,6 @@ class Bernoulli(Family):
 
     def log_density(self, y: Array, mu: Linked) -> Array:
         return mu.log_chance_of(y == 1)
-
-    def mean(self, mu: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked) -> Array:
         return random.bernoulli(key, mu.value).astype(float)

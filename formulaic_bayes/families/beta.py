@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.families.base import PROPORTIONS, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import PROPORTIONS, Auxiliary, ByMean, register_family
 from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Linked
 from formulaic_bayes.families.tails import Tails, beta_tails
 from formulaic_bayes.graph.priors import default
@@ -10,7 +10,7 @@ from formulaic_bayes.lazy import jnp, random, special
 
 
 @register_family
-class Beta(Family):
+class Beta(ByMean):
     """y ~ beta(mu phi, (1 − mu) phi): the mean is mu and the variance mu(1 − mu)/(1 + phi)."""
 
     name = "beta"
@@ -29,9 +29,6 @@ class Beta(Family):
 
     def log_tails(self, y: Array, mu: Linked, phi: Linked) -> Tails:
         return beta_tails(*shapes(mu, phi), special.logit(y))
-
-    def mean(self, mu: Linked, phi: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, phi: Linked) -> Array:
         # Small shapes can round to 0 or 1, which are outside the support.

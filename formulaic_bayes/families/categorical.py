@@ -12,6 +12,7 @@ from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.families.base import register_family
 from formulaic_bayes.families.categories import Softmax
 from formulaic_bayes.families.links import LINKS, Array, Link, Linked, Typical
+from formulaic_bayes.families.stand_ins import Given, StandIn
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Keyword, Node
 
@@ -67,6 +68,11 @@ class Categorical(Softmax):
     def typical(self, part: str, y: np.ndarray) -> Typical:
         own, first = (np.sum(y == self.scores[at]) + 0.5 for at in (self.levels.index(part), 0))
         return Typical(float(np.log(own / first)), 1.0)
+
+    def stand_in(self, part: str, y: np.ndarray, counts: np.ndarray, given: Given) -> StandIn:
+        place = np.argmax(y[:, None] == self.scores, axis=1)
+        is_own = place == self.levels.index(part)
+        return StandIn.of_shares(1.0 * is_own, counts * (is_own | (place == 0)), self.link)
 
     def describe(self) -> str:
         return f"{listing(self.levels[1:])}, each as log odds against `{self.levels[0]}`"

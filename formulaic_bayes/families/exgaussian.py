@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import Auxiliary, ByMean, register_family
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, log_difference
@@ -11,11 +11,10 @@ from formulaic_bayes.lazy import jnp, random, special
 
 
 @register_family
-class ExGaussian(Family):
+class ExGaussian(ByMean):
     """y = normal(mu − 1/rate, sigma) + exponential(rate), so that mu is the mean of the sum."""
 
     name = "exgaussian"
-    support = REAL
     links = ("identity", "log", "inverse")
     auxiliary_names = ("sigma", "rate")
 
@@ -31,9 +30,6 @@ class ExGaussian(Family):
         z, carried = _carried_past(y, mu, sigma, rate)
         below, above = Tails.of(Linked("probit", z))
         return Tails(log_difference(below, carried), jnp.logaddexp(above, carried))
-
-    def mean(self, mu: Linked, sigma: Linked, rate: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, sigma: Linked, rate: Linked) -> Array:
         normal_key, delay_key = random.split(key)

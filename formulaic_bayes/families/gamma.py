@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.families.base import POSITIVE, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import POSITIVE, Auxiliary, ByMean, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, gamma_tails
 from formulaic_bayes.graph.expressions import Expression, Operation, call
@@ -11,7 +11,7 @@ from formulaic_bayes.lazy import jnp, random, special
 
 
 @register_family
-class Gamma(Family):
+class Gamma(ByMean):
     """y ~ gamma(shape, rate = shape/mu): the mean is mu and the variance mu²/shape."""
 
     name = "gamma"
@@ -33,9 +33,6 @@ class Gamma(Family):
 
     def log_tails(self, y: Array, mu: Linked, shape: Linked) -> Tails:
         return gamma_tails(shape.value, jnp.log(y) + shape.log - mu.log)
-
-    def mean(self, mu: Linked, shape: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, shape: Linked) -> Array:
         draws = mu.value * random.gamma(key, shape.value) / shape.value

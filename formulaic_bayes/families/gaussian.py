@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import Auxiliary, ByMean, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails
 from formulaic_bayes.graph.expressions import Expression, call
@@ -13,11 +13,10 @@ from formulaic_bayes.lazy import random
 
 
 @register_family
-class Gaussian(Family):
+class Gaussian(ByMean):
     """y ~ normal(mu, sigma)."""
 
     name = "gaussian"
-    support = REAL
     links = ("identity", "log", "inverse")
     auxiliary_names = ("sigma",)
     additions = ("se",)
@@ -38,9 +37,6 @@ class Gaussian(Family):
 
     def log_tails(self, y: Array, mu: Linked, sigma: Linked) -> Tails:
         return Tails.of(Linked("probit", (y - mu.value) / sigma.value))
-
-    def mean(self, mu: Linked, sigma: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, sigma: Linked) -> Array:
         return mu.value + sigma.value * random.normal(key, mu.eta.shape)

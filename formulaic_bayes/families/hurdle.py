@@ -51,9 +51,8 @@ class Hurdle(TwoPart):
         of_amount -= self._log_positive(amount, rest)
         return any.log_chance_of(y != 0) + jnp.where(y != 0, of_amount, 0)
 
-    def log_shares(self, gate: Linked, inner: dict[str, Linked]) -> tuple[Array, Array]:
-        rest = dict(inner)
-        return gate.log_complement, gate.log - self._log_positive(rest.pop("mu"), rest)
+    def log_shares(self, any: Linked, amount: Linked, **rest: Linked) -> tuple[Array, Array]:
+        return any.log_complement, any.log - self._log_positive(amount, rest)
 
     def mean(self, any: Linked, amount: Linked, **rest: Linked) -> Array:
         return any.value * self._mean_amount(any, amount, **rest)

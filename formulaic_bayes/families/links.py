@@ -45,6 +45,7 @@ class Link:
     `g` is given the array library to use, as binding calls it without JAX; the other functions use
     `lazy.jnp`. `log_inverse` is log g⁻¹(η) and `log_complement` is log(1 − g⁻¹(η)), for where the
     plain formulas would lose the tails. A `symmetric` link has 1 − g⁻¹(η) = g⁻¹(−η).
+    Where g⁻¹ `has_pole`, a normal η gives the parameter no mean.
 
     `unit` is a large change in η, on which default priors are built; it is None where η carries
     the data's units. Families that list the link named in `like` offer this one too.
@@ -59,6 +60,9 @@ class Link:
     symmetric: bool = False
     bounds: tuple[float, float] = (-math.inf, math.inf)
     like: str = ""
+    is_identity: bool = False
+    is_log_odds: bool = False
+    has_pole: bool = False
 
     def forward(self, value: float) -> float:
         return float(self.g(np.float64(value), np))
@@ -77,11 +81,11 @@ class Link:
             return Typical(location, self.unit)
         sd = float(np.std(values)) or abs(mean) or 1.0
         step = 1e-6 * min(sd, mean - lower)
-        slope = 1.0 if self.name == "identity" else (self.forward(mean + step) - location) / step
+        slope = 1.0 if self.is_identity else (self.forward(mean + step) - location) / step
         return Typical(location, sd * abs(slope))
 
     def of(self, name: str) -> str:
-        return name if self.name == "identity" else f"{self.name}({name})"
+        return name if self.is_identity else f"{self.name}({name})"
 
 
 def log1mexp(x: Array) -> Array:
@@ -111,15 +115,8 @@ def _probit(p: Array, xp: Any) -> Array:
 
 ABOVE_ZERO, ZERO_TO_ONE = (0.0, math.inf), (0.0, 1.0)
 PROBABILITY_LINKS = ("logit", "probit", "cloglog")
-LINKS: dict[str, Link] = {}
-
-
-def register_link(link: Link) -> None:
-    LINKS[link.name] = link
-
-
-register_link(Link("identity", lambda x, xp: xp.asarray(x), lambda eta: eta))
-register_link(
+_LINKS = (
+    Link("identity", lambda x, xp: xp.asarray(x), lambda eta: eta, is_identity=True),
     Link(
         "log",
         lambda x, xp: xp.log(x),
@@ -127,25 +124,19 @@ register_link(
         log_inverse=lambda eta: eta,
         unit=1,
         bounds=ABOVE_ZERO,
-    )
-)
-register_link(Link("sqrt", lambda x, xp: xp.sqrt(x), lambda eta: eta**2, bounds=ABOVE_ZERO))
-register_link(Link("inverse", lambda x, xp: 1 / x, lambda eta: 1 / eta, bounds=ABOVE_ZERO))
-register_link(
+    ),
+    Link("sqrt", lambda x, xp: xp.sqrt(x), lambda eta: eta**2, bounds=ABOVE_ZERO),
+    Link("inverse", lambda x, xp: 1 / x, lambda eta: 1 / eta, bounds=ABOVE_ZERO, has_pole=True),
     Link(
         "logm1",
         lambda x, xp: xp.log(x - 1),
         lambda eta: 1 + jnp.exp(eta),
         unit=0.5,
         bounds=(1.0, math.inf),
-    )
-)
-register_link(
+    ),
     Link(
         "atanh", lambda x, xp: xp.atanh(x), lambda eta: jnp.tanh(eta), unit=0.4, bounds=(-1.0, 1.0)
-    )
-)
-register_link(
+    ),
     Link(
         "logit",
         lambda p, xp: xp.log(p / (1 - p)),
@@ -154,9 +145,8 @@ register_link(
         unit=1,
         symmetric=True,
         bounds=ZERO_TO_ONE,
-    )
-)
-register_link(
+        is_log_odds=True,
+    ),
     Link(
         "probit",
         _probit,
@@ -165,9 +155,7 @@ register_link(
         unit=0.6,
         symmetric=True,
         bounds=ZERO_TO_ONE,
-    )
-)
-register_link(
+    ),
     Link(
         "cloglog",
         lambda p, xp: xp.log(-xp.log1p(-p)),
@@ -176,8 +164,9 @@ register_link(
         log_complement=lambda eta: -_hazard(eta),
         unit=0.75,
         bounds=ZERO_TO_ONE,
-    )
+    ),
 )
+LINKS = {link.name: link for link in _LINKS}
 
 
 class Linked:
@@ -205,7 +194,7 @@ class Linked:
 
     @property
     def log_odds(self) -> Array:
-        return self.eta if self.link.name == "logit" else self.log - self.log_complement
+        return self.eta if self.link.is_log_odds else self.log - self.log_complement
 
     def log_chance_of(self, happened: Array) -> Array:
         """log p where the event happened, and log(1 − p) where it did not."""

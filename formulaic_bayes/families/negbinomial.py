@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.families.base import Auxiliary, Counts, register_family
+from formulaic_bayes.families.base import Auxiliary, ByMean, Counts, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.poisson import poisson_draws
 from formulaic_bayes.families.tails import Tails, beta_tails
@@ -12,7 +12,7 @@ from formulaic_bayes.lazy import jnp, nn, random, special
 
 
 @register_family
-class NegativeBinomial(Counts):
+class NegativeBinomial(Counts, ByMean):
     """Poisson with a gamma-distributed rate: the mean is mu and the variance mu + mu²/shape."""
 
     name = "negbinomial"
@@ -37,9 +37,6 @@ class NegativeBinomial(Counts):
 
     def log_tails(self, y: Array, mu: Linked, shape: Linked) -> Tails:
         return beta_tails(shape.value, y + 1, shape.log - mu.log)
-
-    def mean(self, mu: Linked, shape: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, shape: Linked) -> Array:
         rate_key, count_key = random.split(key)

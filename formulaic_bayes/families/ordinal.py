@@ -33,6 +33,7 @@ from formulaic_bayes.families.links import (
     Typical,
     log1mexp,
 )
+from formulaic_bayes.families.stand_ins import Given, StandIn
 from formulaic_bayes.families.tails import Tails, log_difference
 from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.lazy import jax, jnp
@@ -64,10 +65,8 @@ class Ordinal(Categories):
         refuse_missing_codes(
             node, table, "ordered", f"list them all in `{self.name}(levels=[...])`"
         )
-        levels, dtype = (
-            categories(node, table, keep_unused=True).labels,
-            raw_values(node, table).dtype,
-        )
+        levels = categories(node, table, keep_unused=True).labels
+        dtype = raw_values(node, table).dtype
         is_declared = isinstance(dtype, pd.CategoricalDtype) and (
             dtype.ordered or list(levels) not in (in_order(levels), sorted(levels))
         )
@@ -98,6 +97,10 @@ class Ordinal(Categories):
 
     def typical(self, part: str, y: np.ndarray) -> Typical:
         return Typical(0.0, self.link.unit or 1.0)
+
+    def stand_in(self, part: str, y: np.ndarray, counts: np.ndarray, given: Given) -> StandIn:
+        place = np.argmax(y[:, None] == self.scores, axis=1)
+        return StandIn.of_shares(place / (len(self.levels) - 1), counts, self.link)
 
     @abstractmethod
     def thresholds_for(self, counts: np.ndarray) -> np.ndarray:
@@ -134,7 +137,7 @@ class Cumulative(Ordinal):
         inner = jnp.where(is_void[..., 1:], jnp.inf, rest["threshold"].value)
         lower, upper = starting_with(-jnp.inf, inner), ending_with(jnp.inf, inner)
         start, end = pick(lower, place) - mu, pick(upper, place) - mu
-        if self.link.name == "logit":
+        if self.link.is_log_odds:
             # F(end) − F(start) = F(end) F(−start) (1 − exp(start − end)); the last is free of mu.
             of_width = log1mexp(jnp.where(is_void, -1, lower - upper))
             return pick(of_width, place) + _log_logistics(end, -start)
@@ -161,7 +164,7 @@ class Adjacent(Ordinal, Softmax):
 
     def each_log_odds(self, **parameters: Linked) -> Sequence[Array]:
         """Under the logit, only the thresholds need summing, and not every row's steps."""
-        if self.link.name != "logit":
+        if not self.link.is_log_odds:
             return super().each_log_odds(**parameters)
         passed = jnp.unstack(jnp.cumsum(parameters["threshold"].value, axis=-1), axis=-1)
         return [k * parameters["mu"].value - cut for k, cut in enumerate(passed, start=1)]

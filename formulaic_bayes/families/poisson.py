@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from formulaic_bayes.families.base import Counts, register_family
+from formulaic_bayes.families.base import ByMean, Counts, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, gamma_tails
 from formulaic_bayes.graph.expressions import Expression, call
@@ -11,7 +11,7 @@ _LARGEST_EXACT_RATE = 1e4
 
 
 @register_family
-class Poisson(Counts):
+class Poisson(Counts, ByMean):
     """P(y) = mu^y exp(−mu) / y!."""
 
     name = "poisson"
@@ -28,9 +28,6 @@ class Poisson(Counts):
 
     def log_tails(self, y: Array, mu: Linked) -> Tails:
         return gamma_tails(y + 1, mu.log).swapped
-
-    def mean(self, mu: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked) -> Array:
         return poisson_draws(key, mu.value)

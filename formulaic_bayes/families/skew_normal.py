@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import Auxiliary, ByMean, register_family
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, log_decaying_integral
@@ -15,7 +15,7 @@ _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 
 
 @register_family
-class SkewNormal(Family):
+class SkewNormal(ByMean):
     """y has mean mu and sd sigma, and is linear in z = delta |u| + √(1 − delta²) v.
 
     u and v are standard normal, so z has the density 2 φ(z) Φ(slant z), where the slant is
@@ -23,7 +23,6 @@ class SkewNormal(Family):
     """
 
     name = "skew_normal"
-    support = REAL
     links = ("identity", "log", "inverse")
     auxiliary_names = ("sigma", "delta")
 
@@ -47,9 +46,6 @@ class SkewNormal(Family):
             lambda u: _log_standard(z + u, slant) - height, z * precision + jnp.sqrt(precision)
         )
         return Tails.from_one(height + rest, is_below)
-
-    def mean(self, mu: Linked, sigma: Linked, delta: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, sigma: Linked, delta: Linked) -> Array:
         location, scale, slant = _direct(mu, sigma, delta)

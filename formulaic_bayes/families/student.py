@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.families.base import REAL, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import Auxiliary, ByMean, register_family
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails, beta_tails, log_beta
@@ -12,11 +12,10 @@ from formulaic_bayes.lazy import jnp, random
 
 
 @register_family
-class Student(Family):
+class Student(ByMean):
     """y = mu + sigma t, where t has nu > 1 degrees of freedom, so that the mean exists."""
 
     name = "student"
-    support = REAL
     links = ("identity", "log", "inverse")
     auxiliary_names = ("sigma", "nu")
     additions = ("se",)
@@ -37,9 +36,6 @@ class Student(Family):
         """2 asinh(t/√nu) is the logit of a beta(nu/2, nu/2) variable."""
         log_odds = 2 * jnp.arcsinh((y - mu.value) / (sigma.value * jnp.sqrt(nu.value)))
         return beta_tails(nu.value / 2, nu.value / 2, log_odds)
-
-    def mean(self, mu: Linked, sigma: Linked, nu: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked, sigma: Linked, nu: Linked) -> Array:
         return mu.value + sigma.value * random.t(key, nu.value, mu.eta.shape)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from formulaic_bayes.errors import FormulaError, listing
 from formulaic_bayes.families.base import FAMILIES, Auxiliary, Family, read_family
 from formulaic_bayes.families.links import PROBABILITY_LINKS, Array, Link, Linked, Typical
+from formulaic_bayes.families.stand_ins import Given, StandIn
 from formulaic_bayes.families.tails import Tails, log_between
 from formulaic_bayes.graph.expressions import Expression, call
 from formulaic_bayes.lazy import jnp
@@ -32,11 +33,10 @@ class TwoPart(Family):
         self.auxiliary_names = inner.auxiliary_names
         self.additions = tuple(name for name in inner.additions if name == "trials")
         own = inner.support
+        has_zero = own.holds(np.zeros(1)).all()
         self.support = replace(
             own,
-            described=own.described
-            if own.holds(np.zeros(1)).all()
-            else f"zeros and {own.described}",
+            described=own.described if has_zero else f"zeros and {own.described}",
             holds=lambda y: (y == 0) | own.holds(y),
             remedy=own.remedy if own.discrete else "Correct such rows, or choose another family.",
         )
@@ -78,6 +78,11 @@ class TwoPart(Family):
             return self.link.typical(self.gate_shares(y))
         return self.inner.typical("mu", y[y != 0])
 
+    def stand_in(self, part: str, y: np.ndarray, counts: np.ndarray, given: Given) -> StandIn:
+        if part == self.gate:
+            return StandIn.of_shares(1.0 * (y == 0), counts, self.link)
+        return self.inner.stand_in("mu", y, counts * (y != 0), given)
+
     @abstractmethod
     def gate_shares(self, y: np.ndarray) -> np.ndarray:
         """Values whose mean is a plausible probability for the gate."""
@@ -99,18 +104,16 @@ class TwoPart(Family):
         return (y == 0) | self.inner.point_masses(y)
 
     @abstractmethod
-    def log_shares(self, gate: Linked, inner: dict[str, Linked]) -> tuple[Array, Array]:
+    def log_shares(self, /, *args: Any, **parameters: Any) -> tuple[Array, Array]:
         """log P(y = 0), and the log of the factor on the inner family's density elsewhere."""
 
-    def _split(self, parameters: Mapping[str, Linked]) -> tuple[Linked, dict[str, Linked]]:
-        """The gate, and the inner family's parameters."""
-        inner = dict(parameters)
-        inner["mu"] = inner.pop("amount")
-        return inner.pop(self.gate), inner
+    def _of_inner(self, amount: Linked, **rest: Linked) -> dict[str, Linked]:
+        del rest[self.gate]
+        return {"mu": amount, **rest}
 
     def tails(self, y: Array, /, **parameters: Linked) -> Tails:
-        gate, inner = self._split(parameters)
-        log_zero, log_factor = self.log_shares(gate, inner)
+        inner = self._of_inner(**parameters)
+        log_zero, log_factor = self.log_shares(**parameters)
         below, above = at = self.inner.tails(y, **inner)
         if self.inner.support.discrete:
             at_zero = self.inner.tails(jnp.zeros(()), **inner)
@@ -122,10 +125,10 @@ class TwoPart(Family):
 
     def mean_within(self, start: Array, end: Array, /, **parameters: Linked) -> Array:
         """Zeros add nothing, so this is the inner family's mean there, rescaled."""
-        gate, inner = self._split(parameters)
+        inner = self._of_inner(**parameters)
         of_inner = log_between(self.inner.tails(start, **inner), self.inner.tails(end, **inner))
         of_whole = log_between(self.tails(start, **parameters), self.tails(end, **parameters))
-        share = jnp.exp(self.log_shares(gate, inner)[1] + of_inner - of_whole)
+        share = jnp.exp(self.log_shares(**parameters)[1] + of_inner - of_whole)
         return jnp.where(share > 0, share * self.inner.mean_within(start, end, **inner), 0)
 
     @property

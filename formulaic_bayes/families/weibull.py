@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from formulaic_bayes.families.base import POSITIVE, Auxiliary, Family, register_family
+from formulaic_bayes.families.base import POSITIVE, Auxiliary, ByMean, register_family
 from formulaic_bayes.families.links import Array, Linked
 from formulaic_bayes.families.tails import Tails
 from formulaic_bayes.graph.priors import default
@@ -14,7 +14,7 @@ from formulaic_bayes.lazy import jnp, random, special
 
 
 @register_family
-class Weibull(Family):
+class Weibull(ByMean):
     """P(Y > y) = exp(−(y/scale)^shape), where scale = mu/Γ(1 + 1/shape), so the mean is mu."""
 
     name = "weibull"
@@ -33,9 +33,6 @@ class Weibull(Family):
     def log_tails(self, y: Array, mu: Linked, shape: Linked) -> Tails:
         return Tails.of(Linked("cloglog", shape.value * (jnp.log(y) - _log_scale(mu, shape))))
 
-    def mean(self, mu: Linked, shape: Linked) -> Array:
-        return mu.value
-
     def sample(self, key: Array, mu: Linked, shape: Linked) -> Array:
         draws = jnp.exp(_log_scale(mu, shape) - random.gumbel(key, mu.eta.shape) / shape.value)
         # A small shape can underflow to zero, which is outside the support.
@@ -47,7 +44,7 @@ def _log_scale(mu: Linked, shape: Linked) -> Array:
 
 
 @register_family
-class Exponential(Family):
+class Exponential(ByMean):
     """P(Y > y) = exp(−y/mu): mu is the mean, and not the rate."""
 
     name = "exponential"
@@ -59,9 +56,6 @@ class Exponential(Family):
 
     def log_tails(self, y: Array, mu: Linked) -> Tails:
         return Tails.of(Linked("cloglog", jnp.log(y) - mu.log))
-
-    def mean(self, mu: Linked) -> Array:
-        return mu.value
 
     def sample(self, key: Array, mu: Linked) -> Array:
         return Weibull().sample(key, mu, Linked("identity", 1.0))

@@ -30,9 +30,8 @@ class ZeroInflated(TwoPart):
         at_zero = jnp.logaddexp(zero.log, counted) if support.discrete else zero.log
         return jnp.where(y == 0, at_zero, counted)
 
-    def log_shares(self, gate: Linked, inner: dict[str, Linked]) -> tuple[Array, Array]:
-        rest = dict(inner)
-        return self.log_density(jnp.zeros(()), gate, rest.pop("mu"), **rest), gate.log_complement
+    def log_shares(self, zero: Linked, **rest: Linked) -> tuple[Array, Array]:
+        return self.log_density(jnp.zeros(()), zero, **rest), zero.log_complement
 
     def mean(self, zero: Linked, amount: Linked, **rest: Linked) -> Array:
         return jnp.exp(zero.log_complement) * self.inner.mean(mu=amount, **rest)

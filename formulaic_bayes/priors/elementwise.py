@@ -67,7 +67,25 @@ class Piece(NamedTuple):
         return lax.while_loop(unfinished, attempt, (jnp.array(0), unknown))[1]
 
 
-class Joined(dist.Distribution):
+class Mapped(dist.Distribution):
+    """A prior that maps its own `free` elements, in an unconstrained vector, onto its values."""
+
+    def complete(self, key: Array, given: Array) -> Array:
+        """The given values, with draws in place of NaN."""
+        raise NotImplementedError
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return Support(self)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        if sample_shape:
+            keys = random.split(key, math.prod(sample_shape))
+            return lax.map(self.sample, keys).reshape(sample_shape + self.event_shape)
+        return self.complete(key, jnp.full(self.event_shape, jnp.nan))
+
+
+class Joined(Mapped):
     """Independent pieces, up to a constant.
 
     Elements in no piece have their value in `fixed`.
@@ -81,10 +99,6 @@ class Joined(dist.Distribution):
         self.free = np.sort(np.concatenate(self.owned))
         self.fixed, self.centre = fixed, centre
         super().__init__(event_shape=jnp.shape(fixed))
-
-    @property
-    def support(self) -> constraints.Constraint:
-        return Support(self)
 
     def allows(self, value: Array) -> Array:
         flat = jnp.ravel(value)
@@ -114,14 +128,7 @@ class Joined(dist.Distribution):
         )
         return sum((prior.log_prob(flat[at]).sum() for prior, at in priors), jnp.zeros(()))
 
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        if sample_shape:
-            keys = random.split(key, math.prod(sample_shape))
-            return lax.map(self.sample, keys).reshape(sample_shape + self.event_shape)
-        return self.complete(key, jnp.full(self.event_shape, jnp.nan))
-
     def complete(self, key: Array, given: Array) -> Array:
-        """The given values, with draws in place of NaN."""
         drawn, given = jnp.ravel(self.fixed), jnp.ravel(given)
         for (piece, at), piece_key in zip(
             self.pieces, random.split(key, len(self.pieces)), strict=True
@@ -137,8 +144,6 @@ class Joined(dist.Distribution):
 
 
 class Support(constraints.Constraint):
-    """That of a prior which maps its own free elements, in a vector, onto its values."""
-
     def __init__(self, prior: Any) -> None:
         self.prior = prior
 

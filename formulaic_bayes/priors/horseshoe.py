@@ -61,29 +61,15 @@ def _scales(name: str, prior: Prior, terms: Plate, rows: float) -> list[Node]:
     overall = given.get("scale_global") or given["par_ratio"] / math.sqrt(rows)
     shape, variance = given["df_slab"] / 2, given["scale_slab"] ** 2
 
-    def positive(labels: Report, prior: Prior, near: float, reported: bool = False) -> Parameter:
-        each = np.ones(labels.size)
-        return Parameter(
-            labels.quantity,
-            labels,
-            (prior,) * labels.size,
-            near * each,
-            each,
-            (0, INF),
-            report=labels if reported else None,
-        )
+    def positive(labels: Report, prior: Prior, near: float) -> Parameter:
+        ones = np.ones(labels.size)
+        priors = (prior,) * labels.size
+        return Parameter(labels.quantity, labels, priors, near * ones, ones, (0, INF))
 
-    slab = Report(f"{name}.slab_variance")
-    return [
-        positive(
-            Report(f"{name}.global"),
-            default("student_t", given["df_global"], 0, overall),
-            overall,
-            reported=True,
-        ),
-        positive(Report(f"{name}.local", (terms,)), default("student_t", given["df"], 0, 1), 1),
-        positive(slab, default("inv_gamma", shape, shape * variance), variance),
-        Derived(
-            f"{name}.slab", call("jnp.sqrt", Ref(slab.quantity)), report=Report(f"{name}.slab")
-        ),
-    ]
+    of_tau, of_slab = Report(f"{name}.global"), Report(f"{name}.slab")
+    tau = positive(of_tau, default("student_t", given["df_global"], 0, overall), overall)
+    local = positive(Report(f"{name}.local", (terms,)), default("student_t", given["df"], 0, 1), 1)
+    inverse_gamma = default("inv_gamma", shape, shape * variance)
+    squared = positive(Report(f"{name}.slab_variance"), inverse_gamma, variance)
+    slab = Derived(of_slab.quantity, call("jnp.sqrt", Ref(squared.name)), report=of_slab)
+    return [replace(tau, report=of_tau), local, squared, slab]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array, lax, random
-from numpyro.distributions import constraints, transforms
+from numpyro.distributions import transforms
 
-from formulaic_bayes.priors.elementwise import MOST_TRIES, Joined, Support, between
+from formulaic_bayes.priors.elementwise import MOST_TRIES, Joined, Mapped, between
 
 
-class Shifted(dist.Distribution):
+class Shifted(Mapped):
     """`base` describes the thresholds, less `shift` where they are `centred`."""
 
     def __init__(self, base: Joined, shift: Array, centred: Array) -> None:
@@ -29,24 +28,13 @@ class Shifted(dist.Distribution):
         self.unbounded = ~(self.floored | self.capped | self.fixed)
         super().__init__(event_shape=base.event_shape)
 
-    @property
-    def support(self) -> constraints.Constraint:
-        return Support(self)
-
     def allows(self, value: Array) -> Array:
         return self.base.support(value - self.offset)
 
     def log_prob(self, value: Array) -> Array:
         return self.base.log_prob(value - self.offset)
 
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        unknown = jnp.full(self.event_shape, jnp.nan)
-        keys = random.split(key, math.prod(sample_shape))
-        drawn = lax.map(lambda each: self.complete(each, unknown), keys)
-        return drawn.reshape(sample_shape + self.event_shape)
-
     def complete(self, key: Array, given: Array) -> Array:
-        """The given values, with draws in place of NaN."""
         drawn = self.base.complete(key, given - self.offset) + self.offset
         return jnp.where(jnp.isnan(given), drawn, given)
 

@@ -41,12 +41,11 @@ def apply_priors(graph: Graph, statements: list[PriorStatement]) -> Graph:
     graph = graph.with_nodes(
         _set(node, chosen.get(node.name, {})) for node in graph.of_kind(Parameter)
     )
-    shrinking = [statement for statement in statements if read_prior(statement).is_scaled]
     spans = {
         name: statement.value.span
         for name, winners in chosen.items()
         for statement in winners.values()
-        if statement in shrinking
+        if read_prior(statement).is_scaled
     }
     return add_horseshoes(graph, spans)
 

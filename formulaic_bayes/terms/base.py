@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
 from formulaic_bayes.data.table import Table
@@ -11,6 +11,10 @@ from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.syntax.nodes import Name, Node
 from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, Part
+
+
+def columns_in(terms: Iterable[Sequence[Node]], table: Table) -> list[Name]:
+    return [name for term in terms for node in term for name in variable_columns(node, table)]
 
 
 class PredictorTerm(ABC):
@@ -41,7 +45,7 @@ class PredictorTerm(ABC):
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         """The columns in which a gap makes a row unusable."""
-        return [(name, Need.ALWAYS) for x in self.variables for name in variable_columns(x, table)]
+        return [(name, Need.ALWAYS) for name in columns_in([self.variables], table)]
 
     @classmethod
     @abstractmethod

@@ -16,7 +16,7 @@ from formulaic_bayes.families.links import Link, Stretch, Typical
 from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.graph.expressions import Data, Expression, Ref
 from formulaic_bayes.graph.labels import Report
-from formulaic_bayes.graph.nodes import Node, Parameter
+from formulaic_bayes.graph.nodes import Derived, Node, Parameter
 from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.syntax.terms import Term
@@ -201,6 +201,10 @@ class Builder:
         report = labels if reported else None
         name = name or labels.quantity
         return self.add(kind, name, labels, each, near, spread, report=report, **fields)
+
+    def derived(self, report: Report, value: Expression, **fields: Any) -> Ref:
+        """A reported function of other nodes."""
+        return self.add(Derived, report.quantity, value, report=report, **fields)
 
     def constant(self, name: str, value: Any) -> Data:
         return Data(self.fresh(name), np.asarray(value))

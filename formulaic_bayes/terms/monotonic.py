@@ -19,7 +19,6 @@ from formulaic_bayes.data.variables import Factor, categories, raw_values
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import Joint, Prior, default
 from formulaic_bayes.lazy import jax, jnp
 from formulaic_bayes.syntax import dialects
@@ -116,8 +115,7 @@ def _simplex(builder: Builder, name: str, levels: tuple[str, ...]) -> Ref:
         left = np.cumsum(shares[::-1])[::-1]
         return {breaks.name: (shares / np.where(left > 0, left, 1))[:-1]}
 
-    value = call("terms.monotonic.shares", breaks)
-    simplex = builder.add(Derived, report.quantity, value, report=report, invert=invert)
+    simplex = builder.derived(report, call("terms.monotonic.shares", breaks), invert=invert)
     return simplex
 
 

@@ -12,14 +12,13 @@ import numpy as np
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import FormulaError, suggest
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.nodes import Predictor
 from formulaic_bayes.syntax import dialects
-from formulaic_bayes.syntax.nodes import Call, Name, Node, Number
+from formulaic_bayes.syntax.nodes import Call, Name, Node
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term
-from formulaic_bayes.terms.base import PredictorTerm
+from formulaic_bayes.terms.base import PredictorTerm, columns_in
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.coefficients import add_coefficients
 from formulaic_bayes.terms.grouping import GROUPING_CALLS
@@ -35,7 +34,7 @@ TERMS: dict[str, Callable[[Call, Table], PredictorTerm]] = {
     "gp": GaussianProcess,
     "pool": Pool,
     "offset": Offset,
-    **dict.fromkeys(GROUPING_CALLS, lambda node, table: _group(_intercepts(node), table)),
+    **dict.fromkeys(GROUPING_CALLS, GroupTerm),
 }
 """The terms that are written as calls, by name."""
 
@@ -88,8 +87,7 @@ class Terms:
             insort(self.plain, term, key=len)
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
-        nodes = (node for term in self.plain for node in term)
-        plain = [(name, Need.ALWAYS) for node in nodes for name in variable_columns(node, table)]
+        plain = [(name, Need.ALWAYS) for name in columns_in(self.plain, table)]
         return plain + [each for _, special in self.special for each in special.required(table)]
 
 
@@ -160,7 +158,7 @@ def _special(node: Node, table: Table, families: Collection[str]) -> PredictorTe
             remedy = "For a curve for each level of a factor, write `s(x, by=g)`."
             raise FormulaError(cause, call.name_span, remedy)
     if isinstance(node, Group):
-        return _group(node, table)
+        return GroupTerm(node, table)
     if not isinstance(node, Call) or node.name in table.functions:
         return None
     if node.name in TERMS:
@@ -171,15 +169,3 @@ def _special(node: Node, table: Table, families: Collection[str]) -> PredictorTe
     known = [*FUNCTIONS, *TERMS, *families, *table.functions]
     cause = f"There is no function or family `{node.name}`."
     raise FormulaError(cause, node.name_span, suggest(node.name, known, "choices"))
-
-
-def _intercepts(grouping: Call) -> Group:
-    """`mm(a, b)` alone is `(1 | mm(a, b))`."""
-    return Group(Number(1.0, span=grouping.span), None, (grouping,), True, span=grouping.span)
-
-
-def _group(node: Group, table: Table) -> GroupTerm:
-    match node.grouping:
-        case (Call(name) as grouping,) if name in GROUPING_CALLS:
-            node = dialects.plain_group(node, grouping)
-    return GroupTerm(node, table)

@@ -129,7 +129,7 @@ def test_later_steps_are_forecast_from_the_known_ones():
 
 def test_partial_correlations_give_the_lkj_marginals():
     rng, size, eta = np.random.default_rng(3), 4, 2.0
-    shapes = np.array([prior.arguments[0] for prior in _lkj(size, 1, default("lkj", eta))])
+    shapes = np.array([prior.arguments[0] for prior in _lkj(size, default("lkj", eta))])
     partials = 2 * rng.beta(shapes, shapes, (4000, len(shapes))) - 1
     matrices = np.asarray(cholesky.squared(cholesky.correlation_factor(partials, size)))
     marginal = stats.beta(*[eta - 1 + size / 2] * 2, loc=-1, scale=2)
@@ -144,7 +144,7 @@ def test_bartletts_elements_give_the_inverse_wishart():
         rng.gamma(prior.arguments[0], 1 / prior.arguments[1], 4000)
         if prior.name == "gamma"
         else rng.normal(size=4000)
-        for prior in _bartlett(size, 1, default("inv_wishart", 4))
+        for prior in _bartlett(size, default("inv_wishart", 4))
     ]
     ours = np.asarray(cholesky.squared(cholesky.bartlett_factor(np.transpose(elements), size)))
     theirs = stats.invwishart(4, np.eye(size)).rvs(4000, random_state=rng)

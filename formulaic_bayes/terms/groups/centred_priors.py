@@ -52,12 +52,10 @@ def uncentred_factor(
     builder, name = block.builder, block.name
     factor, own_sd, own_cor = scale(replace(block, name=f"{name}.centred", units=centring.units))
     uncentre = builder.constant(f"{name}.uncentre", centring.uncentre)
-    moved = builder.add(
-        Derived, f"{name}.cov_factor", call("terms.groups.cholesky.mapped", uncentre, factor)
-    )
+    value = call("terms.groups.cholesky.mapped", uncentre, factor)
+    moved = builder.add(Derived, f"{name}.cov_factor", value)
     of_sd = block.report("sd", *block.processes, block.terms)
     of_cor = block.report("cor", *block.processes, block.terms, block.terms, triangle=1)
-    inner = next(node for node in builder.nodes if own_cor and node.name == own_cor.name)
 
     def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         sds = given.get(sd.name, np.array(np.nan))
@@ -67,11 +65,10 @@ def uncentred_factor(
         correlation = given_matrix(given.get(cor.name, np.full(of_cor.shape, np.nan)), of_cor, 1)
         root = np.linalg.solve(centring.uncentre, sds[..., None] * np.linalg.cholesky(correlation))
         own = np.linalg.norm(root, axis=-1, keepdims=True)
-        assert isinstance(inner, Derived) and inner.invert
-        return {str(own_sd): own} | inner.invert({inner.name: (root / own) @ (root / own).mT})
+        return {str(own_sd): own, str(own_cor): (root / own) @ (root / own).mT}
 
-    sd = block.derived(of_sd, call("terms.groups.cholesky.deviations", moved), invert=invert)
-    cor = block.derived(of_cor, call("terms.groups.cholesky.correlation", moved), invert=invert)
+    sd = builder.derived(of_sd, call("terms.groups.cholesky.deviations", moved), invert=invert)
+    cor = builder.derived(of_cor, call("terms.groups.cholesky.correlation", moved), invert=invert)
     builder.notes.append(
         f"{name}: a slope's column lies far from zero, so the priors are for the effects at its "
         f"centre, `{name}.centred`."

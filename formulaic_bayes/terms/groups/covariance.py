@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulaic_bayes.errors import UsageError
+from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.expressions import Data, Expression, Method, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import BlockPrior, Derived
+from formulaic_bayes.graph.nodes import BlockPrior, Derived, Latent
 from formulaic_bayes.graph.priors import INF, Joint, Prior, default
 from formulaic_bayes.terms.builder import Builder
+from formulaic_bayes.terms.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,14 @@ class Block:
         return Report(f"{self.name}.{quantity}", plates, **fields)
 
     def derived(self, report: Report, value: Expression, **fields: Any) -> Ref:
-        return self.builder.add(Derived, report.quantity, value, report=report, **fields)
+        return self.builder.derived(report, value, **fields)
+
+    def effects(
+        self, grid: Grid, law: BlockPrior, written: str, fitted: Data, **fields: Any
+    ) -> Ref:
+        report = self.report("effect", Plate("level", grid.labels), self.terms, per_unit=True)
+        fields["equation"] = f"{report.quantity}[{listing(self.terms.levels)}] ~ {written}"
+        return self.builder.add(Latent, report.quantity, law, fitted, report=report, **fields)
 
     def shared(
         self,
@@ -62,17 +69,15 @@ class Block:
         Under partial sharing, each process departs from a common value by a normal amount, on the
         unconstrained scale, whose sd is estimated.
         """
+        report = self.report(quantity, *self.processes, *plates)
         if not self.partial:
-            report = self.report(quantity, *self.processes, *plates)
             repeated = priors * (report.size // len(priors))
             return self.builder.parameter(report, repeated, near, reported=reported, **fields)
-        report = self.report(f"common_{quantity}", *plates)
-        common = self.builder.parameter(report, priors, near, reported=reported, **fields)
-        report = self.report(quantity, *self.processes, *plates)
+        of_common = self.report(f"common_{quantity}", *plates)
+        common = self.builder.parameter(of_common, priors, near, reported=reported, **fields)
         value = self.departed(common, report, fields.get("bounds", (-INF, INF)))
-        return self.builder.add(
-            Derived, report.quantity, value, report=report if reported else None
-        )
+        shown = report if reported else None
+        return self.builder.add(Derived, report.quantity, value, report=shown)
 
     def departed(
         self, common: Expression, report: Report, bounds: tuple[float, float]
@@ -127,30 +132,16 @@ def correlation_factor(block: Block, eta: float) -> tuple[Expression, Ref | None
     """
     if block.size == 1 or not block.correlated:
         return None, None
-    builder, size = block.builder, block.size
+    builder, size, lkj = block.builder, block.size, default("lkj", eta)
     report = block.report("cor", *block.separate, block.terms, block.terms, triangle=1)
-    pairs = Plate("pair", tuple(map(str, range(size * (size - 1) // 2))))
-    labels = Report(report.quantity, (*block.separate, pairs))
-    joint = Joint(default("lkj", eta), partial(_lkj, size, labels.size // len(pairs)))
-    partials = builder.parameter(
-        labels,
-        joint.spell_out(joint.prior),
-        near=0,
-        name=f"{block.name}.partial_cor",
-        reported=False,
-        bounds=(-1, 1),
-        joint=joint,
-    )
-    factor = builder.add(
-        Derived,
-        f"{block.name}.cor_factor",
-        call("terms.groups.cholesky.correlation_factor", partials, size),
-    )
+    partials = _beneath(block, report, "partial_cor", "pair", lkj, _lkj, near=0, bounds=(-1, 1))
+    value = call("terms.groups.cholesky.correlation_factor", partials, size)
+    factor = builder.add(Derived, f"{block.name}.cor_factor", value)
 
     def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {partials.name: partial_correlations(given_matrix(given[matrix.name], report, 1))}
 
-    matrix = block.derived(report, call("terms.groups.cholesky.squared", factor), invert=invert)
+    matrix = builder.derived(report, call("terms.groups.cholesky.squared", factor), invert=invert)
     return factor, matrix
 
 
@@ -162,22 +153,9 @@ def inverse_wishart_factor(block: Block, sizes: np.ndarray) -> Expression:
     """
     builder, size = block.builder, block.size
     report = block.report("cov", *block.processes, block.terms, block.terms, triangle=0)
-    elements = Plate("element", tuple(map(str, range(size * (size + 1) // 2))))
-    labels = Report(report.quantity, (*block.separate, elements))
-    joint = Joint(
-        default("inv_wishart", size + 1, *sizes),
-        partial(_bartlett, size, labels.size // len(elements)),
-    )
-    below = np.tril_indices(size)
-    bartlett = builder.parameter(
-        labels,
-        joint.spell_out(joint.prior),
-        near=np.diag((size + 1) / sizes**2)[below],
-        spread=0.5 / sizes[below[1]],
-        name=f"{block.name}.bartlett",
-        reported=False,
-        joint=joint,
-    )
+    prior, below = default("inv_wishart", size + 1, *sizes), np.tril_indices(size)
+    start = {"near": np.diag((size + 1) / sizes**2)[below], "spread": 0.5 / sizes[below[1]]}
+    bartlett = _beneath(block, report, "bartlett", "element", prior, _bartlett, **start)
     value: Expression = call("terms.groups.cholesky.bartlett_factor", bartlett, size)
     if block.partial:
         scales = block.departed(1.0, block.report("scale", *block.processes, block.terms), (0, INF))
@@ -187,11 +165,28 @@ def inverse_wishart_factor(block: Block, sizes: np.ndarray) -> Expression:
     def invert(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         root = np.linalg.inv(np.linalg.cholesky(given_matrix(given[matrix.name], report, np.nan)))
         squared_diagonal = np.where(np.eye(size, dtype=bool), root**2, root)
-        return {bartlett.name: squared_diagonal[..., *np.tril_indices(size)]}
+        return {bartlett.name: squared_diagonal[..., *below]}
 
-    invertible = None if block.partial else invert
-    matrix = block.derived(report, call("terms.groups.cholesky.squared", factor), invert=invertible)
+    squared = call("terms.groups.cholesky.squared", factor)
+    matrix = builder.derived(report, squared, invert=None if block.partial else invert)
     return factor
+
+
+def _beneath(
+    block: Block,
+    matrix: Report,
+    name: str,
+    axis: str,
+    prior: Prior,
+    spell_out: Callable[[int, Prior], tuple[Prior, ...]],
+    **fields: Any,
+) -> Ref:
+    """The unknowns beneath each process's matrix, whose independent priors spell out its own."""
+    count = len(spell_out(block.size, prior))
+    labels = Report(matrix.quantity, (*block.separate, Plate(axis, tuple(map(str, range(count))))))
+    joint = Joint(prior, lambda each: spell_out(block.size, each) * (labels.size // count))
+    priors, name = joint.spell_out(prior), f"{block.name}.{name}"
+    return block.builder.parameter(labels, priors, name=name, reported=False, joint=joint, **fields)
 
 
 def given_matrix(given: np.ndarray, report: Report, diagonal: float) -> np.ndarray:
@@ -214,19 +209,19 @@ def partial_correlations(correlation: np.ndarray) -> np.ndarray:
     return factor[below] / np.sqrt(left[below])
 
 
-def _lkj(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
+def _lkj(size: int, prior: Prior) -> tuple[Prior, ...]:
     columns = np.tril_indices(size, -1)[1]
     if prior.name == "fixed" and (size == 2 or prior.arguments == (0,)):
         if not abs(prior.arguments[0]) < 1:
             raise ValueError("A correlation lies strictly between -1 and 1.")
-        return (prior,) * len(columns) * copies
+        return (prior,) * len(columns)
     if prior.name != "lkj":
         raise ValueError("A correlation matrix takes `~ lkj(eta)` or `= 0`.")
     shapes = prior.arguments[0] + (size - 2 - columns) / 2
-    return tuple(default("partial_correlation", shape) for shape in shapes) * copies
+    return tuple(default("partial_correlation", shape) for shape in shapes)
 
 
-def _bartlett(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
+def _bartlett(size: int, prior: Prior) -> tuple[Prior, ...]:
     df, *scales = prior.arguments or (0,)
     if prior.name != "inv_wishart" or df <= size - 1 or len(scales) not in (0, 1, size):
         raise ValueError(
@@ -234,7 +229,7 @@ def _bartlett(size: int, copies: int, prior: Prior) -> tuple[Prior, ...]:
             f"for all its terms or one for each of {size}."
         )
     sizes = np.broadcast_to(scales or 1, size)
-    return copies * tuple(
+    return tuple(
         default("gamma", (df - size + 1 + row) / 2, sizes[column] ** 2 / 2)
         if row == column
         else default("normal", 0, 1 / sizes[column])

@@ -46,14 +46,16 @@ def distribution(
         shape = "student_t" if options.student else "normal"
         if block.size > 1:
             shape += f", {'correlated' if block.correlated else 'uncorrelated'} within a level"
-        return independent(block, scale, process, _degrees_of_freedom(block, options)), shape
+        df = _degrees_of_freedom(block) if options.student else None
+        return independent(block, scale, process, df), shape
     if order := options.var:
         chain = (
             _stationary(block, order) if options.stationary else _unrestricted(block, order, sizes)
         )
         # Terms that `||` sets apart have a process, and so a radius, each.
         own = () if block.correlated else (block.terms,)
-        block.derived(block.report("radius", *block.processes, *own), Attribute(chain, "radius"))
+        radius = block.report("radius", *block.processes, *own)
+        block.builder.derived(radius, Attribute(chain, "radius"))
         steps = call("terms.groups.markov.unroll", chain, process, position)
         start = "stationary" if options.stationary else "from zero, not necessarily stationary"
         written = f"VAR({order}), {start}"
@@ -64,8 +66,9 @@ def distribution(
             "terms.groups.markov.conditional_autoregression", rho, factor, process, position
         )
         written = "proper CAR on adjacent steps"
+    df = _degrees_of_freedom(block) if options.student else None
     prior = BlockPrior(
-        call("terms.groups.effects.Markov", steps, df=_degrees_of_freedom(block, options)),
+        call("terms.groups.effects.Markov", steps, df=df),
         memory=order or 1,
         may_explode=not options.stationary,
         is_normal=not options.student,
@@ -89,12 +92,9 @@ def _scale(block: Block, prior: Callable[[float], Prior], eta: float) -> Covaria
     return from_sds(block, sd, eta)
 
 
-def _degrees_of_freedom(block: Block, options: Options) -> Ref | None:
-    if not options.student:
-        return None
-    return block.builder.parameter(
-        block.report("nu"), default("gamma", 2, 0.1), 10, bounds=(1, INF)
-    )
+def _degrees_of_freedom(block: Block) -> Ref:
+    prior = default("gamma", 2, 0.1)
+    return block.builder.parameter(block.report("nu"), prior, 10, bounds=(1, INF))
 
 
 def _lag_plates(block: Block, order: int) -> tuple[Plate, ...]:
@@ -119,8 +119,8 @@ def _stationary(block: Block, order: int) -> Ref:
 
     invertible = None if block.partial else invert
     report = block.report("ar", *block.processes, *plates)
-    ar = block.derived(report, Attribute(chain, "ar"), invert=invertible)
-    cov = block.derived(innovations, Attribute(chain, "cov"), invert=invertible)
+    ar = block.builder.derived(report, Attribute(chain, "ar"), invert=invertible)
+    cov = block.builder.derived(innovations, Attribute(chain, "cov"), invert=invertible)
     return chain
 
 

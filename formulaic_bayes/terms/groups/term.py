@@ -11,18 +11,18 @@ from formulaic_bayes import limits
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import variable_columns
-from formulaic_bayes.errors import DataError, FormulaError, counted, listing
+from formulaic_bayes.errors import DataError, FormulaError, counted
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.labels import Plate
-from formulaic_bayes.graph.nodes import Latent, Varying
-from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.graph.nodes import Varying
+from formulaic_bayes.syntax import dialects
+from formulaic_bayes.syntax.nodes import Call, Name, Number
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, expand
-from formulaic_bayes.terms.base import PredictorTerm
+from formulaic_bayes.terms.base import PredictorTerm, columns_in
 from formulaic_bayes.terms.builder import Builder, Need, Part
 from formulaic_bayes.terms.column_scales import ColumnScales
 from formulaic_bayes.terms.grid import Grid
-from formulaic_bayes.terms.grouping import read_grouping
+from formulaic_bayes.terms.grouping import GROUPING_CALLS, read_grouping
 from formulaic_bayes.terms.groups.centred_priors import Centring, distant_centres
 from formulaic_bayes.terms.groups.covariance import Block
 from formulaic_bayes.terms.groups.processes import distribution
@@ -37,14 +37,32 @@ class _Columns(NamedTuple):
     part: Part
     labels: list[str]
     units: np.ndarray
+    design: Design
     data: Data | None
     written: str
     centres: np.ndarray
     centred_units: np.ndarray
 
+    def one_by_one(self, builder: Builder) -> list[_Columns]:
+        def single(at: int) -> _Columns:
+            label, unit = self.labels[at], self.units[[at]]
+            with builder.among_rows_of(self.part.response):
+                data = builder.rows(label, lambda table: self.design(table)[:, [at]], Need.GROUPS)
+            return self._replace(
+                labels=[label], units=unit, data=data, centres=np.zeros(1), centred_units=unit
+            )
+
+        return [single(at) for at in range(len(self.labels))] if self.data else [self]
+
 
 class GroupTerm(PredictorTerm):
-    def __init__(self, node: Group, table: Table) -> None:
+    def __init__(self, node: Group | Call, table: Table) -> None:
+        if isinstance(node, Call):
+            # `mm(a, b)` alone is `(1 | mm(a, b))`.
+            node = Group(Number(1.0, span=node.span), None, (node,), True, span=node.span)
+        match node.grouping:
+            case (Call(name) as grouping,) if name in GROUPING_CALLS:
+                node = dialects.plain_group(node, grouping)
         self.node = node
         self.layout, self.options = read_grouping(node.grouping, table)
         self.terms = expand(node.effects, table.columns_in)
@@ -54,10 +72,7 @@ class GroupTerm(PredictorTerm):
             raise FormulaError("These are not effects that can vary.", node.effects.span, remedy)
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
-        names = self.layout.required(table)
-        names += [
-            name for term in self.terms for each in term for name in variable_columns(each, table)
-        ]
+        names = self.layout.required(table) + columns_in(self.terms, table)
         if self.options.by and not self.options.levels and not self.layout.weighted:
             names.append(self.options.by)
         return [(name, Need.GROUPS) for name in names]
@@ -66,12 +81,10 @@ class GroupTerm(PredictorTerm):
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         first = uses[0][0]
         for term, _ in uses:
-            if (term.node.grouping, term.node.correlated) != (
-                first.node.grouping,
-                first.node.correlated,
-            ):
-                cause = f"Terms tied by `{term.node.tie}` must have the same grouping and options."
-                raise FormulaError(cause, term.node.span, f"Write it as in `{first.node}`.")
+            node = term.node
+            if node.grouping != first.node.grouping or node.correlated != first.node.correlated:
+                cause = f"Terms tied by `{node.tie}` must have the same grouping and options."
+                raise FormulaError(cause, node.span, f"Write it as in `{first.node}`.")
         options, name = first.options, first.layout.name
         # A step that only a dropped row attended is still a step.
         source = builder.whole_table if options.serial else builder.table
@@ -82,16 +95,14 @@ class GroupTerm(PredictorTerm):
         if len(attended) < 2:
             cause = f"`{name}` has {counted(len(attended), 'level')} in the rows used."
             raise DataError(cause, first.node.span, "Effects need two or more; remove the term.")
-        columns = [
-            term._columns(builder, part, _weight(levels, builder.table.counts))
-            for term, part in uses
-        ]
-        if first.node.correlated or not (options.var or not options.stationary):
+        weight = _weight(levels, builder.table.counts)
+        columns = [term._columns(builder, part, weight) for term, part in uses]
+        if first.node.correlated or (options.stationary and not options.var):
             first._add_block(builder, grid, levels, columns)
         else:
             # Unrelated processes share no lag matrix, so each term is a block of its own.
             for each in columns:
-                for single in _one_by_one(builder, each):
+                for single in each.one_by_one(builder):
                     first._add_block(builder, grid, levels, [single])
         builder.notes.append(_describe(grid, levels, len(attended), builder.table.counts > 0))
 
@@ -107,15 +118,12 @@ class GroupTerm(PredictorTerm):
                     centred = ColumnScales.of(scales.matrix - centres, True, scales.counts)
                     centred_steps = centred.steps(part.link)
         labels = [part.prefix + label for _, label in design.names(part.reserved)]
-        remedy = "Let fewer terms vary."
-        limits.enforce(
-            len(labels), limits.EFFECTS_PER_LEVEL, "varying terms", remedy, self.node.span
-        )
-        shown = self.layout.name
-        shown = f"mm({shown})" if self.layout.weighted else shown
+        remedy, span = "Let fewer terms vary.", self.node.span
+        limits.enforce(len(labels), limits.EFFECTS_PER_LEVEL, "varying terms", remedy, span)
+        shown = f"mm({self.layout.name})" if self.layout.weighted else self.layout.name
         written = f"({self.node.effects} {'|' if self.node.correlated else '||'} {shown})"
-        unit = part.typical.unit / weight
-        return _Columns(part, labels, unit / steps, data, written, centres, unit / centred_steps)
+        units, centred_units = (part.typical.unit / weight / x for x in (steps, centred_steps))
+        return _Columns(part, labels, units, design, data, written, centres, centred_units)
 
     def _add_block(
         self, builder: Builder, grid: Grid, levels: dict[str, Data], columns: list[_Columns]
@@ -131,19 +139,10 @@ class GroupTerm(PredictorTerm):
         units = np.concatenate([each.units for each in columns])
         partial = options.share == "partial"
         block = Block(builder, name, terms, units, self.node.correlated, processes, partial)
-        law, written = distribution(
-            block, options, levels, _standard_sizes(columns), _centring(columns)
-        )
-        report = block.report("effect", Plate("level", grid.labels), terms, per_unit=True)
-        effects = builder.add(
-            Latent,
-            report.quantity,
-            law,
-            levels["fitted"],
-            by_level=(levels["fitted"], levels["process"], levels["position"]),
-            report=report,
-            equation=f"{report.quantity}[{listing(terms.levels)}] ~ {written}",
-        )
+        sizes, centring = _standard_sizes(columns), _centring(columns)
+        law, written = distribution(block, options, levels, sizes, centring)
+        by_level = (levels["fitted"], levels["process"], levels["position"])
+        effects = block.effects(grid, law, written, levels["fitted"], by_level=by_level)
         first = 0
         for each in columns:
             term = Varying(effects, levels["index"], levels.get("weights"), each.data, first)
@@ -170,22 +169,6 @@ def _centring(columns: list[_Columns]) -> Centring | None:
         uncentre[first, first : first + len(each.centres)] -= each.centres
         first += len(each.centres)
     return Centring(uncentre, units)
-
-
-def _one_by_one(builder: Builder, columns: _Columns) -> list[_Columns]:
-    if columns.data is None:
-        return [columns]
-    recipe = next(each.recipe for each in builder.encoders if columns.data in each.data.values())
-
-    def single(at: int) -> _Columns:
-        with builder.among_rows_of(columns.part.response):
-            data = builder.rows(
-                columns.labels[at], lambda table: recipe(table)[""][:, [at]], Need.GROUPS
-            )
-        label, unit = [columns.labels[at]], columns.units[[at]]
-        return _Columns(columns.part, label, unit, data, columns.written, np.zeros(1), unit)
-
-    return [single(at) for at in range(len(columns.labels))]
 
 
 def _attended(levels: dict[str, Data]) -> np.ndarray:

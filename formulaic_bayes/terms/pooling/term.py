@@ -7,7 +7,7 @@ effect. The centre takes the intercept's place, and is reported on the parameter
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -16,16 +16,16 @@ import numpy as np
 from formulaic_bayes.data.memberships import Single
 from formulaic_bayes.data.sequences import combinations
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import Factor, variable_columns
+from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import FormulaError, counted, listing
 from formulaic_bayes.families.links import Stretch
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import BlockPrior, Derived, Doubt, Latent, Varying
+from formulaic_bayes.graph.nodes import BlockPrior, Derived, Doubt, Varying
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.syntax.arguments import Arguments, column
-from formulaic_bayes.syntax.nodes import Call, Name, Node, operands
-from formulaic_bayes.terms.base import PredictorTerm
+from formulaic_bayes.syntax.nodes import Call, Name, operands
+from formulaic_bayes.terms.base import PredictorTerm, columns_in
 from formulaic_bayes.terms.builder import Builder, Need, Part, Pooled
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
 from formulaic_bayes.terms.grid import Grid
@@ -60,8 +60,7 @@ class _Population(NamedTuple):
 class Pool(PredictorTerm):
     replaces_intercept = True
 
-    def __init__(self, node: Node, table: Table) -> None:
-        assert isinstance(node, Call)
+    def __init__(self, node: Call, table: Table) -> None:
         self.node = self.tie = node
         arguments = Arguments(node, ["unit"], ["by", "dist", "cor"])
         *above, unit = operands(arguments["unit"], "/")
@@ -103,32 +102,17 @@ class Pool(PredictorTerm):
         else:
             sds = call("jnp.stack", spreads, axis=-1)
             law, written = independent(block, from_sds(block, sds, 2), process), "normal(0, spread)"
+        written += f", for each {pool.by}" if separate else ""
+        effects = block.effects(units.grid, law, written, units.levels["fitted"])
         level = Plate("level", units.grid.labels)
-        report = block.report("effect", level, terms, per_unit=True)
-        effects = builder.add(
-            Latent,
-            report.quantity,
-            law,
-            units.levels["fitted"],
-            report=report,
-            equation=f"{report.quantity}[{listing(terms.levels)}] ~ {written}"
-            + (f", for each {pool.by}" if separate else ""),
-        )
-        for at, (part, each) in enumerate(zip(parts, populations, strict=True)):
+        for at, part in enumerate(parts):
+            scale, centre, _, shift = populations[at]
             part.add(Varying(effects, units.levels["index"], None, None, at), str(pool.node))
-            linked = call(
-                "terms.pooling.populations.of_units", each.centre, process, each.shift, effects, at
-            )
+            linked = call("terms.pooling.populations.of_units", centre, process, shift, effects, at)
             report = Report(f"{part.name}.value", (level,), per_unit=True)
-            value = block.derived(
-                report,
-                call("terms.pooling.populations.natural", each.scale, linked),
-                doubt=_crowding(part),
-            )
-            modelled = [
-                x for t in part.covariates for n in t for x in variable_columns(n, builder.table)
-            ]
-            builder.pools.append(Pooled(part.name, value.name, units.grid, tuple(modelled)))
+            value = builder.derived(report, natural(scale, linked), doubt=_crowding(part))
+            covariates = tuple(columns_in(part.covariates, builder.table))
+            builder.pools.append(Pooled(part.name, value.name, units.grid, covariates))
 
     def _place_units(self, builder: Builder) -> _Units:
         table = builder.table
@@ -156,39 +140,31 @@ class Pool(PredictorTerm):
         scale, plates, unit = scale_of(builder, part), units.plates, part.typical.unit
         # Each distribution has one average that is its centre, seen through the link.
         central, other = ("mean", "median") if self.is_beta else ("median", "mean")
-
-        def derive(quantity: str, value: Expression) -> Ref:
-            report = Report(f"{part.name}.{quantity}", plates)
-            return builder.add(Derived, report.quantity, value, report=report)
-
+        of_centre = Report(f"{part.name}.{central}", plates)
+        labels = Report(f"{part.name}.grand_{central}") if self.above else of_centre
+        value = natural_parameter(builder, part, labels)
+        linked: Expression = call("terms.pooling.populations.linked", scale, value)
         if self.above:
-            grand = natural_parameter(builder, part, Report(f"{part.name}.grand_{central}"))
             # A few groups say little of their sd, so its prior keeps them from being merged.
             groups, off_zero = Report(f"{part.name}.group", plates), default("gamma", 2, 3 / unit)
-            departed = departures(builder, groups, off_zero, near=unit / 2)
-            linked = Operation(
-                "+", (call("terms.pooling.populations.linked", scale, grand), departed)
-            )
-            centre = builder.add(Derived, f"{part.name}.centre", linked)
-            derive(central, call("terms.pooling.populations.natural", scale, centre))
-        else:
-            own = natural_parameter(builder, part, Report(f"{part.name}.{central}", plates))
-            centre = builder.add(
-                Derived, f"{part.name}.centre", call("terms.pooling.populations.linked", scale, own)
-            )
+            linked = Operation("+", (linked, departures(builder, groups, off_zero, near=unit / 2)))
+        centre = builder.add(Derived, f"{part.name}.centre", linked)
+        if self.above:
+            builder.derived(of_centre, natural(scale, centre))
         prior, near = default("normal", 0, 1.5 * unit), unit / 2
         if self.is_beta:
             prior, near = default("gamma", 2, 0.1), 10
         report = Report(f"{part.name}.spread", () if self.above else plates)
         spread = builder.parameter(report, prior, near, bounds=(0, INF))
-        # The reciprocal of a normal variable has no mean.
-        if part.link.name != "inverse":
+        if not part.link.has_pole:
             kernel = (
                 "terms.pooling.populations.beta_median"
                 if self.is_beta
                 else "terms.pooling.populations.normal_mean"
             )
-            derive(other, call(kernel, scale, centre, spread))
+            builder.derived(
+                Report(f"{part.name}.{other}", plates), call(kernel, scale, centre, spread)
+            )
         part.add(call("terms.pooling.populations.of_groups", centre, units.group), str(self.node))
         with builder.among_rows_of(part.response):
             return _Population(scale, centre, spread, self._add_covariates(builder, part, units))
@@ -197,7 +173,7 @@ class Pool(PredictorTerm):
         if any(each.parameter == part.name for each in builder.pools):
             remedy = f"Remove one, as in `{part.name} ~ . - {self.node}`."
             raise FormulaError(f"`{part.name}` is pooled twice.", self.node.span, remedy)
-        if self.is_beta and part.link.name != "logit":
+        if self.is_beta and not part.link.is_log_odds:
             raise FormulaError(
                 f"`dist=beta` needs a parameter with two bounds and a logit link, and "
                 f"`{part.name}` has the {part.link.name} link.",
@@ -217,8 +193,14 @@ class Pool(PredictorTerm):
         builder.notes.append(f"{part.name}'s population is described at its predictors' means.")
         if not is_constant.any():
             return None
-        recipe = _by_unit(units.grid, lambda table: design(table) * is_constant)
-        between = builder.arrays(f"{part.name}.between", recipe, (), Need.GROUPS)[""]
+
+        def by_unit(table: Table) -> dict[str, np.ndarray]:
+            levels = units.grid(table)
+            values = np.zeros((len(levels["fitted"]), len(is_constant)))
+            values[levels["index"]] = design(table) * is_constant
+            return {"": values}
+
+        between = builder.arrays(f"{part.name}.between", by_unit, (), Need.GROUPS)[""]
         return builder.add(Derived, f"{part.name}.shift", Operation("@", (between, slopes)))
 
 
@@ -230,6 +212,10 @@ def scale_of(builder: Builder, part: Part) -> Expression:
         builder.constant(f"{part.name}.{k}", float(v)) for k, v in part.stretch._asdict().items()
     )
     return call("terms.pooling.populations.Scale", part.link.name, *ends)
+
+
+def natural(scale: Expression, linked: Expression) -> Expression:
+    return call("terms.pooling.populations.natural", scale, linked)
 
 
 def natural_parameter(builder: Builder, part: Part, report: Report, alone: bool = False) -> Ref:
@@ -265,15 +251,3 @@ def _crowding(part: Part) -> Doubt:
         return ""
 
     return Doubt(judge)
-
-
-def _by_unit(
-    grid: Grid, by_row: Callable[[Table], np.ndarray]
-) -> Callable[[Table], dict[str, np.ndarray]]:
-    def recipe(table: Table) -> dict[str, np.ndarray]:
-        levels, rows = grid(table), by_row(table)
-        values = np.zeros((len(levels["fitted"]), rows.shape[1]))
-        values[levels["index"]] = rows
-        return {"": values}
-
-    return recipe

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,13 +19,7 @@ from formulaic_bayes.data.arithmetic import has_numbers
 from formulaic_bayes.data.curves import BOXES, Bends, Waves, spectra
 from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.data.variables import (
-    Factor,
-    Numeric,
-    Slope,
-    learn,
-    variable_columns,
-)
+from formulaic_bayes.data.variables import Factor, Numeric, Slope, learn
 from formulaic_bayes.errors import DataError, FormulaError, counted, listing
 from formulaic_bayes.graph.bases import Basis, scaled_weights
 from formulaic_bayes.graph.expressions import Expression, Ref, call
@@ -33,11 +27,11 @@ from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.nodes import Doubt, Latent
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.syntax import dialects
-from formulaic_bayes.syntax.arguments import Arguments, word
-from formulaic_bayes.syntax.nodes import Call, Name, Node
+from formulaic_bayes.syntax.arguments import Arguments
+from formulaic_bayes.syntax.nodes import Call, Name
 from formulaic_bayes.syntax.terms import INTERCEPT, Term
 from formulaic_bayes.terms.base import PredictorTerm
-from formulaic_bayes.terms.builder import Builder, Need, Part
+from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import PRIOR_WIDTH
 from formulaic_bayes.terms.smooths.basis_size import BUSY, size_smooths
 from formulaic_bayes.terms.smooths.pilot import Estimate, Trial
@@ -78,13 +72,13 @@ class Smooth(PredictorTerm):
     blocks: tuple[int, ...]
     has_level: bool
 
-    def __init__(self, node: Node, table: Table) -> None:
-        assert isinstance(node, Call)
+    def __init__(self, node: Call, table: Table) -> None:
         dialects.refuse_arguments(node)
         self.node = node
         self.arguments = Arguments(node, ["x"], ["k", "by", *self.keywords], variadic=True)
         self.inputs = [self.arguments["x"], *self.arguments.rest]
         self.by = self.arguments.get("by")
+        self.variables = [*self.inputs, self.by] if self.by else self.inputs
         self.trial: Trial | None = None
         self.estimates: dict[tuple[str, int], Estimate] = {}
         shown = [*map(str, self.inputs), *([f"by={self.by}"] if self.by else [])]
@@ -93,10 +87,6 @@ class Smooth(PredictorTerm):
             if isinstance(each, Name) and not has_numbers(table.column(each)):
                 remedy = f"For categories, write `{each}`, `(1 | {each})` or `mo({each})`."
                 raise DataError(f"`{node}` needs `{each}` to hold numbers.", each.span, remedy)
-
-    def required(self, table: Table) -> list[tuple[Name, Need]]:
-        nodes = [*self.inputs, *([self.by] if self.by else [])]
-        return [(name, Need.ALWAYS) for node in nodes for name in variable_columns(node, table)]
 
     def join(self, plain: Sequence[Term]) -> list[Term]:
         self.has_level = self.by is not None or INTERCEPT in plain
@@ -222,22 +212,26 @@ class Smooth(PredictorTerm):
                 equation=f"{name} ~ {self.law.format(name=name)}",
                 doubt=Doubt(partial(self._doubt, name), reads_scores=True),
             )
-            likely = self._likely_scales(estimates, unit)
-            # Only in the response's own units is a stand-in sure of its sign and size.
-            is_plain = part.response and part.link.name == "identity" and not part.unitless
-            fit = _likely_fit(estimates) if is_plain and likely is not None else None
-            part.terms.append(Basis(matrix, weights, blocks, likely, fit))
+            part.terms.append(Basis(matrix, weights, blocks, *self._likely(part, estimates)))
 
-    def _likely_scales(self, estimates: list[Estimate | None], unit: float) -> np.ndarray | None:
-        """For a large basis. A length scale must be well determined, as a busy curve's is."""
+    def _likely(self, part: Part, estimates: list[Estimate | None]) -> tuple[Any, ...]:
+        """A large basis's `likely_scales` and `likely_fit`, as far as the pilot is sure of them.
+
+        A length scale must be well determined, as a busy curve's is.
+        """
         if self.trial is None or max(self.blocks) <= self.most_factorised:
-            return None
-        tried = self.trial.spectra
+            return ()
+        tried, unit = self.trial.spectra, self.unit(part)
         if len(tried) > 1 and not any(x and x.freedom > BUSY for x in estimates):
-            return None
-        return np.array(
-            [x.sd * tried[x.shares.argmax()] if x else unit * tried[0] for x in estimates]
-        )
+            return ()
+        scales = [x.sd * tried[x.shares.argmax()] if x else unit * tried[0] for x in estimates]
+        found = [each for each in estimates if each and each.precision]
+        # Only in the response's own units is a stand-in sure of its sign and size.
+        is_plain = part.response and part.link.is_identity and not part.unitless
+        fit = None
+        if is_plain and len(found) == len(estimates):
+            fit = np.concatenate([x.weights for x in found]), min(x.precision for x in found)
+        return np.array(scales), fit
 
     def _doubt(self, name: str, scores: np.ndarray) -> str:
         for at, multiplier in enumerate(self.multipliers.T):
@@ -284,13 +278,6 @@ class Smooth(PredictorTerm):
         return float(np.sqrt(weighted.mean(multiplier[:, 0] ** 2, self.counts)))
 
 
-def _likely_fit(estimates: Sequence[Estimate | None]) -> tuple[np.ndarray, float] | None:
-    found = [each for each in estimates if each and each.precision]
-    if len(found) < len(estimates):
-        return None
-    return np.concatenate([x.weights for x in found]), min(x.precision for x in found)
-
-
 def _start_spread(starts: Sequence[Estimate | None]) -> float:
     """Chains that start too far from a clear curve can settle on a flat line."""
     return 0.03 if any(starts) else 0.5
@@ -311,14 +298,13 @@ class Spline(Smooth):
     law = "penalised cubic spline({name}.sd)"
     most_factorised = 30
 
-    def __init__(self, node: Node, table: Table) -> None:
+    def __init__(self, node: Call, table: Table) -> None:
         super().__init__(node, table)
         if len(self.inputs) > 1:
             remedy = f"For a surface, write `gp({self.inputs[0]}, {self.inputs[1]})`; "
             remedy += "for the number of knots, `k=10`."
             raise FormulaError("`s` takes one input.", self.inputs[1].span, remedy)
-        if "bs" in self.arguments:
-            word(self.arguments["bs"], ("cr", "tp"), "`bs`")
+        self.arguments.choice("bs", ("cr", "tp"))
 
     def join(self, plain: Sequence[Term]) -> list[Term]:
         (x,) = self.inputs
@@ -340,10 +326,8 @@ class Spline(Smooth):
     def ladder(self, x: np.ndarray, counts: np.ndarray, most: int) -> Iterator[Iterator[Trial]]:
         def rung(count: int) -> Iterator[Trial]:
             for ripple in _RIPPLES:
-                bends = Bends.learn(x[:, 0], count, counts, ripple)
-                yield Trial(
-                    count, partial(_of_first, bends), np.ones((1, count - 2)), ripple=ripple
-                )
+                bends = partial(_of_first, Bends.learn(x[:, 0], count, counts, ripple))
+                yield Trial(count, bends, np.ones((1, count - 2)), ripple=ripple)
 
         finer = sorted({min(each, most) for each in _FINER_KNOTS})
         return map(rung, [self.count, *(each for each in finer if self.may_grow_to(each))])
@@ -383,13 +367,12 @@ class GaussianProcess(Smooth):
     law = "Gaussian process({name}.sd, {name}.lengthscale)"
     most_factorised = 64
 
-    def __init__(self, node: Node, table: Table) -> None:
+    def __init__(self, node: Call, table: Table) -> None:
         super().__init__(node, table)
         if len(self.inputs) not in BOXES or len(set(self.inputs)) < len(self.inputs):
             remedy = "Add a term for each input or pair, as in `gp(x, z) + gp(w)`."
             raise FormulaError("`gp` takes one input or two.", self.inputs[-1].span, remedy)
-        if "cov" in self.arguments:
-            word(self.arguments["cov"], ("exp_quad",), "`cov`")
+        self.arguments.choice("cov", ("exp_quad",))
 
     def first_count(self) -> int:
         inputs = len(self.inputs)
