@@ -16,9 +16,10 @@ from formulaic_bayes.families.base import FAMILIES, Family, read_family
 from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.model import Model, refuse_options
 from formulaic_bayes.responses.additions import Addition, read_additions
+from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.responses.outcome import Outcome
-from formulaic_bayes.rules.library import BUILT_IN
-from formulaic_bayes.syntax.nodes import Call, Node, Program, Relation, Rule, operands
+from formulaic_bayes.rules.statement import read_rules
+from formulaic_bayes.syntax.nodes import Call, Node, operands
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.terms.builder import Need
 
@@ -41,7 +42,7 @@ class Blueprint(Model):
     ) -> None:
         refuse_options(unknown)
         table = Table.read(design, tables, functions)
-        for seed, (left, family) in enumerate(_responses(parse(formula))):
+        for seed, (left, family) in enumerate(_responses(Scope(parse(formula), table))):
             table = table.with_columns(_stand_in(left, family, table, seed))
         super().__init__(formula, table, plan=plan)
 
@@ -54,18 +55,17 @@ class Blueprint(Model):
         return Blueprint(changed.formula, changed.bound.whole_table, plan=changed.plan)
 
 
-def _responses(program: Program) -> Iterator[tuple[Node, Family]]:
+def _responses(scope: Scope) -> Iterator[tuple[Node, Family]]:
     """The first statement, and any other that names a family. A rule reads empty columns itself."""
-    rules = {*BUILT_IN, *(each.signature.name for each in program.of_kind(Rule))}
-    relations = program.of_kind(Relation)
-    traits = [each.left for each in relations if each.operator == "=~"]
-    for relation in relations:
+    first = scope.unread[:1]
+    read_rules(scope)
+    for trait in scope.take("=~"):
+        scope.take("~", trait.left)
+    for relation in scope.take("~"):
         calls = [each for each in operands(relation.right, "+", "-") if isinstance(each, Call)]
-        if relation.operator != "~" or relation.left in traits:
-            continue
         if families := [each for each in calls if each.name in FAMILIES]:
             yield relation.left, read_family(families[0])
-        elif relation is relations[0] and not any(each.name in rules for each in calls):
+        elif relation in first and not any(each.name in scope.families for each in calls):
             yield relation.left, FAMILIES["gaussian"]()
 
 

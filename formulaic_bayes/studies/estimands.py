@@ -12,8 +12,7 @@ import pandas as pd
 from formulaic_bayes.errors import collecting_warnings
 from formulaic_bayes.model import Fit
 from formulaic_bayes.results.estimates import Estimates
-from formulaic_bayes.studies.generating import Simulated
-from formulaic_bayes.studies.same_priors import with_responses
+from formulaic_bayes.studies.generating import Simulated, with_responses
 
 # What the parameters determine has no spread once they are known, but for any Monte Carlo noise.
 _MOST_SPREAD_LEFT = 0.25

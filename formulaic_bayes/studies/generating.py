@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -14,8 +14,10 @@ import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError, listing, suggest
+from formulaic_bayes.graph.rewriting import with_arrays
 from formulaic_bayes.model import Model
 from formulaic_bayes.results.simulation import table_and_unknowns
+from formulaic_bayes.terms.builder import Need
 from formulaic_bayes.validation import one_or_several
 
 type Setting = Mapping[str, Any]
@@ -109,6 +111,20 @@ class Generator:
         if schedule is not None:
             cause = "The generator returns finished tables, so it has no use for a schedule."
             raise UsageError(cause, remedy="Leave it out, or return a model.")
+
+
+def with_responses(model: Model, simulated: pd.DataFrame) -> Model:
+    """The model with the responses of a table that it simulated, and the very same priors.
+
+    Default priors follow the observed responses, so building the model again would change them.
+    """
+    table = replace(model.bound.table, frame=simulated)
+    swapped = model.with_graph(with_arrays(model.graph, model.bound.encode(table, set(Need))))
+    rows = np.arange(len(table))
+    swapped.bound = replace(swapped.bound, table=table, whole_table=table, rows=rows)
+    # A plain `Model`, since a blueprint with responses can be fitted.
+    swapped.__class__ = Model
+    return swapped
 
 
 def _taken(function: Any, names: Iterable[str]) -> list[str]:

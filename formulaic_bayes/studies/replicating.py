@@ -1,10 +1,11 @@
-"""One replication's seeds and the record of one fit, alike for studies and calibrations."""
+"""One replication and the records of its fits, alike for studies and calibrations."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,42 +14,68 @@ from formulaic_bayes.errors import Error, UsageError, collecting_warnings, count
 from formulaic_bayes.inference.draws import Settings
 from formulaic_bayes.model import split_options
 from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.studies.fingerprint import table_digest
+from formulaic_bayes.studies.generating import Generator, Setting, Simulated
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.serialization import share_accelerator
+
+# From a table and a seed: the verdict, if there was a fit, and what was found.
+type Attempt = Callable[[Simulated, int], tuple[Verdict | None, Record]]
 
 HEALTHY, UNHEALTHY, FAILED = "healthy", "unhealthy", "failed"
 FIT_COLUMNS = ["status", "r_hat", "ess", "divergences", "seconds", "message"]
 _REHEARSALS = 10
+_UNATTENDED = {"cores": 1, "quiet": True}
 
 
-class Work(Protocol):
-    @property
-    def design(self) -> Mapping[str, object]:
-        """Everything that decides the results, by the name under which a change is reported."""
+@dataclass(frozen=True)
+class Work:
+    """Each replication draws a table under one setting, and makes every named attempt on it.
+
+    `design` has everything that decides the results, by the name under which a change is reported.
+    """
+
+    generator: Generator
+    settings: list[Setting]
+    attempts: Mapping[str, Attempt]
+    design: Mapping[str, object]
 
     def __call__(self, seed: int, task: Task) -> list[Record]:
-        """A record for each fit to one simulated table."""
+        """A record for each attempt, with the digest of its "table"."""
+        try:
+            with collecting_warnings():
+                simulated = self.simulated(seed, task)
+        except MemoryError:
+            raise
+        except Exception as error:
+            return [{"model": name} | _failure(error) for name in self.attempts]
+        digest, (_, fit_seed) = table_digest(simulated.table), _seeds(seed, task)
+        return [
+            {"model": name, "table": digest} | _recorded(attempt, simulated, fit_seed)
+            for name, attempt in self.attempts.items()
+        ]
 
-    def redrawn(self, seed: int, task: Task) -> pd.DataFrame:
-        """The task's table, simulated again. Its records have its `table_digest` as "table"."""
+    def simulated(self, seed: int, task: Task) -> Simulated:
+        data_seed, _ = _seeds(seed, task)
+        return self.generator(self.settings[task.setting], data_seed)
 
 
-def seeds(seed: int, task: Task) -> tuple[int, int]:
+def _seeds(seed: int, task: Task) -> tuple[int, int]:
     """For the data, and for fitting them. They have 32 bits, the most that some libraries take."""
     data, fit = np.random.SeedSequence(seed, spawn_key=task).generate_state(2)
     return int(data), int(fit)
 
 
-def recorded(attempt: Callable[[], tuple[Verdict | None, Record]]) -> Record:
+def _recorded(attempt: Attempt, simulated: Simulated, seed: int) -> Record:
     """What the attempt found, with its health and warnings; or else why it failed."""
     began = time.perf_counter()
     with collecting_warnings() as warnings:
         try:
-            verdict, record = attempt()
+            verdict, record = attempt(simulated, seed)
         except MemoryError:
             raise  # The machine's failure, which resuming may mend.
         except Exception as error:
-            return failure(error) | {"seconds": time.perf_counter() - began}
+            return _failure(error) | {"seconds": time.perf_counter() - began}
     record["status"] = HEALTHY
     if verdict:
         record |= {"r_hat": verdict.r_hat, "ess": verdict.ess, "divergences": verdict.divergences}
@@ -58,18 +85,18 @@ def recorded(attempt: Callable[[], tuple[Verdict | None, Record]]) -> Record:
     return record | {"seconds": time.perf_counter() - began}
 
 
-def failure(error: Exception) -> Record:
+def _failure(error: Exception) -> Record:
     message = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return {"status": FAILED, "message": message}
 
 
-def rehearse(attempt: Callable[[int], object]) -> None:
+def rehearse(check: Callable[[int], object]) -> None:
     """Raise a mistake at once, and not in every replication. Any one seed may fail by chance."""
     share_accelerator()
     errors = []
     for number in range(_REHEARSALS):
         try:
-            attempt(seeds(0, Task(number, 0))[0])
+            check(_seeds(0, Task(number, 0))[0])
             return
         except Exception as error:
             errors.append(error)
@@ -79,11 +106,11 @@ def rehearse(attempt: Callable[[int], object]) -> None:
 def fit_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those for building each model and for fitting it, checked before any work is done."""
     building, sampling = split_options(options)
-    if unusable := sampling.keys() & {"cores", "quiet"}:
+    if unusable := sampling.keys() & _UNATTENDED.keys():
         remedy = "Use `workers=` for how many fits run at once, and `progress=False` for silence."
         raise UsageError(f"`{unusable.pop()}` is for a single fit.", remedy=remedy)
     Settings(0, **{k: v for k, v in sampling.items() if k in Settings.__dataclass_fields__})
-    return building, sampling
+    return building, sampling | _UNATTENDED
 
 
 def tally(fits: pd.DataFrame) -> list[str]:

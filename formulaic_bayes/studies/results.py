@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,9 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
 from formulaic_bayes.inference.draws import check_whole
-from formulaic_bayes.studies.generating import Setting
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.performance import MEASURES, performance
-from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, HEALTHY, UNHEALTHY, tally
+from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, HEALTHY, UNHEALTHY, Work, tally
 from formulaic_bayes.validation import choose, one_or_several
 
 if TYPE_CHECKING:
@@ -41,18 +40,13 @@ class Study:
     """
 
     def __init__(
-        self,
-        records: Mapping[Task, list[Record]],
-        settings: Sequence[Setting],
-        seed: int,
-        prob: float,
-        simulate: Callable[[Task], pd.DataFrame],
+        self, work: Work, records: Mapping[Task, list[Record]], seed: int, prob: float
     ) -> None:
-        self.seed, self.prob, self._simulate = seed, prob, simulate
-        self.names = list(settings[0])
+        self.seed, self.prob, self._work = seed, prob, work
+        self.names = list(work.settings[0])
         self._settings = pd.DataFrame(
             {"setting": at + 1} | {name: _as_cell(value) for name, value in setting.items()}
-            for at, setting in enumerate(settings)
+            for at, setting in enumerate(work.settings)
         )
         fits = [
             {"setting": task.setting + 1, "replication": task.replication + 1} | fit
@@ -113,7 +107,7 @@ class Study:
             check_whole(name, number, 1)
             if number > (last := self.fits[name].max()):
                 raise UsageError(f"There is no {name} {number}.", remedy=f"The last is {last}.")
-        return self._simulate(Task(replication - 1, setting - 1))
+        return self._work.simulated(self.seed, Task(replication - 1, setting - 1)).table
 
     def _apart(self, by: str | Sequence[str] | None) -> list[str]:
         names = self.names if by is None else one_or_several(by)

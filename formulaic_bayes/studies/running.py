@@ -6,10 +6,11 @@ import os
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent import futures
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from formulaic_bayes.studies.journal import Journal, Record, Task
 from formulaic_bayes.studies.replicating import FAILED, Work
 from formulaic_bayes.studies.serialization import received, sending
 
+type Job = Callable[[Task], list[Record]]
 type Finished = Generator[tuple[Task, list[Record]]]
 
 _HOPELESS_AFTER = 10
@@ -42,8 +44,6 @@ _ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 def run(
     work: Work,
     replications: int,
-    settings: int,
-    *,
     seed: int | None,
     path: str | os.PathLike[str] | None,
     executor: Any,
@@ -53,6 +53,7 @@ def run(
     """The seed, and each task's records. Settings take turns, so a stopped run is balanced."""
     check_whole("replications", replications, 1)
     check_whole("workers", 1 if workers is None else workers, 1)
+    settings = len(work.settings)
     remedy = "Split the study, with a seed for each part."
     limits.enforce(replications * settings, limits.DATA_SETS, "data sets", remedy)
     tasks = [Task(each, setting) for each in range(replications) for setting in range(settings)]
@@ -64,7 +65,8 @@ def run(
         left = [task for task in tasks if task not in journal.done]
         done = len(tasks) - len(left)
         bar = progress_bar(progress, total=len(tasks), initial=done, unit="data set", smoothing=0)
-        with bar, closing(_finished(work, journal.seed, left, executor, workers)) as finished:
+        job = partial(work, journal.seed)
+        with bar, closing(_finished(job, left, executor, workers)) as finished:
             _keep(finished, journal, bar)
     return journal.seed, {task: journal.done[task] for task in tasks}
 
@@ -74,7 +76,7 @@ def _check_tables(work: Work, journal: Journal) -> None:
     kept = {k.setting: (k, x[0]["table"]) for k, x in journal.done.items() if "table" in x[0]}
     for task, digest in kept.values():
         with collecting_warnings():
-            if table_digest(work.redrawn(journal.seed, task)) != digest:
+            if table_digest(work.simulated(journal.seed, task).table) != digest:
                 raise journal.differing(["simulated tables"])
 
 
@@ -117,25 +119,21 @@ def _kept_in(path: str | os.PathLike[str] | None) -> Iterator[Path]:
         file.unlink()
 
 
-def _finished(
-    work: Work, seed: int, tasks: list[Task], executor: Any, workers: int | None
-) -> Finished:
+def _finished(job: Job, tasks: list[Task], executor: Any, workers: int | None) -> Finished:
     own = vars(executor) if isinstance(executor, futures.ProcessPoolExecutor) else {}
     if own and own["_mp_context"].get_start_method() == "fork":
         # A fork of a process that has started JAX hangs, so fresh processes do this pool's work.
         start = (own["_initializer"], own["_initargs"])
-        yield from _in_processes(work, seed, tasks, own["_max_workers"], start)
+        yield from _in_processes(job, tasks, own["_max_workers"], start)
     elif executor is not None:
-        yield from _through(_as_executor(executor), work, seed, tasks, workers or _ASSUMED_WORKERS)
+        yield from _through(_as_executor(executor), job, tasks, workers or _ASSUMED_WORKERS)
     elif (count := min(workers or usable_cores(), len(tasks))) <= 1:
-        yield from ((task, work(seed, task)) for task in tasks)
+        yield from ((task, job(task)) for task in tasks)
     else:
-        yield from _in_processes(work, seed, tasks, count, (None, ()))
+        yield from _in_processes(job, tasks, count, (None, ()))
 
 
-def _in_processes(
-    work: Work, seed: int, tasks: list[Task], count: int, start: tuple[Any, Any]
-) -> Finished:
+def _in_processes(job: Job, tasks: list[Task], count: int, start: tuple[Any, Any]) -> Finished:
     """Unlike multiprocessing, loky never imports the user's script again."""
     if not (count := min(count, len(tasks))):
         return
@@ -143,7 +141,7 @@ def _in_processes(
         count, timeout=_IDLE_SECONDS, initializer=_prepare_worker, initargs=start, env=_ENVIRONMENT
     )
     try:
-        yield from _through(pool, work, seed, tasks, count)
+        yield from _through(pool, job, tasks, count)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -164,17 +162,15 @@ def _as_executor(given: Any) -> Executor:
     return given.get_executor(pure=False)
 
 
-def _through(
-    executor: Executor, work: Work, seed: int, tasks: list[Task], workers: int
-) -> Finished:
+def _through(executor: Executor, job: Job, tasks: list[Task], workers: int) -> Finished:
     """Each task carries the whole study, so only enough are out to keep the workers busy."""
     waiting = iter(tasks)
     out: dict[Future[list[Record]], Task] = {}
     try:
-        with sending(work) as parcel:
+        with sending(job) as parcel:
             while True:
                 for task in islice(waiting, 2 * workers - len(out)):
-                    out[executor.submit(_replicate, parcel, seed, *task)] = task
+                    out[executor.submit(_replicate, parcel, *task)] = task
                 if not out:
                     return
                 done = wait(out, return_when=FIRST_COMPLETED).done
@@ -189,5 +185,5 @@ def _through(
             future.cancel()
 
 
-def _replicate(parcel: bytes, seed: int, replication: int, setting: int) -> list[Record]:
-    return received(parcel)(seed, Task(replication, setting))
+def _replicate(parcel: bytes, replication: int, setting: int) -> list[Record]:
+    return received(parcel)(Task(replication, setting))

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.errors import UsageError, collecting_warnings, listing
+from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.labels import Entry, Labels
 from formulaic_bayes.model import Fit, Model
 from formulaic_bayes.results.posterior import find
 from formulaic_bayes.results.verdict import Verdict
 from formulaic_bayes.studies.estimands import at_the_truth, by_label
-from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
-from formulaic_bayes.studies.journal import Record, Task
-from formulaic_bayes.studies.replicating import failure, fit_options, recorded, rehearse, seeds
+from formulaic_bayes.studies.journal import Record
+from formulaic_bayes.studies.replicating import Work, fit_options, rehearse
 from formulaic_bayes.studies.results import ESTIMATES, Study, check_setting_names
 from formulaic_bayes.studies.running import run
 from formulaic_bayes.validation import check_share, one_or_several
@@ -57,77 +56,44 @@ def study(
     settings = read_grid(grid)
     check_setting_names(settings[0])
     check_share("prob", prob, 0.95)
-    work = _Simulation(
-        Generator(generator, {} if truth is None else truth, schedule),
-        settings,
-        _read_models(models),
-        _read_measure(measure),
-        prob,
-        *fit_options(options),
-    )
-    rehearse(work.check)
-    seed, records = run(
-        work,
-        replications,
-        len(settings),
-        seed=seed,
-        path=path,
-        executor=executor,
-        workers=workers,
-        progress=progress,
-    )
-    return Study(records, settings, seed, prob, partial(work.redrawn, seed))
+    source = Generator(generator, {} if truth is None else truth, schedule)
+    rivals = _read_models(models)
+    analysis = _Analysis(_read_measure(measure), prob, *fit_options(options))
+    rehearse(partial(analysis.check, rivals, source, settings[0]))
+    design = {
+        "generator": generator,
+        "truth": source.truth,
+        "schedule": schedule,
+        "grid": settings,
+        "models": rivals,
+        "measure": (analysis.measure, prob),
+        "options": sorted(options.items()),
+    }
+    attempts = {name: partial(analysis.estimate, rival) for name, rival in rivals.items()}
+    work = Work(source, settings, attempts, design)
+    seed, records = run(work, replications, seed, path, executor, workers, progress)
+    return Study(work, records, seed, prob)
 
 
 @dataclass(frozen=True)
-class _Simulation:
-    generator: Generator
-    settings: list[Setting]
-    rivals: Mapping[str, Rival]
+class _Analysis:
+    """How every rival is built, fitted and measured."""
+
     measure: Measure
     prob: float
     building: Mapping[str, Any]
     sampling: Mapping[str, Any]
 
-    @property
-    def design(self) -> Mapping[str, object]:
-        return {
-            "generator": self.generator.source,
-            "truth": self.generator.truth,
-            "schedule": self.generator.schedule,
-            "grid": self.settings,
-            "models": self.rivals,
-            "measure": (self.measure, self.prob),
-            "options": sorted({**self.building, **self.sampling}.items()),
-        }
-
-    def __call__(self, seed: int, task: Task) -> list[Record]:
-        data_seed, fit_seed = seeds(seed, task)
-        try:
-            with collecting_warnings():
-                simulated = self.generator(self.settings[task.setting], data_seed)
-        except MemoryError:
-            raise
-        except Exception as error:
-            return [{"model": name} | failure(error) for name in self.rivals]
-        drawn = {"table": table_digest(simulated.table)}
-        return [
-            {"model": name} | drawn | recorded(partial(self._estimate, rival, simulated, fit_seed))
-            for name, rival in self.rivals.items()
-        ]
-
-    def redrawn(self, seed: int, task: Task) -> pd.DataFrame:
-        return self.generator(self.settings[task.setting], seeds(seed, task)[0]).table
-
-    def check(self, seed: int) -> None:
+    def check(
+        self, rivals: Mapping[str, Rival], source: Generator, first: Setting, seed: int
+    ) -> None:
         """Build every model for one table, and look for every label."""
-        simulated = self.generator.checked(self.settings[0], seed)
-        formulas = [each for each in self.rivals.values() if not callable(each)]
+        simulated = source.checked(first, seed)
+        formulas = [each for each in rivals.values() if not callable(each)]
         graphs = [self._model(each, simulated).graph for each in formulas]
-        if callable(self.measure) or len(formulas) < len(self.rivals):
+        if callable(self.measure) or len(formulas) < len(rivals):
             return
-        truth = self.generator.truth
-        stated = () if simulated.model or callable(truth) else dict(truth)
+        stated = () if simulated.model or callable(source.truth) else dict(source.truth)
         for name in (*self.measure, *stated):
             if not any(graph.all_labels.find(name) for graph in graphs):
                 find(graphs[0], name)
@@ -143,7 +109,7 @@ class _Simulation:
             raise UsageError(cause, remedy='Give one, as in `fb.study(generator, "y ~ x")`.')
         return Model(formula, simulated.table, **lent | dict(self.building))
 
-    def _estimate(
+    def estimate(
         self, rival: Rival, simulated: Simulated, seed: int
     ) -> tuple[Verdict | None, Record]:
         # No function of the user's can then change what the next model sees.
@@ -151,8 +117,7 @@ class _Simulation:
         if callable(rival):
             found = rival(table, seed)
         else:
-            model = self._model(rival, simulated)
-            found = model.fit(seed=seed, cores=1, quiet=True, **self.sampling)
+            found = self._model(rival, simulated).fit(seed=seed, **self.sampling)
         if not isinstance(found, Fit):
             return None, _as_record(_checked(found), by_label(found, None, simulated))
         estimates = _checked(self._measured(found, table))

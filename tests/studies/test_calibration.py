@@ -8,7 +8,7 @@ import formulaic_bayes as fb
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.studies.calibration import LOG_LIKELIHOOD
-from formulaic_bayes.studies.same_priors import with_responses
+from formulaic_bayes.studies.generating import with_responses
 from formulaic_bayes.studies.uniformity import Uniformity
 
 QUICK = {"chains": 1, "draws": 300, "warmup": 80, "workers": 1, "seed": 3}
