@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from formulaic_bayes.cli.arguments import parser
+from formulaic_bayes.cli.paths import check_outputs
 from formulaic_bayes.errors import Error
 
 _MISTAKE, _UNHEALTHY, _INTERRUPTED = 1, 3, 130
@@ -21,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+            check_outputs(options)
             is_trusted = options.run(options)
         sys.stdout.flush()
         return 0 if is_trusted else _UNHEALTHY

@@ -19,6 +19,8 @@ def parser() -> ArgumentParser:
         epilog="Exit status: 0 success, 1 a mistake in the formula, the data or a file, "
         "2 a mistake in the command, 3 a result that should not be trusted.",
     )
+    # Every command's files are checked alike, whichever of them it takes.
+    whole.set_defaults(formula=None, data=None, fit=None, fits=[], table=[], save=None, output=None)
     subcommands = whole.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[[Any], bool], explanation: str) -> ArgumentParser:

@@ -10,7 +10,7 @@ from typing import Any
 
 import formulaic_bayes as fb
 from formulaic_bayes.cli import output
-from formulaic_bayes.cli.paths import check_outputs, read_formula, read_tables, side_tables
+from formulaic_bayes.cli.paths import read_formula, read_tables
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.syntax.parser import parse
 
@@ -18,8 +18,6 @@ _SAMPLING = ("method", "seed", "chains", "draws", "warmup", "target_accept", "co
 
 
 def fit(options: Namespace) -> bool:
-    inputs = [options.formula, options.data, *side_tables(options.table).values()]
-    check_outputs([options.save, options.output], inputs)
     if options.columns and not options.save:
         raise UsageError("`--columns` says what to save.", remedy="Add `--save FILE`.")
     model = _model(options)
@@ -57,7 +55,6 @@ def show(options: Namespace) -> bool:
 
 
 def summary(options: Namespace) -> bool:
-    check_outputs([options.output], [options.fit])
     fitted = fb.load(options.fit)
     _summarise(fitted, options)
     return fitted.verdict.healthy
@@ -65,8 +62,6 @@ def summary(options: Namespace) -> bool:
 
 def predict(options: Namespace) -> bool:
     """One line for each row of the table, with no estimates where a value was missing."""
-    tables = side_tables(options.table)
-    check_outputs([options.output], [options.fit, options.data, *tables.values()])
     fitted = fb.load(options.fit)
 
     import pandas as pd
@@ -105,7 +100,6 @@ def _side_by_side(table: Any) -> Any:
 
 
 def compare(options: Namespace) -> bool:
-    check_outputs([options.output], [*options.fits, options.data])
     data, _ = read_tables(options)
     fits = {path: fb.load(path, data=data) for path in options.fits}
     table = fb.compare(fits, options.criterion, by=options.by, refit=options.refit)
@@ -119,7 +113,6 @@ def compare(options: Namespace) -> bool:
 
 
 def report(options: Namespace) -> bool:
-    check_outputs([options.output], [options.fit])
     fitted = fb.load(options.fit)
     fitted.report(options.output)
     _caution(fitted)

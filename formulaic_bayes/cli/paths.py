@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,9 +30,9 @@ def read_formula(argument: str) -> str:
         raise UsageError(cause, remedy="Save the formula as plain text in UTF-8.") from None
 
 
-def side_tables(pairs: Iterable[str]) -> dict[str, str]:
+def _side_tables(options: Namespace) -> dict[str, str]:
     tables = {}
-    for pair in pairs:
+    for pair in options.table:
         name, equals, path = pair.partition("=")
         if not equals:
             raise UsageError(
@@ -51,7 +50,7 @@ def read_tables(
     from formulaic_bayes.data.reading import Source, read
     from formulaic_bayes.data.table import Table
 
-    paths, sheets = side_tables(getattr(options, "table", ())), dict[str | None, str]()
+    paths, sheets = _side_tables(options), dict[str | None, str]()
     for given in options.sheet:
         name, equals, sheet = given.partition("=")
         sheets |= {name: sheet} if equals and name in paths else {None: given}
@@ -67,11 +66,13 @@ def read_tables(
     return Source(table.frame, table.lines), beside
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+def check_outputs(options: Namespace) -> None:
     """Each can be written, and is neither an input, under any name, nor another output."""
+    inputs = [options.formula, options.data, options.fit, *options.fits]
+    inputs += _side_tables(options).values()
     read = [path for each in inputs if each and os.path.exists(path := as_path(each))]  # noqa: PTH110
     written: set[Path] = set()
-    for name in (each for each in outputs if each is not None):
+    for name in (each for each in (options.save, options.output) if each is not None):
         target = writable(name)
         if target.exists() and any(map(target.samefile, read)):
             cause = f"`{name}` is an input of this command, and would be overwritten."

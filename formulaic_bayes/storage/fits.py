@@ -128,10 +128,9 @@ def _unpack[M: CompiledModel](
         ):
             model = kind(manifest["formula"], table, plan=manifest["plan"])
         model, values = pairing.pair(model, saved, list(map(array, saved)), manifest["witness"])
-    except (pairing.Mismatch, Error) as reason:
+    except Error as reason:
         cause = f"The model that `{name}` builds is not the one that was fitted: {reason}"
-        remedy = _remedy(manifest, data)
-        raise FileError(cause if isinstance(reason, Error) else f"{cause}.", None, remedy) from None
+        raise FileError(cause, remedy=_remedy(manifest, data)) from None
     weighing = manifest["weighing"]
     sampled = Draws(
         values,

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from formulaic_bayes.errors import FileError
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
@@ -23,10 +24,6 @@ from formulaic_bayes.storage.frames import Described
 _WITNESSES = 5
 # Rounding differs between machines by far less, and no change that matters by so little.
 _TOLERANCE, _RELATIVE_TOLERANCE = 1e-5, 1e-9
-
-
-class Mismatch(Exception):
-    """The model just built is not the one that was fitted. The text says how."""
 
 
 def describe(graph: Graph, name: str) -> Described:
@@ -50,7 +47,10 @@ def witness(model: CompiledModel, values: Mapping[str, np.ndarray]) -> Described
 def pair[M: CompiledModel](
     model: M, saved: list[Described], arrays: list[np.ndarray], witnessed: Described
 ) -> tuple[M, dict[str, np.ndarray]]:
-    """The model under its saved priors, and the draws under this release's names for its nodes."""
+    """The model under its saved priors, and the draws under this release's names for its nodes.
+
+    An error says how the model differs from the one that was fitted.
+    """
     graph = model.graph
     names = [_present_name(each, saved, graph) for each in saved]
     values = dict(zip(names, arrays, strict=True))
@@ -66,7 +66,7 @@ def pair[M: CompiledModel](
     # Scores that were integrated out are drawn back when they are wanted.
     added = [x for x in graph.stored if x not in values and not isinstance(graph[x], Trait)]
     for name in (name for name in added if not isinstance(graph[name], Derived)):
-        raise Mismatch(f"it has `{name}`, of which there are no draws")
+        raise FileError(f"it has `{name}`, of which there are no draws.")
     _confirm(model, values, witnessed)
     if added:
         from formulaic_bayes.codegen import queries
@@ -96,13 +96,13 @@ def _present_name(described: Described, saved: list[Described], graph: Graph) ->
     unclaimed = set(graph.stored) - {each["node"] for each in saved}
     alike = [each for each in unclaimed if _labels(graph[each]) == labels]
     if len(alike) != 1:
-        raise Mismatch(f"it has nothing labelled as the draws of `{name}` are")
+        raise FileError(f"it has nothing labelled as the draws of `{name}` are.")
     return alike[0]
 
 
 def _with_saved_priors(node: Node, described: Described) -> Node:
     if not isinstance(node, Parameter):
-        raise Mismatch(f"`{node.name}` is not one of its parameters")
+        raise FileError(f"`{node.name}` is not one of its parameters.")
     priors = tuple(map(_prior_from_json, described["priors"]))
     joint, centre = node.joint, described["centre"]
     if joint and described["joint"]:
@@ -122,7 +122,7 @@ def _prior_to_json(prior: Prior) -> Described:
 
 def _prior_from_json(described: Described) -> Prior:
     if described["name"] not in FORMS:
-        raise Mismatch(f"there is no distribution `{described['name']}`")
+        raise FileError(f"there is no distribution `{described['name']}`.")
     return replace(Prior(**described), arguments=tuple(map(float, described["arguments"])))
 
 
@@ -141,9 +141,9 @@ def _confirm(model: CompiledModel, values: Mapping[str, np.ndarray], witnessed: 
 
     likelihood, prior = _log_densities(model, values, witnessed["draws"]).T
     if not agree(likelihood, np.array(witnessed["log_likelihood"], dtype=float)):
-        raise Mismatch("it gives the data another likelihood")
+        raise FileError("it gives the data another likelihood.")
     saved = np.array(witnessed["log_prior"], dtype=float)
     finite = np.isfinite(prior) & np.isfinite(saved)
     constant = (saved[finite] - prior[finite])[:1].sum()
     if not agree(prior + constant, saved):
-        raise Mismatch("it gives the unknowns another distribution")
+        raise FileError("it gives the unknowns another distribution.")

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from scipy import stats
 
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, plain
+from formulaic_bayes.display.plots.canvas import FAINT, MODEL, Figure, plain
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.studies.uniformity import Uniformity
 
@@ -20,6 +19,7 @@ _BAND: dict[str, Any] = {"color": FAINT, "alpha": 0.3, "linewidth": 0}
 _MOST_LABELS = 60
 
 
+@canvas.showing
 def measures(
     summary: pd.DataFrame, names: Sequence[str], labels: Sequence[str], prob: float
 ) -> Figure:
@@ -41,9 +41,7 @@ def measures(
             own = ((keys["model"] == model) & (keys["label"] == labels[row])).to_numpy()
             x = places[own] + 0.5 * ((at + 0.5) / len(models) - 0.5)
             value, error = summary.loc[own, [name, f"{name}_mcse"]].to_numpy().T
-            axes.errorbar(
-                x, value, 2 * error, fmt="o", markersize=4, color=SERIES[at % len(SERIES)]
-            )
+            axes.errorbar(x, value, 2 * error, fmt="o", markersize=4, color=canvas.colour(at))
         canvas.title(axes, name.replace("_", " ") * (row == 0))
         axes.set_ylabel(plain(labels[row], 24, 2) * (column == 0))
         axes.set_xlim(-0.5, len(ticks) - 0.5)
@@ -51,9 +49,10 @@ def measures(
         axes.set_xticks(range(len(ticks)), [*map(plain, ticks)], rotation=turn)
     figure.supxlabel(plain(", ".join(settings), 80), fontsize="medium")
     canvas.legend(figure, panels[0, 0].containers, [*map(plain, models)])
-    return canvas.shown(figure)
+    return figure
 
 
+@canvas.showing
 def ranks(
     by_label: Mapping[str, np.ndarray], uniformity: Callable[[int], Uniformity], level: float
 ) -> Figure:
@@ -80,7 +79,7 @@ def ranks(
             above.set_ylabel("replications")
             below.set_ylabel("share below,\nless expected")
     figure.supxlabel("rank of the true value", fontsize="medium")
-    return canvas.shown(figure)
+    return figure
 
 
 def _check_count(labels: Sequence[str]) -> None:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from formulaic_bayes.display.plots.canvas import Figure
 from formulaic_bayes.errors import counted, listing
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, tally
 from formulaic_bayes.studies.results import picked
 from formulaic_bayes.studies.uniformity import Uniformity
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DRAWS = 99
 _MOST_FAILED = 0.1

@@ -6,8 +6,8 @@ import base64
 import io
 import os
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from matplotlib import style
 
@@ -36,16 +36,6 @@ _GLOSSARY = {
 }
 
 
-@dataclass(frozen=True)
-class _Drawn:
-    """`image` is an SVG in base 64, or else is empty and `excuse` says why."""
-
-    exhibit: Exhibit
-    image: str = ""
-    size: tuple[int, ...] = ()
-    excuse: str = ""
-
-
 def write_report(fit: Fitted, path: str | os.PathLike[str], title: str | None) -> Path:
     if as_path(path).suffix.lower() not in (".html", ".htm"):
         cause = f"A report cannot be written to `{path}`."
@@ -71,14 +61,15 @@ def _page(fit: Fitted, title: str | None) -> str:
     )
 
 
-def _drawn(exhibit: Exhibit) -> _Drawn | None:
+def _drawn(exhibit: Exhibit) -> dict[str, Any] | None:
+    """Its fields, with an `image` (an SVG in base 64) and its `size`, or else an `excuse`."""
     try:
         figure = exhibit.draw()
     except Error as error:
-        return _Drawn(exhibit, excuse=error.cause)
+        return vars(exhibit) | {"excuse": error.cause}
     if figure is None:
         return None
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=120, metadata=dict.fromkeys(("Date", "Creator")))
-    size = tuple(round(_PIXELS_AN_INCH * inches) for inches in figure.get_size_inches())
-    return _Drawn(exhibit, base64.b64encode(svg.getvalue()).decode(), size)
+    size = [round(_PIXELS_AN_INCH * inches) for inches in figure.get_size_inches()]
+    return vars(exhibit) | {"image": base64.b64encode(svg.getvalue()).decode(), "size": size}

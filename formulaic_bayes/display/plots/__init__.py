@@ -1,1 +1,1 @@
-"""Figures, each built without pyplot; `canvas.shown` hands one to the user's session."""
+"""Figures, each built without pyplot; `canvas.showing` hands one to the user's session."""

@@ -6,16 +6,16 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulaic_bayes.lazy import mpl
 
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+# An alias is not evaluated until it is read, so these annotate without loading matplotlib.
+type Artist = mpl.artist.Artist
+type Axes = mpl.axes.Axes
+type Figure = mpl.figure.Figure
 
 MODEL, FAINT, ALARM = "#3b7cb3", "#8a8f98", "#c4402f"
 # Readers with the common kinds of colour blindness can tell these apart.
@@ -25,16 +25,19 @@ CROWD = 300
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
-def shown(figure: Figure) -> Figure:
-    """The figure, made known to pyplot so that `plt.show()` and notebooks display it."""
-    import matplotlib.pyplot as plt
-
-    return plt.figure(figure)
-
-
 def showing[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
-    """`draw` for users. The report calls it bare, so as to leave no figure open."""
-    return wraps(draw)(lambda *arguments, **options: shown(draw(*arguments, **options)))
+    """`draw` for users: pyplot knows its figure, so that `plt.show()` and notebooks display it.
+
+    The report calls it bare, so as to leave no figure open.
+    """
+
+    @wraps(draw)
+    def shown(*arguments: P.args, **options: P.kwargs) -> Figure:
+        import matplotlib.pyplot as plt
+
+        return plt.figure(draw(*arguments, **options))
+
+    return shown
 
 
 def blank(width: float, height: float) -> Figure:
@@ -69,6 +72,10 @@ def panels(count: int, across: int, each: tuple[float, float]) -> tuple[Figure, 
     figure = blank(zoom * each[0] * columns, 0.4 + zoom**0.5 * each[1] * rows)
     places = figure.add_gridspec(rows, columns)
     return figure, [tidy(figure.add_subplot(places[at])) for at in range(count)]
+
+
+def colour(series: int) -> str:
+    return SERIES[series % len(SERIES)]
 
 
 def ink() -> Any:
@@ -106,13 +113,11 @@ def name_ticks(axes: Axes, names: Sequence[object], room: int = 40) -> None:
     if each >= 9:
         axes.set_xticks(range(len(names)), [plain(name, each, 3) for name in names])
         return
-    if len(labels) <= (ticks := room // 2):
-        ticks = len(labels)
+    ticks = len(labels) if len(labels) <= room // 2 else room // 4
+    if ticks == len(labels):
         axes.set_xticks(range(ticks), labels)
     else:
-        axes.xaxis.set_major_locator(
-            mpl.ticker.MaxNLocator(nbins=(ticks := room // 4), integer=True)
-        )
+        axes.xaxis.set_major_locator(mpl.ticker.MaxNLocator(nbins=ticks, integer=True))
         axes.xaxis.set_major_formatter(
             lambda at, _: labels[int(at)] if 0 <= at < len(labels) else ""
         )

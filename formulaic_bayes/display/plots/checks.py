@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import BANDS, MODEL, ink, plain
+from formulaic_bayes.display.plots.canvas import BANDS, MODEL, Axes, Figure, ink, plain
 from formulaic_bayes.families.two_part import TwoPart
 from formulaic_bayes.inference.draws import chosen_seed
 from formulaic_bayes.lazy import mpl
@@ -17,10 +17,6 @@ from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.replicates import Replicates, responses_to_show
 from formulaic_bayes.results.simulation import prior
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 type Panel = Callable[[Axes, _View], None]
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import ALARM, FAINT, MODEL, plain
+from formulaic_bayes.display.plots.canvas import ALARM, FAINT, MODEL, Figure, plain
 from formulaic_bayes.errors import UsageError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _COLUMNS = {"elpd_diff", "diff_se", "weight", "reliable"}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import MODEL, SERIES, plain
+from formulaic_bayes.display.plots.canvas import MODEL, SERIES, Artist, Axes, Figure, plain
 from formulaic_bayes.errors import listing
 from formulaic_bayes.results.conditional_effects import (
     Conditions,
@@ -23,11 +23,6 @@ from formulaic_bayes.results.conditional_effects import (
 )
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Query
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_conditional(

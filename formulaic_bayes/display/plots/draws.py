@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from formulaic_bayes import limits
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import ALARM, BANDS, CROWD, FAINT, MODEL, SERIES, plain
+from formulaic_bayes.display.plots.canvas import (
+    ALARM,
+    BANDS,
+    CROWD,
+    FAINT,
+    MODEL,
+    Axes,
+    Figure,
+    plain,
+)
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.posterior import find_all
 from formulaic_bayes.validation import Names, one_or_several
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _DENSITIES, _TRACES = 24, 8
 _MOST_AXES = 10
@@ -78,7 +82,7 @@ def plot_trace(fit: Fitted, labels: Names = None) -> Figure:
     diverged = np.nonzero(fit.sampled.statistics.get("diverging", np.zeros((0, 0))))[1]
     for (left, right), entry in zip(panels, entries, strict=True):
         for chain, draws in enumerate(fit.posterior.stacked([entry])[0]):
-            colour = SERIES[chain % len(SERIES)]
+            colour = canvas.colour(chain)
             _draw_density(left, draws, colour)
             right.plot(steps, draws[steps], color=colour, linewidth=0.5, alpha=0.7, rasterized=True)
         if len(diverged):

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, plain
+from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, Axes, Figure, plain
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.terms.groups.grid import Grid
 from formulaic_bayes.validation import choose
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_attendance(model: CompiledModel, grouping: str | None = None) -> Figure:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, ink, plain
+from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, Axes, Figure, ink, plain
 from formulaic_bayes.items.columns import Column
 from formulaic_bayes.results import item_tables, persons, traits
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.validation import Names, choose, one_or_several
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_PANELS, _MOST_MAPPED, _MOST_NAMED = 30, 60, 8
 _DRAWS = 50
@@ -50,7 +44,7 @@ def _draw_curves(
     lower, median, upper = np.quantile(curves, [0.025, 0.5, 0.975], axis=0)
     style, levels = _GROUP_LINES[group % len(_GROUP_LINES)], column.item.levels
     for at, level in enumerate(levels or [""]):
-        colour = SERIES[at % len(SERIES)]
+        colour = canvas.colour(at)
         axes.fill_between(grid, lower[at], upper[at], color=colour, alpha=0.15, linewidth=0)
         axes.plot(grid, median[at], style, color=colour, linewidth=1.3)
         if level and not group:
@@ -104,7 +98,7 @@ def plot_person_item(fit: Fitted, trait: str | None = None) -> Figure:
     rows = np.arange(len(places))
     below.hlines(rows, places.min(axis=1), places.max(axis=1), color=FAINT, linewidth=0.8)
     for at, name in enumerate(places):
-        colour = ink() if name == "difficulty" else SERIES[at % len(SERIES)]
+        colour = ink() if name == "difficulty" else canvas.colour(at)
         if places[name].notna().any():
             below.plot(places[name], rows, "o", color=colour, markersize=4, label=name)
     names = [" ".join(np.atleast_1d(each)).strip() for each in places.index]

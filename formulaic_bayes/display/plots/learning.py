@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,16 +12,13 @@ from scipy import sparse
 from formulaic_bayes import limits
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.display.plots import canvas
-from formulaic_bayes.display.plots.canvas import MODEL, SERIES, ink, plain
+from formulaic_bayes.display.plots.canvas import MODEL, Figure, ink, plain
 from formulaic_bayes.results.contrasts import Subjects, pooled_parameters
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import replays, rule_named
 from formulaic_bayes.results.predictions import Query
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import Names, one_or_several
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PANELS_A_ROW = 3
 _REPLICATES = 40
@@ -38,7 +35,7 @@ def plot_subjects(fit: Fitted, parameters: Names = None, by: str | None = None) 
             bands = np.quantile(each.within(group), [0.1, 0.5, 0.9], axis=(0, 1))
             lower, median, upper = bands[:, np.argsort(bands[1])]
             x = at + np.linspace(-0.42, 0.42, len(median) + 2)[1:-1]
-            look: dict[str, Any] = {"color": SERIES[at % len(SERIES)], "rasterized": len(x) > 100}
+            look: dict[str, Any] = {"color": canvas.colour(at), "rasterized": len(x) > 100}
             axes.vlines(x, lower, upper, alpha=0.35, linewidth=1, **look)
             axes.plot(x, median, ".", **look)
             axes.hlines(each.within(group).mean(), at - 0.45, at + 0.45, ink(), linewidth=1)
