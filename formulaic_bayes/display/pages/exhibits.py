@@ -96,7 +96,7 @@ def _of_responses(fit: Fitted) -> Iterator[Exhibit]:
 def _conditional_effects(fit: Fitted, response: str) -> Figure | None:
     conditions = Conditions(fit, response, "mean", None)
     curves = conditions.usual(0.95)
-    return conditional.effects(conditions.query, curves, 0.95) if curves else None
+    return conditional.effects(conditions.question, curves, 0.95) if curves else None
 
 
 def _of_groups(fit: Fitted) -> Iterator[Exhibit]:

@@ -22,7 +22,7 @@ from formulaic_bayes.results.conditional_effects import (
     held_still,
 )
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 
 
 def plot_conditional(
@@ -36,12 +36,12 @@ def plot_conditional(
 ) -> Figure:
     """A figure of `conditional_effects`; by default, of each predictor and interaction."""
     conditions = Conditions(fit, response, kind, at)
-    return effects(conditions.query, conditions.to_show(effect, prob), prob)
+    return effects(conditions.question, conditions.to_show(effect, prob), prob)
 
 
-def effects(query: Query, curves: Sequence[Curve], prob: float) -> Figure:
+def effects(question: Question, curves: Sequence[Curve], prob: float) -> Figure:
     """A panel for each curve: the first predictor runs along it, and a second sets the colour."""
-    views = [view for curve in curves for view in _views(query, curve)]
+    views = [view for curve in curves for view in _views(question, curve)]
     limits.enforce(len(views), limits.PANELS, "panels", "Name one predictor.")
     has_legend = any(len(curve.predictors) > 1 for _, curve in views)
     figure, panels = canvas.panels(len(views), 3 - has_legend, (4.6 if has_legend else 3.3, 2.8))
@@ -49,7 +49,7 @@ def effects(query: Query, curves: Sequence[Curve], prob: float) -> Figure:
         _panel(axes, curve, room=60 if len(views) == 1 else 36)
         axes.set_ylabel(plain(quantity, 28, 2))
     held = {name: value for curve in curves for name, value in curve.held.items()}
-    settings = held_still(query, held)
+    settings = held_still(question, held)
     note = f"Medians and {100 * prob:g}% intervals."
     canvas.footnote(figure, note + f" Held unless shown: {listing(settings, 8)}." * bool(settings))
     return figure
@@ -99,9 +99,9 @@ def _points(axes: Axes, x: np.ndarray, table: pd.DataFrame, colour: str, count: 
     return axes.plot(x, table["median"], "o", color=colour, markersize=5.5 * weight)[0]
 
 
-def _views(query: Query, curve: Curve) -> list[tuple[str, Curve]]:
+def _views(question: Question, curve: Curve) -> list[tuple[str, Curve]]:
     """What each panel's height measures, and its curve. Categories are lines, or else panels."""
-    outcome, categories = query.response.outcome, list(query.by_category())
+    outcome, categories = question.response.outcome, list(question.by_category())
     name = str(outcome.node).replace("`", "")
     if categories and len(curve.predictors) == 1:
         category = Predictor(name, True, categories, categories, None)
@@ -109,6 +109,6 @@ def _views(query: Query, curve: Curve) -> list[tuple[str, Curve]]:
     if categories:
         tables = ((each, curve.table.xs(each, level=-1)) for each in categories)
         return [(f"P({name} = {each})", replace(curve, table=table)) for each, table in tables]
-    if query.kind == "mean" and outcome.family.support.categories == 2:
+    if question.kind == "mean" and outcome.family.support.categories == 2:
         return [(f"P({name} = {getattr(outcome.values, 'levels', '01')[1]})", curve)]
-    return [(name if query.kind == "response" else f"{query.kind} of {name}", curve)]
+    return [(name if question.kind == "response" else f"{question.kind} of {name}", curve)]

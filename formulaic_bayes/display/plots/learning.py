@@ -16,7 +16,7 @@ from formulaic_bayes.display.plots.canvas import MODEL, Figure, ink, plain
 from formulaic_bayes.results.contrasts import Subjects, pooled_parameters
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.learning import replays, rule_named
-from formulaic_bayes.results.predictions import Query
+from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import Names, one_or_several
 
@@ -100,5 +100,8 @@ def _simulated(fit: Fitted, rule: RuleResponse, schedule: Any, seed: int) -> Ite
     """Every trial's choice, in each replicate."""
     if schedule is not None:
         return map(rule.trials.options, replays(fit, schedule, _REPLICATES, "keep", seed))
-    query, draws = Query(fit.model, rule, "response", seed=seed), fit.posterior.thinned(_REPLICATES)
-    return np.hstack([block for _, block in query.blocks(fit.model.bound.table, draws)])
+    question, draws = (
+        Question(fit.model, rule, "response", seed=seed),
+        fit.posterior.thinned(_REPLICATES),
+    )
+    return np.hstack([block for _, block in question.blocks(fit.model.bound.table, draws)])
