@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulaic_bayes.display.plots.canvas import Figure
 from formulaic_bayes.errors import counted, listing
+from formulaic_bayes.studies import plots
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, tally
 from formulaic_bayes.studies.results import picked
@@ -75,8 +76,6 @@ class Calibration:
 
     def plot(self, labels: str | Sequence[str] | None = None) -> Figure:
         """Each label's histogram of ranks, and its cumulative departure within the test's band."""
-        from formulaic_bayes.studies import plots
-
         chosen = picked("label", labels, list(self.ranks))
         ranks = {label: self.ranks[label].dropna().to_numpy(int) for label in chosen}
         return plots.ranks(ranks, self._uniformity, self.level / self.ranks.shape[1])

@@ -101,22 +101,22 @@ def _keep(finished: Finished, journal: Journal, bar: tqdm) -> None:
 @contextmanager
 def _kept_in(path: str | os.PathLike[str] | None) -> Iterator[Path]:
     """Without a path, a temporary file that outlives only an unfinished run."""
-    if path is not None and not isinstance(path, str | os.PathLike):
+    if isinstance(path, str | os.PathLike):
+        yield Path(path).expanduser()
+        return
+    if path is not None:
         raise UsageError(f"`path` cannot be {path!r}.", remedy='Give one such as "study.jsonl".')
-    if path is None:
-        handle, name = tempfile.mkstemp(prefix="formulaic_bayes_study_", suffix=".jsonl")
-        os.close(handle)
-    file = Path(name if path is None else path).expanduser()
+    handle, name = tempfile.mkstemp(prefix="formulaic_bayes_study_", suffix=".jsonl")
+    os.close(handle)
     try:
-        yield file
+        yield (file := Path(name))
     except BaseException as error:
-        if path is None and file.stat().st_size:
-            error.add_note(f"To resume, repeat the call with `path={str(file)!r}`.")
-        elif path is None:
+        if file.stat().st_size:
+            error.add_note(f"To resume, repeat the call with `path={name!r}`.")
+        else:
             file.unlink()
         raise
-    if path is None:
-        file.unlink()
+    file.unlink()
 
 
 def _finished(job: Job, tasks: list[Task], executor: Any, workers: int | None) -> Finished:
