@@ -11,7 +11,7 @@ from formulaic_bayes.display.plots.canvas import BANDS, FAINT, MODEL, Axes, Figu
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.grid import Grid
 from formulaic_bayes.validation import choose
 
 
