@@ -1,5 +1,6 @@
-"""Response families. Importing a family's module registers it."""
+"""Response families. Importing a link's or a family's module registers it; links come first."""
 
+import formulaic_bayes.families.cloglog  # noqa: F401
 from formulaic_bayes.families import (  # noqa: F401
     bernoulli,
     beta,

@@ -31,7 +31,7 @@ class Categorical(Softmax):
     @classmethod
     def read(cls, node: Call) -> Self:
         arguments = Arguments(node, ["link"], ["ref", "refcat"])
-        family = cls(arguments.choice("link", cls.offered_links()))
+        family = cls(arguments.choice("link", cls.links))
         family.reference = arguments.get("ref") or arguments.get("refcat")
         return family
 

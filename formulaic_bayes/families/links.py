@@ -99,16 +99,6 @@ def _log_logistic(eta: Array) -> Array:
     return jnp.where(is_low, eta, 0) - jnp.log1p(jnp.exp(jnp.where(is_low, eta, -eta)))
 
 
-def _hazard(eta: Array) -> Array:
-    # An overflow would poison the gradient of a row whose outcome is simply certain.
-    return jnp.exp(jnp.minimum(eta, 600))
-
-
-def _log_cloglog_inverse(eta: Array) -> Array:
-    # Far below zero, exp(η) underflows and the result is η to working precision.
-    return jnp.where(eta < -36, eta, log1mexp(-_hazard(jnp.maximum(eta, -36))))
-
-
 def _probit(p: Array, xp: Any) -> Array:
     return NormalDist().inv_cdf(p) if xp is np else special.ndtri(p)
 
@@ -156,17 +146,13 @@ _LINKS = (
         symmetric=True,
         bounds=ZERO_TO_ONE,
     ),
-    Link(
-        "cloglog",
-        lambda p, xp: xp.log(-xp.log1p(-p)),
-        lambda eta: -jnp.expm1(-_hazard(eta)),
-        log_inverse=_log_cloglog_inverse,
-        log_complement=lambda eta: -_hazard(eta),
-        unit=0.75,
-        bounds=ZERO_TO_ONE,
-    ),
 )
 LINKS = {link.name: link for link in _LINKS}
+
+
+def register_link(link: Link) -> None:
+    """`cloglog.py` is the module to imitate."""
+    LINKS[link.name] = link
 
 
 class Linked:

@@ -1,5 +1,7 @@
 """Every registered link meets these tests."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -29,3 +31,10 @@ def test_a_link_is_offered_wherever_its_like_is(table, monkeypatch):
     assert "square(amount)" in str(fb.Model("spend ~ hurdle(logit, gamma(square)) + x", table))
     with pytest.raises(fb.FormulaError, match="logit"):
         fb.Model("won ~ bernoulli(square) + x", table)
+
+
+def test_a_categorical_family_refuses_a_link_that_it_would_ignore(table, monkeypatch):
+    monkeypatch.setitem(LINKS, "other", replace(LINKS["probit"], name="other", like="logit"))
+    assert "other(" in str(fb.Model("won ~ bernoulli(other) + x", table))
+    with pytest.raises(fb.FormulaError, match="cannot be `other`"):
+        fb.Model("a ~ categorical(other) + x", table)
