@@ -26,7 +26,7 @@ from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.measurement import Item
 from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.items.dif import read_groups
-from formulaic_bayes.items.statement import Listed, Section
+from formulaic_bayes.items.statement import ListedItem, Section
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name
@@ -36,11 +36,11 @@ _CATEGORIES = Support("its categories", np.isfinite, discrete=True)
 
 
 @dataclass(frozen=True, eq=False)
-class ReadItem:
+class ObservedItem:
     """`y` has the fitted rows' answers, and `groups` reads the groups of any `dif=`."""
 
     section: Section
-    listed: Listed
+    listed: ListedItem
     read: Codes | Amounts
     y: np.ndarray
     groups: Factor | None
@@ -74,7 +74,7 @@ class ReadItem:
 class Column:
     """An item as one `group` saw it; `rows` are those of the group that answered."""
 
-    item: ReadItem
+    item: ObservedItem
     group: str | None
     rows: np.ndarray
 
@@ -104,7 +104,7 @@ def read_columns(section: Section, table: Table) -> list[Column]:
     codes = groups(table) if groups else np.zeros(len(table))
     columns = []
     for listed, read in zip(section.listed, readers, strict=True):
-        item = ReadItem(section, listed, read, read(table), groups)
+        item = ObservedItem(section, listed, read, read(table), groups)
         if np.isnan(item.y).all():
             raise DataError(f"Nobody answered `{item.name}`.", listed.node.span, "Remove it.")
         for at, group in enumerate(groups.levels if groups else (None,)):
@@ -144,7 +144,7 @@ class ItemModel(ResponseModel):
 
 
 @dataclass(frozen=True)
-class Answer(Outcome):
+class ItemOutcome(Outcome):
     """The data's own number for each answer, 1, 2, … for text, and NaN for none."""
 
     def __call__(self, table: Table) -> np.ndarray:
@@ -180,12 +180,12 @@ class ItemResponse(Response):
 def add_items(
     builder: Builder, bank: Ref, trait: Ref, columns: list[Column], rows: OwnRows
 ) -> list[Response]:
-    places: dict[ReadItem, dict[str | None, int]] = {}
+    places: dict[ObservedItem, dict[str | None, int]] = {}
     for at, column in enumerate(columns):
         places.setdefault(column.item, {})[column.group] = at
     responses: list[Response] = []
     for item, own in places.items():
-        outcome = Answer(item.listed.node, ItemModel(item.section), item.read)  # type: ignore[arg-type]
+        outcome = ItemOutcome(item.listed.node, ItemModel(item.section), item.read)  # type: ignore[arg-type]
         column_of_row = builder.rows(f"{item.name}.column", partial(_column_of_row, item, own))
         likelihood = builder.add(
             Likelihood,
@@ -202,7 +202,9 @@ def add_items(
     return responses
 
 
-def _column_of_row(item: ReadItem, places: Mapping[str | None, int], table: Table) -> np.ndarray:
+def _column_of_row(
+    item: ObservedItem, places: Mapping[str | None, int], table: Table
+) -> np.ndarray:
     """`places` has the item's column for each group that answered it. Others take the first."""
     first = min(places.values())
     if item.groups is None:
@@ -224,7 +226,7 @@ def _equation(section: Section, trait: Ref) -> str:
     return f"{names}: {section.kind.equation.format(slope=slope, trait=owner)}{''.join(remarks)}"
 
 
-def _describe(items: list[ReadItem]) -> list[str]:
+def _describe(items: list[ObservedItem]) -> list[str]:
     """The order of answers that are text, which the user should see."""
     orders: dict[tuple[str, ...], list[str]] = {}
     for item in items:

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from formulaic_bayes.errors import DataError, listing
-from formulaic_bayes.items.answers import ReadItem
+from formulaic_bayes.items.answers import ObservedItem
 from formulaic_bayes.syntax.nodes import Keyword
 
 # A correlation is clear when it is at least this large, and this many standard errors from zero.
@@ -17,15 +17,15 @@ _CLEAR_CORRELATION, _CLEAR_ERRORS = 0.1, 4.0
 
 
 @dataclass(frozen=True)
-class Rough:
+class RoughScores:
     """`score` is the answers' first principal component, of which `shares` has each item's part."""
 
     score: np.ndarray
     shares: dict[str, np.ndarray]
-    linked: list[list[ReadItem]]
+    linked: list[list[ObservedItem]]
 
     @classmethod
-    def of(cls, items: Sequence[ReadItem], slopes: Mapping[ReadItem, float]) -> Rough:
+    def of(cls, items: Sequence[ObservedItem], slopes: Mapping[ObservedItem, float]) -> RoughScores:
         """Each set of items that persons link has a component of its own.
 
         Its sign is that of any fixed `slopes`, or else makes the loadings sum above zero.
@@ -39,22 +39,21 @@ class Rough:
         return cls(np.sum(list(shares.values()), axis=0), shares, linked)
 
     @property
-    def strongest(self) -> list[ReadItem]:
+    def strongest(self) -> list[ObservedItem]:
         return [max(each, key=lambda x: np.std(self.shares[x.name])) for each in self.linked]
 
-    def rest(self, item: ReadItem) -> np.ndarray:
+    def rest(self, item: ObservedItem) -> np.ndarray:
         return self.score - self.shares[item.name]
 
-    def loading(self, item: ReadItem, values: np.ndarray | None = None) -> float:
+    def loading(self, item: ObservedItem, values: np.ndarray | None = None) -> float:
         """A guess at the correlation of the trait with the item's answers, or with the `values`."""
         r = _correlation(item.scored if values is None else values, self.rest(item))[0]
         return float(np.copysign(np.clip(1.15 * abs(r), 0.15, 0.92), r))
 
 
-def refuse_opposed_items(
-    trait: str, items: Sequence[ReadItem], fixed: Sequence[ReadItem], rough: Rough
-) -> None:
+def refuse_opposed_items(trait: str, items: Sequence[ObservedItem], rough: RoughScores) -> None:
     """An item with a fixed slope cannot turn round as one with a free slope does."""
+    fixed = [item for item in items if not item.section.free_slope]
     against = [item for item in fixed if _is_clearly_opposed(item.scored, rough.rest(item))]
     free = [x for x in items if x not in fixed and x.section.kind.is_ordered]
     if fixed and free and not against:
@@ -80,7 +79,7 @@ def refuse_opposed_items(
 
 
 def _first_component(
-    items: list[ReadItem], slopes: Mapping[ReadItem, float]
+    items: list[ObservedItem], slopes: Mapping[ObservedItem, float]
 ) -> dict[str, np.ndarray]:
     blocks = [_standardised(item) for item in items]
     matrix, ends = np.hstack(blocks), np.cumsum([each.shape[1] for each in blocks])
@@ -90,14 +89,13 @@ def _first_component(
     weights = np.linalg.eigh(products)[1][:, -1] if len(items) > 1 else np.ones(len(owner))
     signs = np.sign([slopes.get(item, 0) for item in items])[owner]
     weights = weights if weights @ (signs if signs.any() else signs + 1) >= 0 else -weights
-    weights = weights / (
-        np.sqrt(np.sum((matrix @ weights) ** 2) / max(matrix.any(axis=1).sum(), 1)) or 1
-    )
+    spread = np.sqrt(np.sum((matrix @ weights) ** 2) / max(matrix.any(axis=1).sum(), 1))
+    weights = weights / (spread or 1)
     parts = zip(items, blocks, np.split(weights, ends[:-1]), strict=True)
     return {item.name: block @ own for item, block, own in parts}
 
 
-def _standardised(item: ReadItem) -> np.ndarray:
+def _standardised(item: ObservedItem) -> np.ndarray:
     """Rows by columns, with 0 for no answer; a nominal item has a column for each later level."""
     values = item.scored[:, None]
     if not item.section.kind.is_ordered:

@@ -37,7 +37,7 @@ class Kind:
     """Whether thresholds that have priors must increase, which fixes the trait's sign."""
 
 
-class Listed(NamedTuple):
+class ListedItem(NamedTuple):
     """An item as written: a column, or for a continuous item an expression of one."""
 
     node: Node
@@ -51,7 +51,7 @@ class Section:
 
     node: Call
     kind: type[Kind]
-    listed: tuple[Listed, ...]
+    listed: tuple[ListedItem, ...]
     free_slope: bool
     dif: Node | None
     levels: tuple[str, ...] | None
@@ -91,26 +91,26 @@ def read_section(node: Node, types: Mapping[str, type[Kind]], table: Table) -> S
     return Section(node, kind, tuple(listed), free_slope, dif, levels, floor, ceiling, source)
 
 
-def _listed(node: Node, is_reversed: bool, kind: type[Kind], table: Table) -> Iterator[Listed]:
+def _listed(node: Node, is_reversed: bool, kind: type[Kind], table: Table) -> Iterator[ListedItem]:
     match node:
         case Unary("-", inner):
             yield from _listed(inner, not is_reversed, kind, table)
         case Parenthesised(inner):
             yield from _listed(inner, is_reversed, kind, table)
         case ColumnRange():
-            yield from (Listed(each, each.name, is_reversed) for each in table.columns_in(node))
+            yield from (ListedItem(each, each.name, is_reversed) for each in table.columns_in(node))
         case Name(name):
-            yield Listed(node, name, is_reversed)
+            yield ListedItem(node, name, is_reversed)
         case Call() if kind.is_continuous and (read := list(columns_of(node, table))):
-            yield Listed(node, read[0].name, is_reversed)
+            yield ListedItem(node, read[0].name, is_reversed)
         case _:
             remedy = "List columns with commas, as in `a, b, -c`, or a range such as `q1..q9`."
             raise FormulaError(f"`{node}` is not an item.", node.span, remedy)
 
 
 def _from_long(
-    arguments: Arguments, listed: list[Listed], table: Table
-) -> tuple[tuple[Name, Name, Name], list[Listed]]:
+    arguments: Arguments, listed: list[ListedItem], table: Table
+) -> tuple[tuple[Name, Name, Name], list[ListedItem]]:
     """`items=` picks some levels of the item column, and may reverse them."""
     answer, *others = listed
     item, person = (
@@ -129,7 +129,7 @@ def _from_long(
     limits.enforce(len(chosen), limits.ITEMS, "items", "Check the column.", item.span)
     for name, _, span in (each for each in chosen if each[0] not in known):
         raise DataError(f"`{item}` has no level `{name}`.", span, suggest(name, known, "items"))
-    found = [Listed(Name(x, span=span), x, flip != answer.reversed) for x, flip, span in chosen]
+    found = [ListedItem(Name(x, span=span), x, flip != answer.reversed) for x, flip, span in chosen]
     return (answer.node, item, person), found
 
 

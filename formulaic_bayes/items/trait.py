@@ -18,11 +18,11 @@ from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.graph.expressions import Operation, Ref
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.items import dif
-from formulaic_bayes.items.answers import Column, ReadItem, read_columns
-from formulaic_bayes.items.rough_scores import Rough, refuse_opposed_items
+from formulaic_bayes.items.answers import Column, ObservedItem, read_columns
+from formulaic_bayes.items.rough_scores import RoughScores, refuse_opposed_items
 from formulaic_bayes.items.signs import is_symmetric
 from formulaic_bayes.items.statement import Section
-from formulaic_bayes.items.types.base import Scale, location_names, priors_on, slope_names
+from formulaic_bayes.items.types.base import TraitScale, location_names, priors_on, slope_names
 from formulaic_bayes.priors.statements import read_prior
 from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.syntax.arguments import Arguments, number
@@ -105,23 +105,13 @@ class TraitBinder:
 
     def open(self, builder: Builder) -> tuple[Part, Terms] | None:
         """Read the answers, settle the scale, and start any regression's predictor."""
-        priors = self.priors
         self.banks = [read_columns(each, builder.table) for each in self.sections]
-        self.items = items = list(dict.fromkeys(x.item for each in self.banks for x in each))
-        for group in self.groups if Convention.STRICT_INPUT.in_force else ():
-            anchors = [x.y for x in items if not dif.differs_by(x.section, group)]
-            dif.refuse_unanchored(self.name, group, [x.y for x in items], anchors, builder.table)
-            if not any(isinstance(x, Group) and (group,) == x.grouping for (x, *_) in self.written):
-                dif.refuse_tied_means(self.name, group, self.terms.plain, builder.table)
-        free = [columns for columns in self.banks if columns[0].item.section.free_slope]
-        fixed = [item for item in items if not item.section.free_slope]
-        slopes, on_slopes = dict.fromkeys(fixed, 1.0), []
-        for column in (x for each in free for x in each) if priors else ():
-            on_slopes += (own := list(map(read_prior, priors_on(slope_names([column]), priors))))
-            for prior in (x for x in own if x.name == "fixed" and x.arguments[0]):
-                slopes[column.item] = prior.arguments[0]
-        rough = Rough.of(items, slopes)
-        refuse_opposed_items(self.name, items, fixed, rough)
+        self.items = list(dict.fromkeys(x.item for each in self.banks for x in each))
+        if Convention.STRICT_INPUT.in_force:
+            self._refuse_incomparable_groups(builder.table)
+        slopes, is_signed = self._fixed_slopes()
+        rough = RoughScores.of(self.items, slopes)
+        refuse_opposed_items(self.name, self.items, rough)
         if len(rough.linked) > 1:
             sets = listing((f"{each[0].name} and its like" for each in rough.linked), 4)
             warn(
@@ -130,25 +120,39 @@ class TraitBinder:
                 DataWarning,
             )
         self.sd = self.sd or (None if slopes else 1.0)
-        unit = self._unit(slopes)
-        is_signed = (
-            not slopes
-            and all(map(is_symmetric, on_slopes))
-            and not any(_locations_tell_sign(each, priors) for each in free)
-        )
-        markers = rough.strongest if is_signed else []
-        prefix = f"{self.name}."
+        unit, prefix = self._unit(slopes), f"{self.name}."
         part = Part(f"{prefix}mean", prefix, LINKS["identity"], Typical(0, unit), _RESERVED)
         scores, counts = unit * rough.score / (rough.score.std() or 1), builder.table.counts
         part.stand_in = lambda: StandIn(scores, counts * (scores != 0))
         origin = self._add_coefficients(builder, part) if self.terms.plain else None
-        self.scale = Scale(self.name, unit, origin, rough, markers, priors)
+        markers = rough.strongest if is_signed else []
+        self.scale = TraitScale(self.name, unit, origin, rough, markers, self.priors)
         builder.notes += self.notes
         if is_signed:
             builder.notes.append(f"{self.name} has the sign that makes its slopes sum above zero.")
         return (part, Terms([], self.terms.special)) if self.written else None
 
-    def _unit(self, slopes: Mapping[ReadItem, float]) -> float:
+    def _refuse_incomparable_groups(self, table: Table) -> None:
+        for by in self.groups:
+            anchors = [x.y for x in self.items if not dif.differs_by(x.section, by)]
+            dif.refuse_unanchored(self.name, by, [x.y for x in self.items], anchors, table)
+            if not any(isinstance(x, Group) and (by,) == x.grouping for (x, *_) in self.written):
+                dif.refuse_tied_means(self.name, by, self.terms.plain, table)
+
+    def _fixed_slopes(self) -> tuple[dict[ObservedItem, float], bool]:
+        """Those that a type or a prior fixes, and whether only a convention can tell the sign."""
+        free = [columns for columns in self.banks if columns[0].item.section.free_slope]
+        slopes = {item: 1.0 for item in self.items if not item.section.free_slope}
+        is_mirrored = True
+        for column in (x for each in free for x in each) if self.priors else ():
+            for prior in map(read_prior, priors_on(slope_names([column]), self.priors)):
+                is_mirrored &= is_symmetric(prior)
+                if prior.name == "fixed" and prior.arguments[0]:
+                    slopes[column.item] = prior.arguments[0]
+        told = (_locations_tell_sign(each, self.priors) for each in free)
+        return slopes, is_mirrored and not slopes and not any(told)
+
+    def _unit(self, slopes: Mapping[ObservedItem, float]) -> float:
         """The sd that the fixed slopes imply, in which categories count before amounts."""
         logits = [_LOGIT_UNIT / abs(slope) for item, slope in slopes.items() if item.levels]
         sds = {x: float(np.nanstd(x.y)) / abs(slope) for x, slope in slopes.items() if not x.levels}

@@ -14,6 +14,7 @@ from formulaic_bayes.families.base import FAMILIES, Family
 from formulaic_bayes.families.two_part import TwoPart
 from formulaic_bayes.graph import expressions as graph
 from formulaic_bayes.graph.expressions import Data, call
+from formulaic_bayes.responses import censoring
 from formulaic_bayes.responses.censoring import EXACT, INTERVAL, LEFT, RIGHT, WORDS, censoring_codes
 from formulaic_bayes.syntax.arguments import Arguments, number
 from formulaic_bayes.syntax.nodes import Call, Name, Node, Unary, operands
@@ -43,6 +44,9 @@ class Addition:
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
         return [(name, self.need) for node in self.sources for name in columns_of(node, table)]
+
+    def check_coding(self, outcome: Node, table: Table) -> None:
+        """Refuse columns that, by all the rows of the table, seem to mean something else."""
 
     def learn(self, table: Table) -> None:
         """Meet the response's fitted rows, before any of its terms does."""
@@ -161,10 +165,8 @@ class Truncation(Addition):
     def _range(self, table: Table) -> dict[str, np.ndarray]:
         bounds = {name: bound(table) for name, bound in self.bounds.items()}
         least, most = self.family.support.bounds
-        lb, ub = (
-            np.maximum(bounds.get("lb", least), least),
-            np.minimum(bounds.get("ub", most), most),
-        )
+        lb = np.maximum(bounds.get("lb", least), least)
+        ub = np.minimum(bounds.get("ub", most), most)
         is_empty = np.ceil(lb) > np.floor(ub) if self.family.support.discrete else lb >= ub
         cause = f"`{self.node}` must leave `{self.family}` some values"
         self._refuse(table, is_empty, next(iter(bounds.values())), cause, "Correct the bounds.")
@@ -197,6 +199,9 @@ class Censoring(Addition):
         self.code = arguments["x"]
         self.upper = _bound(arguments["y2"]) if "y2" in arguments else None
         return [self.code]
+
+    def check_coding(self, outcome: Node, table: Table) -> None:
+        censoring.check_events(self.node, self.code, outcome, self.family.support.discrete, table)
 
     def _arrays(self, table: Table) -> dict[str, np.ndarray]:
         code = censoring_codes(self.code, table)
@@ -273,10 +278,7 @@ class Weights(Addition):
         return values / self.divisor
 
     def learn(self, table: Table) -> None:
-        mean = float(self.weights(table).mean())
-        if not mean:
-            raise DataError(f"`{self.x.node}` is always zero.", self.node.span, "Check the column.")
-        self.divisor = mean if self.scaled else 1.0
+        self.divisor = float(self.weights(table).mean()) if self.scaled else 1.0
 
     def bind_weights(self, builder: Builder) -> list[Data]:
         total = builder.table.counts.sum()

@@ -5,13 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import compress
-from operator import not_
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.responses.response import Response
-from formulaic_bayes.responses.statements import FamilyReader
+from formulaic_bayes.responses.statements import FamilyReader, ResponseStatement
 from formulaic_bayes.syntax.nodes import Name, Program, Relation
 from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
@@ -73,10 +71,14 @@ class Scope:
 
     def take(self, operator: str, left: Name | None = None) -> list[Relation]:
         """The unread statements with this operator and, if it is given, this left side."""
-        is_taken = [x.operator == operator and left in (None, x.left) for x in self.unread]
-        taken = list(compress(self.unread, is_taken))
-        self.unread = list(compress(self.unread, map(not_, is_taken)))
+        unread, self.unread, taken = self.unread, [], list[Relation]()
+        for each in unread:
+            is_wanted = each.operator == operator and left in (None, each.left)
+            (taken if is_wanted else self.unread).append(each)
         return taken
+
+    def read_parts(self, statement: ResponseStatement) -> dict[str, Terms]:
+        return {x: self.read_terms(statement.name, statement.sourced(x)) for x in statement.terms}
 
     def read_terms(self, owner: str, terms: Sequence[tuple[Term, str]]) -> Terms:
         """One part's terms. Each comes with the name of the owner's statement that it is from."""

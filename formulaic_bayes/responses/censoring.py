@@ -13,7 +13,6 @@ from formulaic_bayes.data.levels import Coded, Labelled, numbers_of, spelling
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import is_factor_call, raw_values, variable_columns
 from formulaic_bayes.errors import DataError, DataWarning, listing, warn
-from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Text
 
 LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2
@@ -55,15 +54,11 @@ def _read_codes(node: Node, table: Table) -> np.ndarray:
     return np.array([*known, np.nan])[coded.codes]
 
 
-def check_events(addition: Node, outcome: Node, discrete: bool, table: Table) -> None:
+def check_events(addition: Call, node: Node, outcome: Node, discrete: bool, table: Table) -> None:
     """Survival tables mark the events, as 1 among 0 or as 2 among 1, and `cens` marks the rest.
 
     A comparison says outright which rows are censored, so it earns at most a warning.
     """
-    if not isinstance(addition, Call) or addition.name.removeprefix("resp_") != "cens":
-        return
-    arguments = Arguments(addition, ["x", "y2"])
-    node = arguments["x"]
     names = set(variable_columns(node, table))
     if len(names) != 1 or any(isinstance(x, Text) for x in node.walk()):
         return
@@ -90,8 +85,8 @@ def check_events(addition: Node, outcome: Node, discrete: bool, table: Table) ->
         for test in tests if len(values) > 1 else ():
             if np.ptp(Expression(test)(table, gaps=True)[coded.codes >= 0]) == 0:
                 doubt = f"tells no rows apart by `{test}`: `{name}` has {listing(coded.labels)}"
-    elif "y2" in arguments:
-        return
+    elif len(addition.arguments) > 1:
+        return  # With upper ends given, the codes are those of `cens`.
     elif INTERVAL in codes:
         doubt = f"takes 2 for an interval, which needs its upper end, as in `cens({node}, upper)`"
     elif not any(status.meanings) and status.belies_name(codes):

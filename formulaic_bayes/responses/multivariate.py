@@ -10,9 +10,10 @@ from jax import Array, random
 
 from formulaic_bayes.families.distribution import Response
 from formulaic_bayes.linalg import batched
+from formulaic_bayes.responses.recorded import Wrapped
 
 
-class Correlated(dist.Distribution):
+class Correlated(Wrapped):
     """The standardised residuals are Le, for a correlation's Cholesky factor L and independent e.
 
     The density is given those `earlier` responses that the row has, so the densities of a row's
@@ -20,8 +21,6 @@ class Correlated(dist.Distribution):
     and `pattern` is each row's. Means and draws are given no outcome, and the responses' draws
     from one key are a draw of them all together.
     """
-
-    support = dist.constraints.real
 
     def __init__(
         self,
@@ -31,15 +30,15 @@ class Correlated(dist.Distribution):
         patterns: Array,
         pattern: Array,
     ) -> None:
-        self.own, self.earlier, self.family = own, earlier, own.family
+        super().__init__(own)
+        self.earlier = earlier
         self.factor = factor[: len(earlier) + 1, : len(earlier) + 1]
         self.present = jnp.asarray(patterns)[: len(earlier) + 1].at[-1].set(1)
         self.pattern = pattern if patterns.shape[1] > 1 else slice(None)
-        super().__init__(batch_shape=own.batch_shape)
 
     def log_prob(self, value: Array) -> Array:
         """With the absent responses made uncorrelated, the last row of L⁻¹ gives the innovation."""
-        pairs, identity = (*self.earlier, (self.own, value)), batched.identity(len(self.factor))
+        pairs, identity = (*self.earlier, (self, value)), batched.identity(len(self.factor))
         residuals = jnp.stack([(y - each.mean) / each.part("sigma") for each, y in pairs])
         both = self.present[:, None] * self.present
         correlation = (
@@ -49,15 +48,8 @@ class Correlated(dist.Distribution):
         last = jnp.broadcast_to(identity[-1], self.present.shape)
         loadings = batched.solve_transposed(batched.cholesky(correlation), last)
         innovation = (loadings[:, self.pattern] * residuals).sum(axis=0)
-        log_scale = jnp.log(self.own.part("sigma")) - jnp.log(loadings[-1])[self.pattern]
+        log_scale = jnp.log(self.part("sigma")) - jnp.log(loadings[-1])[self.pattern]
         return dist.Normal().log_prob(innovation) - log_scale
-
-    @property
-    def mean(self) -> Array:
-        return self.own.mean
-
-    def part(self, name: str) -> Array:
-        return self.own.part(name)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         residual = sum(

@@ -16,12 +16,12 @@ from formulaic_bayes.responses.censoring import EXACT, INTERVAL, LEFT
 _JUST_BELOW = 1e-300
 
 
-class _Recorded(dist.Distribution):
+class Wrapped(dist.Distribution):
     """Whatever a subclass leaves alone is the response's own."""
 
     support = dist.constraints.real
 
-    def __init__(self, response: Response | _Recorded) -> None:
+    def __init__(self, response: Response | Wrapped) -> None:
         self.response = response
         self.family: Family = response.family
         super().__init__(batch_shape=response.batch_shape)
@@ -40,7 +40,7 @@ class _Recorded(dist.Distribution):
         return self.response.sample(key, sample_shape)
 
 
-class Truncated(_Recorded):
+class Truncated(Wrapped):
     """The response, given lb ≤ y ≤ ub."""
 
     def __init__(self, response: Response, lb: Array | None = None, ub: Array | None = None):
@@ -75,7 +75,7 @@ class Truncated(_Recorded):
         return law.sample(key, sample_shape + self.batch_shape)
 
 
-class Censored(_Recorded):
+class Censored(Wrapped):
     """By its code, a row says that y = value, y ≤ value, y > value, or value < y ≤ upper."""
 
     def __init__(self, response: Response | Truncated, code: Array, upper: Array | None = None):

@@ -18,6 +18,7 @@ from formulaic_bayes.errors import DataError, FormulaError, UsageError
 from formulaic_bayes.families.base import FAMILIES, Family, read_family
 from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.families.links import LINKS, Link
+from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.families.stand_ins import stand_in
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
 from formulaic_bayes.graph.families import FromFamily, InverseLink
@@ -26,10 +27,10 @@ from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.responses.additions import read_additions, row_counts
 from formulaic_bayes.responses.binder import Binder, Scope
-from formulaic_bayes.responses.categories import CategoryBinder
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.statements import FamilyReader, ResponseStatement, classify
+from formulaic_bayes.responses.thresholds import ThresholdTerm
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part, standing_in
 from formulaic_bayes.terms.predictors import Terms
@@ -58,18 +59,16 @@ class ResponseBinder(Binder):
         # A new person who lacks this response still has a likelihood and a score.
         self.is_optional = bool(scope.unknowns)
         self.additions = read_additions(statement.additions, self.family, statement.outcome)
-        self.categories = None
-        if isinstance(self.family, Categories):
-            self.categories = CategoryBinder(self.family, statement.outcome, self.prefix)
+        for addition in self.additions if Convention.STRICT_INPUT.in_force else ():
+            addition.check_coding(statement.outcome, scope.table)
+        self.thresholds: ThresholdTerm | None = None
+        self.asked: str | None = None
         self.supplied = {name: each for each in self.additions for name in each.replaces}
         for name in self.supplied.keys() & statement.terms.keys():
             node = self.supplied[name].node
             cause = f"`{node}` supplies `{name}`, which cannot have a statement too."
             raise FormulaError(cause, node.span, "Remove one of them.")
-        self.terms = {
-            name: scope.read_terms(statement.name, statement.sourced(name))
-            for name in statement.terms
-        }
+        self.terms = scope.read_parts(statement)
         counts = partial(row_counts, self.additions)
         weights = counts if Convention.WEIGHTED_TRANSFORMS.in_force else None
         self.rows = OwnRows(statement.name, tuple(self._required(scope.table)), weights)
@@ -99,7 +98,8 @@ class ResponseBinder(Binder):
             raise DataError(f"`{node}` {objection[0]}.", node.span, objection[1])
         self.widening = math.prod(each.hidden_spread(table) for each in self.additions)
         self.auxiliaries = family.auxiliaries(y)
-        if not self.categories and set(self.auxiliaries) != set(family.auxiliary_names):
+        is_declared = set(self.auxiliaries) == set(family.auxiliary_names)
+        if not is_declared and not isinstance(family, Categories):
             cause = f"The `auxiliaries` of `{family}` are not those in its `auxiliary_names`."
             raise UsageError(cause, remedy="Return an `fb.Auxiliary` under each of the names.")
         self.links = {
@@ -107,21 +107,20 @@ class ResponseBinder(Binder):
             **{name: LINKS[each.link] for name, each in self.auxiliaries.items()},
         }
         parts = [(self._part(name, y), x) for name, x in self.terms.items() if name in self.links]
-        if self.categories:
-            of_thresholds = None if "threshold" in family.parts else self.terms.get("threshold")
-            return self.categories.open_parts(parts, of_thresholds, y)
+        if isinstance(family, Ordinal):
+            self.thresholds = ThresholdTerm(family, y, self.prefix)
+            parts = self.thresholds.join_parts(*parts[0], self.terms.get("threshold"), node)
+        self.parts = [part for part, _ in parts]
         return parts
 
     def _representative(self, counts: np.ndarray) -> np.ndarray:
         """The responses that default priors are built on: shares of trials, and none impossible."""
-        y = self.observed.value
+        y, support = self.observed.value, self.family.support
         if trials := self.given.get("trials"):
             y, counts = y / np.maximum(trials.value, 1), counts * (trials.value > 0)
         else:
-            counts = counts * self.family.support.holds(y)
-        return (
-            weighted.expanded(y, counts) if counts.any() else np.array([self.family.support.inside])
-        )
+            counts = counts * support.holds(y)
+        return weighted.expanded(y, counts) if counts.any() else np.array([support.inside])
 
     def _part(self, name: str, y: np.ndarray) -> Part:
         family, link, unitless = self.family, self.links[name], self.links[name].unit is not None
@@ -160,9 +159,8 @@ class ResponseBinder(Binder):
         """A row that lacks this response stands in for another, so it must add nothing."""
         name, rows, masks = self.statement.name, self.rows, []
         if self.is_optional or not rows.used.all():
-            masks = [
-                builder.rows(f"{name}.present", lambda x: 1.0 * rows.counting(x), Need.OUTCOME)
-            ]
+            present = f"{name}.present"
+            masks = [builder.rows(present, lambda table: 1.0 * rows.counting(table), Need.OUTCOME)]
         with builder.among_rows_of(name):
             return [self._close(builder, predictors, masks)]
 
@@ -197,9 +195,8 @@ class ResponseBinder(Binder):
             equation=f"{left} ~ {self.family.written(shown)}",
         )
         builder.notes += self.outcome.describe()
-        asked = self.categories.asked.name if self.categories else None
         parameters = (*statement.parameters, *self.family.collectives)
-        own = self.outcome, self.rows, parameters, self._reads(builder.table), asked
+        own = self.outcome, self.rows, parameters, self._reads(builder.table), self.asked
         return Response(statement.name, likelihood.name, *own)
 
     def _reads(self, table: Table) -> tuple[Name, ...]:
@@ -211,11 +208,16 @@ class ResponseBinder(Binder):
 
     def _modelled(self, builder: Builder, predictors: Mapping[str, Ref]) -> dict[str, Expression]:
         """The distribution's arguments that come from predictors."""
-        if self.categories:
-            return self.categories.arguments(builder, predictors)
-        return {
-            name: _linked(self.links[name], predictors[self.prefix + name]) for name in self.terms
-        }
+        family, prefix = self.family, self.prefix
+        if not isinstance(family, Categories):
+            return {x: _linked(self.links[x], predictors[prefix + x]) for x in self.terms}
+        own = tuple(predictors[part.name] for part in self.parts)
+        scores = builder.constant(f"{prefix}scores", family.scores)
+        asked = builder.constant(f"{prefix}asked", family.scores[0])
+        self.asked, given = asked.name, {"scores": scores, "asked": asked}
+        if self.thresholds:
+            return {**self.thresholds.arguments(*own), **given}
+        return {"mu": call("jnp.stack", own, axis=-1), **given}
 
 
 def _linked(link: Link, predictor: Expression) -> Expression:

@@ -11,7 +11,6 @@ from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
 from formulaic_bayes.families.base import Family, ResponseModel
-from formulaic_bayes.responses.censoring import check_events
 from formulaic_bayes.responses.spellings import (
     our_parameter,
     plain_response,
@@ -106,8 +105,6 @@ def _response(relation: Relation, table: Table, families: Families) -> ResponseS
     listed = (*implied, *(each for addition in additions for each in operands(addition, "+")))
     if Convention.STRICT_INPUT.in_force:
         refuse_summed_responses(relation)
-        for addition in listed:
-            check_events(addition, outcome, family.support.discrete, table)
     response = ResponseStatement(outcome, listed, family, families[node.name], main)
     for part in family.parts:
         offsets_too = part in family.offset_parts

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from formulaic_bayes.conventions import Convention
+from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
 from formulaic_bayes.graph.thresholds import Thresholds
+from formulaic_bayes.syntax.nodes import Node
+from formulaic_bayes.syntax.terms import written
 from formulaic_bayes.terms.base import PredictorTerm
 from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import add_slopes, coefficient_prior
+from formulaic_bayes.terms.predictors import Terms
 
 
 class ThresholdTerm(PredictorTerm):
@@ -30,12 +35,39 @@ class ThresholdTerm(PredictorTerm):
         self.family, self.prefix = family, prefix
         self.counts = (y[:, None] == family.scores).sum(axis=0) + 0.5
 
+    def join_parts(
+        self, mu: Part, main: Terms, own: Terms | None, outcome: Node
+    ) -> list[tuple[Part, Terms]]:
+        """`mu`, and a part for each threshold if they have their `own` terms, led by this term."""
+        parts = [(mu, main)]
+        if own:
+            self._refuse_unidentified(main, own, outcome)
+            names = (f"{self.prefix}threshold[{cut}]" for cut in self.family.cuts)
+            parts += [(Part(x, f"{x}.", mu.link, mu.typical, ("coef",)), own) for x in names]
+        if any(special.replaces_intercept for _, each in parts for _, special in each.special):
+            cause = f"`{self.family}` has thresholds, and so no intercept to pool."
+            raise FormulaError(cause, outcome.span, "Write `(1 | subject)`.")
+        return [(part, replace(x, special=[(self, self), *x.special])) for part, x in parts]
+
+    def _refuse_unidentified(self, main: Terms, own: Terms, outcome: Node) -> None:
+        if self.family.increasing:
+            raise FormulaError(
+                f"The thresholds of `{self.family}` could cross if they had predictors of their "
+                "own.",
+                outcome.span,
+                "Use `adjacent()` or `sequential()`, whose thresholds need no order.",
+            )
+        for term in (term for term in own.plain if term and set(term) in map(set, main.plain)):
+            cause = f"`{written(term)}` moves every threshold, so it cannot move `mu` too."
+            raise FormulaError(cause, term[0].span, "Remove it from the main formula.")
+
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         uses[0][0]._bind(builder, *(part for _, part in uses))
 
     def _bind(self, builder: Builder, mu: Part, *own: Part) -> None:
-        family, report = self.family, self._report()
+        family = self.family
+        report = Report(f"{self.prefix}threshold", (Plate("threshold", family.cuts),))
         at_centre = _centred_slopes(builder, mu)
         self.own_at_centre = tuple(_centred_slopes(builder, part) for part in own)
         moved = (
@@ -68,9 +100,6 @@ class ThresholdTerm(PredictorTerm):
             builder.notes.append(
                 f"Default priors on {report.quantity} hold at typical values of the predictors."
             )
-
-    def _report(self) -> Report:
-        return Report(f"{self.prefix}threshold", (Plate("threshold", self.family.cuts),))
 
     def arguments(self, mu: Ref, *own: Ref) -> dict[str, Expression]:
         """`mu` and `threshold` for the likelihood, given each part's predictor."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.syntax.arguments import column, number
@@ -18,37 +17,32 @@ _RESERVED = (*SUPPLIED, PROBABILITY, "mean", "response", "log_likelihood")
 type Axes = tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Declarations:
     """`arguments` gives each one's default, `bounds` each parameter's, and `states` their axes."""
 
-    arguments: dict[str, Node | None]
-    bounds: dict[str, tuple[float, float]]
-    states: dict[str, Axes]
-    places: dict[str, Node]
-
-    @classmethod
-    def read(cls, rule: Rule) -> Declarations:
-        found = cls({}, {}, {}, {})
+    def __init__(self, rule: Rule) -> None:
+        self.arguments: dict[str, Node | None] = {}
+        self.bounds: dict[str, tuple[float, float]] = {}
+        self.states: dict[str, Axes] = {}
+        self.places: dict[str, Node] = {}
         for node in rule.signature.arguments:
             name = node.name if isinstance(node, Keyword) else column(node).name
             if name in SETTINGS:
                 cause = f"Every rule already takes `{name}=`."
                 raise FormulaError(cause, node.span, "Give the argument another name.")
-            found._claim(name, node)
-            found.arguments[name] = node.value if isinstance(node, Keyword) else None
+            self._claim(name, node)
+            self.arguments[name] = node.value if isinstance(node, Keyword) else None
         for step in rule.steps:
             if isinstance(step, Param):
-                found._claim(step.name.name, step.name)
-                found.bounds[step.name.name] = _bounds(step)
+                self._claim(step.name.name, step.name)
+                self.bounds[step.name.name] = _bounds(step)
             elif isinstance(step, Assignment) and step.keyword:
-                found._claim(step.place.name, step.place)
+                self._claim(step.place.name, step.place)
                 if step.keyword == "state":
-                    found.states[step.place.name] = found._axes(step.place)
-        if not found.bounds:
+                    self.states[step.place.name] = self._axes(step.place)
+        if not self.bounds:
             remedy = "Add one, such as `param alpha in (0, 1)`."
             raise FormulaError("This rule has no parameters.", rule.signature.span, remedy)
-        return found
 
     @property
     def cues(self) -> list[str]:

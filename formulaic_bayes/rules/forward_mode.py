@@ -18,7 +18,7 @@ import numpyro.distributions as dist
 from jax import Array, lax
 from jax.extend import core
 
-from formulaic_bayes.rules.learner import Arrays, Learner, Trial
+from formulaic_bayes.rules.learner import Arrays, Learner, Rule, Trial
 
 _TINY = 2.0**-256
 _LANES = 8
@@ -53,12 +53,12 @@ class Runs(dist.Distribution):
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _summed(rule: Callable[[Trial], None], parameters: Arrays, data: Any) -> Array:
+def _summed(rule: Rule, parameters: Arrays, data: Any) -> Array:
     return _with_gradient(rule, parameters, *data)[0]
 
 
 @_summed.defjvp
-def _summed_jvp(rule: Callable[[Trial], None], primals: Any, tangents: Any) -> Any:
+def _summed_jvp(rule: Rule, primals: Any, tangents: Any) -> Any:
     value, gradient = _with_gradient(rule, primals[0], *primals[1])
     return value, sum(gradient[name] * tangents[0][name] for name in gradient)
 
@@ -74,12 +74,10 @@ class _Carried(NamedTuple):
 
 
 def _with_gradient(
-    rule: Callable[[Trial], None], parameters: Arrays, constants: Arrays, by_step: Arrays
+    rule: Rule, parameters: Arrays, constants: Arrays, by_step: Arrays
 ) -> tuple[Array, Arrays]:
     def run(now: Arrays, parameters: Arrays, states: Arrays | None) -> Trial:
-        trial = Trial({**constants, **now, **parameters}, states)
-        rule(trial)
-        return trial
+        return Trial(rule, {**constants, **now, **parameters}, states)
 
     opening = {name: values[0] for name, values in by_step.items()}
     states = run(opening, parameters, None).first

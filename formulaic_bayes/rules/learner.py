@@ -17,6 +17,7 @@ from jax import Array, lax, random
 from formulaic_bayes.errors import UsageError
 
 type Arrays = Mapping[str, Array]
+type Rule = Callable[[Trial], None]
 
 
 def holds(test: Array) -> Array:
@@ -111,7 +112,7 @@ class Trials(NamedTuple):
 
 
 class Trial:
-    """One step of every run: what a rule reads from, and writes to.
+    """One step of every run, from the `states` or else from the start, as the rule leaves it.
 
     With `noise`, uniform for each run, the agent makes its own choice, and meets that option's
     value of each argument that has one for every option.
@@ -119,12 +120,15 @@ class Trial:
 
     policy: Softmax | Weights
 
-    def __init__(self, values: Arrays, states: Arrays | None, noise: Array | None = None) -> None:
+    def __init__(
+        self, rule: Rule, values: Arrays, states: Arrays | None, noise: Array | None = None
+    ):
         self.values, self.states, self.noise = dict(values), states, noise
         self.first: dict[str, Array] = {}
         self.kept: dict[str, Array] = {}
         self.traced: dict[str, Array] = {}
         self._has_chosen = False
+        rule(self)
 
     @property
     def chosen(self) -> Array:
@@ -184,7 +188,7 @@ class Learner:
 
     def __init__(
         self,
-        rule: Callable[[Trial], None],
+        rule: Rule,
         trials: Trials,
         parameters: Iterable[tuple[str, Array]],
         arguments: Iterable[tuple[str, Array]],
@@ -209,22 +213,17 @@ class Learner:
             "t": jnp.arange(len(trials.choice), dtype=float),
         }
 
-    def trial(self, values: Arrays, states: Arrays | None, noise: Array | None = None) -> Trial:
-        trial = Trial({**self.constants, **values}, states, noise)
-        self.rule(trial)
-        return trial
-
-    def first_states(self, by_run: Arrays) -> Arrays:
-        return self.trial({**by_run, **{k: v[0] for k, v in self.by_step.items()}}, None).first
-
     def run(self, read: Callable[[Trial], Array], noise: Array | None = None) -> Array:
         """What `read` finds on each trial, with the table's rows on the last axis."""
+        steady = {**self.constants, **self.by_run}
+        opening = {name: values[0] for name, values in self.by_step.items()}
+        first = Trial(self.rule, steady | opening, None).first
 
         def step(states: Arrays, inputs: tuple[Arrays, Array | None]) -> tuple[Arrays, Array]:
-            trial = self.trial({**self.by_run, **inputs[0]}, states, inputs[1])
+            trial = Trial(self.rule, {**steady, **inputs[0]}, states, inputs[1])
             return trial.kept, read(trial)
 
-        found = lax.scan(step, self.first_states(self.by_run), (self.by_step, noise))[1]
+        found = lax.scan(step, first, (self.by_step, noise))[1]
         return jnp.moveaxis(found, 0, -2)[..., self.trials.step, self.trials.run]
 
 

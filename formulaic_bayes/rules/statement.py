@@ -11,14 +11,14 @@ import numpy as np
 
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import arithmetic
+from formulaic_bayes.data.arithmetic import columns_of
 from formulaic_bayes.data.missing_codes import check_amounts
-from formulaic_bayes.data.options import Codes, read_options
+from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.errors import DataError, FormulaError, counted, suggest
 from formulaic_bayes.families.base import FAMILIES
-from formulaic_bayes.families.links import Typical
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
 from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Likelihood, Unit
@@ -28,13 +28,12 @@ from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.statements import FamilyReader, ResponseStatement
 from formulaic_bayes.rules import codings
-from formulaic_bayes.rules.declarations import OPTION, PROBABILITY, Declarations
+from formulaic_bayes.rules.declarations import OPTION, PROBABILITY
 from formulaic_bayes.rules.family import RuleFamily, built_in_family, scale_between
 from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.rules.magnitudes import is_temperature, magnitudes
-from formulaic_bayes.rules.translation import levels_of, translate
-from formulaic_bayes.rules.trial_checks import check_option_codes, refuse_unused_order
-from formulaic_bayes.rules.trials import Cells, Trials
+from formulaic_bayes.rules.translation import Translation, levels_of
+from formulaic_bayes.rules.trials import Cells, Trials, refuse_unused_order
 from formulaic_bayes.syntax.arguments import column, items
 from formulaic_bayes.syntax.nodes import Name, Node, Rule, operands
 from formulaic_bayes.syntax.terms import INTERCEPT
@@ -56,23 +55,15 @@ def read_rules(scope: Scope) -> list[Binder]:
         if name in (*own, *FAMILIES, *arithmetic.FUNCTIONS, "pool", "gr", "mm"):
             cause = f"`{name}` already has a meaning."
             raise FormulaError(cause, rule.signature.name_span, "Give the rule another name.")
-        translate(rule, Declarations.read(rule))
+        Translation(rule)  # A rule that nothing calls must still be right.
         own[name] = FamilyReader(partial(RuleFamily, rule), RuleBinder)
     scope.families |= dict.fromkeys(BUILT_IN, FamilyReader(built_in_family, RuleBinder)) | own
     return []
 
 
-@dataclass(frozen=True)
-class Choice(Outcome):
-    """Each row's option as the rule numbers it, and NaN for a missed trial."""
-
-    def __call__(self, table: Table) -> np.ndarray:
-        return self.values(table)
-
-
 @dataclass(frozen=True, kw_only=True)
 class RuleResponse(Response):
-    """What results need to know of a rule.
+    """What results need to know of a rule, whose outcome is NaN for a missed trial.
 
     `traced` names the columns of the table of states, and `outcomes` gives the data that hold each
     argument that is read after the choice.
@@ -111,10 +102,7 @@ class RuleBinder(Binder):
                 "Fit the items to a table with a row for each subject, and merge `fit.scores()` "
                 "into the trials as a column.",
             )
-        self.terms = {
-            name: scope.read_terms(statement.name, statement.sourced(name))
-            for name in statement.terms
-        }
+        self.terms = scope.read_parts(statement)
         self.specials = [each for terms in self.terms.values() for _, each in terms.special]
         settings = family.settings
         self.sequencing = Sequencing(
@@ -157,12 +145,7 @@ class RuleBinder(Binder):
     def _read_trials(self, builder: Builder) -> dict[str, float]:
         """Check the choices and arguments, and return the size of each numeric argument."""
         family, table, name = self.family, builder.table, self.statement.name
-        options = read_options(self.statement.outcome, family.settings.get("options"), table)
-        if family.translation.binary and len(options.levels) != 2:
-            cause = f"`bernoulli` is for two options, but `{name}` has {len(options.levels)}."
-            raise DataError(cause, family.translation.binary.span, "Use `softmax`.")
-        if family.built_in == "go_nogo":
-            options = codings.with_go_as_one(family, options)
+        options = codings.options_of(family, self.statement.outcome, table)
         scored = self._scored_trials(options, table)
         for node in family.arguments.values():
             check_amounts(node, scored, _SMALL_PAYOFFS)
@@ -176,11 +159,11 @@ class RuleBinder(Binder):
         sizes = {
             x: _size(read(scored)) for x, read in readers.items() if not isinstance(read, Codes)
         }
-        check_option_codes(family, options, readers, table)
+        codings.check_option_codes(family, options, readers, table)
         is_tied = any(len(self.ties[each.tie]) > 1 for each in self.specials)
         cells = Cells(self._predictor_columns(table), is_tied)
         self.trials = Trials(self.sequencing, cells, options, readers, family.translation.shown)
-        self.outcome = Choice(self.statement.outcome, family, options)
+        self.outcome = Outcome(self.statement.outcome, family, options)
         with builder.among_rows_of(name):
             by_row = ("step", "run")
             self.data = builder.arrays(f"{self.prefix}trials", self.trials, by_row, Need.ALWAYS)
@@ -219,9 +202,7 @@ class RuleBinder(Binder):
             equation=f"{self.statement.outcome} ~ {family.node}",
         )
         columns = tuple(each for listed in traced.values() for each in listed)
-        given_by = (
-            x for node in family.arguments.values() for x in arithmetic.columns_of(node, table)
-        )
+        given_by = (x for node in family.arguments.values() for x in columns_of(node, table))
         response = RuleResponse(
             name,
             likelihood.name,
@@ -298,14 +279,9 @@ class RuleBinder(Binder):
             upper, caps = magnitude, {magnitude: "Leave out `dist=beta`, which needs that cap."}
             why = "" if upper == 1 else ", the size of a typical outcome"
             builder.notes.append(f"`dist=beta` caps {self.prefix}{name} at {upper:.3g}{why}.")
-        link, stretch = scale_between(lower, upper)
-        typical = {
-            "logit": Typical(0.0, 1.0),
-            "log": Typical(math.log(magnitude), 1.0),
-            "identity": Typical(0.0, magnitude),
-        }
+        link, stretch, typical = scale_between(lower, upper, magnitude)
         name, owner = self.prefix + name, self.statement.name
-        fields = name, f"{name}.", link, typical[link.name], ("coef",)
+        fields = name, f"{name}.", link, typical, ("coef",)
         return Part(*fields, stretch=stretch, response=owner, caps=caps)
 
 

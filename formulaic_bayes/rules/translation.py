@@ -6,7 +6,6 @@ number for each run broadcasts against a state with a number for each option and
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from formulaic_bayes.errors import FormulaError, suggest
@@ -40,38 +39,23 @@ class _Value(NamedTuple):
     axes: Axes = ()
 
 
-@dataclass(frozen=True)
-class Translation:
-    """`shown` are the arguments read before the choice, and `outcomes` those read only after.
+def levels_of(axis: str) -> str:
+    """The name under which the function asks for the codes along an axis."""
+    return axis if axis == OPTION else f"{axis} levels"
 
+
+class Translation:
+    """A rule's `function`, and what it reads.
+
+    `shown` are the arguments read before the choice, and `outcomes` those read only after.
     `traced` says of each state and `let` whether it has a value for each option. `labels` are the
     quoted levels, each with the axis that it belongs to, by the name that the function asks for.
     `binary` is the rule's `bernoulli()`, if it has one. `early` are the shown arguments on which
     the choice does not depend, and `option_codes` the expressions that must give an option's code.
     """
 
-    function: Function
-    shown: tuple[str, ...]
-    outcomes: tuple[str, ...]
-    traced: dict[str, bool]
-    labels: dict[str, tuple[str, Text]]
-    binary: Node | None
-    early: tuple[str, ...]
-    option_codes: tuple[Node, ...]
-
-
-def levels_of(axis: str) -> str:
-    """The name under which the function asks for the codes along an axis."""
-    return axis if axis == OPTION else f"{axis} levels"
-
-
-def translate(rule: Rule, declared: Declarations) -> Translation:
-    return _Translator(declared).run(rule)
-
-
-class _Translator:
-    def __init__(self, declared: Declarations) -> None:
-        self.declared = declared
+    def __init__(self, rule: Rule) -> None:
+        self.declared = Declarations(rule)
         self.steps: list[tuple[str | None, Expression]] = []
         self.known: dict[str, Axes] = {}
         self.traced: dict[str, bool] = {}
@@ -80,8 +64,11 @@ class _Translator:
         self.binary: Node | None = None
         self.early: tuple[str, ...] = ()
         self.option_codes: list[Node] = []
+        self._translate(rule)
+        self.function = Function(f"{rule.signature.name}.trial", "trial", tuple(self.steps))
+        self.outcomes = [name for name in self.declared.arguments if name not in self.shown]
 
-    def run(self, rule: Rule) -> Translation:
+    def _translate(self, rule: Rule) -> None:
         for step in rule.steps:
             match step:
                 case Choose():
@@ -100,16 +87,6 @@ class _Translator:
                 place = self.declared.places[name]
                 raise FormulaError(f"`{name}` is never used.", place.span, "Use it, or remove it.")
         self.steps += [(None, call("trial.keep", x, Local(x))) for x in self.declared.states]
-        return Translation(
-            Function(f"{rule.signature.name}.trial", "trial", tuple(self.steps)),
-            tuple(self.shown),
-            tuple(name for name in self.declared.arguments if name not in self.shown),
-            self.traced,
-            self.labels,
-            self.binary,
-            self.early,
-            tuple(self.option_codes),
-        )
 
     def _define(self, name: str, value: _Value) -> None:
         self.steps.append((name, value.expression))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formulaic_bayes.conventions import Convention
+from formulaic_bayes.data.arithmetic import is_numeric
 from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.sequences import Sequencing, combinations
 from formulaic_bayes.data.table import Table
+from formulaic_bayes.errors import DataError
 from formulaic_bayes.syntax.nodes import Name
+
+_SUBJECT_COLUMNS = ("subject", "subjID", "participant")
 
 
 @dataclass(frozen=True)
@@ -54,14 +59,14 @@ class Trials:
     cells: Cells
     options: Codes
     arguments: Mapping[str, Callable[[Table], np.ndarray]]
-    shown: tuple[str, ...]
+    shown: Sequence[str]
 
     def __call__(self, table: Table) -> dict[str, np.ndarray]:
         """The fields of `rules.learner.Trials`, and each argument as `given.name`."""
         runs, choice = self.sequencing(table), self.options(table)
         given = {name: read(table) for name, read in self.arguments.items()}
 
-        def has_all(names: tuple[str, ...]) -> np.ndarray:
+        def has_all(names: Iterable[str]) -> np.ndarray:
             return ~np.isnan(sum((given[name] for name in names), np.zeros(len(table))))
 
         def filled(values: np.ndarray, otherwise: float) -> np.ndarray:
@@ -76,8 +81,27 @@ class Trials:
             "choice": filled(choice, self.options.numbers[0]),
             "posed": runs.arranged(posed, False),
             "scored": runs.arranged(posed & answered, False),
-            "learned": runs.arranged(answered & has_all(tuple(given)), False),
+            "learned": runs.arranged(answered & has_all(given), False),
             "cell": cell[0] if (cell == cell[0]).all() else cell,
             "step": runs.step,
             "run": runs.run,
         } | {f"given.{name}": filled(values, 1.0) for name, values in given.items()}
+
+
+def refuse_unused_order(sequencing: Sequencing, table: Table) -> None:
+    """A column that plainly says whose a trial is, or when, should not be overlooked."""
+    if not Convention.STRICT_INPUT.in_force:
+        return
+    subject = next((name for name in _SUBJECT_COLUMNS if name in table), None)
+    if not sequencing.subject and subject and table.column_named(subject).nunique() > 1:
+        cause = f"The whole table is taken as one learner's, though `{subject}` has several."
+        remedy = f"Add `pool({subject})`, or `subject={subject}`. If it is one, drop that column."
+        raise DataError(cause, remedy=remedy)
+    if sequencing.trial is None and "trial" in table:
+        trial = table.column_named("trial")
+        if is_numeric(trial) and (trial.groupby(sequencing(table).run).diff() < 0).any():
+            cause = "Trials are taken in the order of the rows, which is not that of `trial`."
+            remedy = (
+                "Add `trial=trial`, and `reset=` for blocks. If the rows' order is right, drop it."
+            )
+            raise DataError(cause, remedy=remedy)

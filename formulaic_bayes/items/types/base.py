@@ -34,8 +34,8 @@ from formulaic_bayes.graph.measurement import Bank, Slopes
 from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import Prior, default
 from formulaic_bayes.graph.thresholds import Thresholds
-from formulaic_bayes.items.answers import Column, ReadItem
-from formulaic_bayes.items.rough_scores import Rough
+from formulaic_bayes.items.answers import Column, ObservedItem
+from formulaic_bayes.items.rough_scores import RoughScores
 from formulaic_bayes.items.statement import Kind
 from formulaic_bayes.syntax.nodes import PriorStatement
 from formulaic_bayes.terms.builder import Builder
@@ -53,7 +53,7 @@ _LOGISTIC_SD = math.pi / math.sqrt(3)
 
 
 @dataclass(frozen=True)
-class Scale:
+class TraitScale:
     """The trait as items see it.
 
     `unit` is its plausible sd, and `origin` its mean at the predictors' means, if that is not 0.
@@ -63,8 +63,8 @@ class Scale:
     trait: str
     unit: float
     origin: Ref | None
-    rough: Rough
-    markers: Sequence[ReadItem]
+    rough: RoughScores
+    markers: Sequence[ObservedItem]
     priors: Sequence[PriorStatement]
 
 
@@ -89,7 +89,7 @@ def location_names(columns: Sequence[Column], quantity: str = "") -> Names:
     return [each.label(quantity) for each in columns]
 
 
-def between(item: ReadItem) -> list[str]:
+def between(item: ObservedItem) -> list[str]:
     return [f"{low}|{high}" for low, high in pairwise(item.levels)]
 
 
@@ -112,7 +112,7 @@ class ItemType(Kind, ABC):
     Locations lie end to end for all the columns, and `owner` gives each one's column.
     """
 
-    def __init__(self, builder: Builder, columns: list[Column], scale: Scale) -> None:
+    def __init__(self, builder: Builder, columns: list[Column], scale: TraitScale) -> None:
         self.builder, self.columns, self.scale = builder, columns, scale
         self.section = columns[0].item.section
         self.prefix = builder.fresh(f"{scale.trait}.{self.name}")
