@@ -19,7 +19,7 @@ from formulaic_bayes.responses.rows import complete_rows, needed_by_all
 from formulaic_bayes.rules.library import BUILT_IN
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.builder import Encoder, Need, OwnRows, Pooled, standing_in
-from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.grid import Grid
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def add_traits(
     )
     if is_skewed and factor:
         report = Report("traits.cor", (names, names), triangle=1)
-        block.derived(report, call("items.population.correlation", population))
+        builder.derived(report, call("items.population.correlation", population))
     index = builder.table.frame.index
     persons = Plate("person", tuple(map(label, index if index.is_unique else range(len(index)))))
 

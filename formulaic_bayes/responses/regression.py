@@ -19,7 +19,6 @@ from formulaic_bayes.families.base import FAMILIES, Family, read_family
 from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.families.links import LINKS, Link
 from formulaic_bayes.families.ordinal import Ordinal
-from formulaic_bayes.families.stand_ins import stand_in
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
 from formulaic_bayes.graph.families import FromFamily, InverseLink
 from formulaic_bayes.graph.labels import Report
@@ -149,7 +148,7 @@ class ResponseBinder(Binder):
             reserved,
             response=self.statement.name,
             unitless=unitless,
-            stand_in=partial(stand_in, family, name, *seen) if name in family.parts else None,
+            stand_in=partial(family.stand_in, name, *seen) if name in family.parts else None,
             spread_of="" if name in family.parts else self.prefix + list(family.parts)[-1],
         )
 

@@ -19,7 +19,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, raw_values
 from formulaic_bayes.errors import DataError, FormulaError, counted, suggest
 from formulaic_bayes.families.base import FAMILIES
-from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
+from formulaic_bayes.graph.expressions import Data, Expression, Ref
 from formulaic_bayes.graph.labels import Report
 from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
@@ -40,7 +40,7 @@ from formulaic_bayes.syntax.terms import INTERCEPT
 from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
 from formulaic_bayes.terms.groups.term import GroupTerm
 from formulaic_bayes.terms.offset import Offset
-from formulaic_bayes.terms.pooling.term import Pool, natural_parameter, scale_of
+from formulaic_bayes.terms.pooling.term import Pool, natural, natural_parameter, scale_of
 from formulaic_bayes.terms.predictors import Terms, add_predictors
 
 # In a survey these may be codes for no answer, but a task wins and loses such amounts.
@@ -265,10 +265,8 @@ class RuleBinder(Binder):
     ) -> Iterator[tuple[str, Expression]]:
         """Each parameter's value in every cell, or its one value if it has no terms."""
         for name, part in self.parts.items():
-            value: Expression = values[part.name]
-            if part.terms:
-                value = call("terms.pooling.populations.natural", scale_of(builder, part), value)
-            yield name, value
+            value = values[part.name]
+            yield name, natural(scale_of(builder, part), value) if part.terms else value
 
     def _part(self, name: str, magnitude: float, builder: Builder) -> Part:
         lower, upper = self.family.declared.bounds[name]

@@ -31,7 +31,6 @@ from formulaic_bayes.graph.expressions import (
 )
 from formulaic_bayes.graph.labels import Labels, Plate, Report
 from formulaic_bayes.graph.measurement import Bank, Slopes
-from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import Prior, default
 from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.items.answers import Column, ObservedItem
@@ -296,8 +295,7 @@ class ItemType(Kind, ABC):
         return self.parameter(name, names, priors, near, bounds=bounds)
 
     def derived(self, name: str, names: Names, value: Expression, **fields: Any) -> Ref:
-        report = _report(f"{self.prefix}.{name}", names)
-        return self.builder.add(Derived, report.quantity, value, report=report, **fields)
+        return self.builder.derived(_report(f"{self.prefix}.{name}", names), value, **fields)
 
 
 ITEM_TYPES: dict[str, type[ItemType]] = {}
