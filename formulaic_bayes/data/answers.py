@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import Expression, columns_of
 from formulaic_bayes.data.labelled import as_pair
-from formulaic_bayes.data.levels import NUMBER, in_order, label
+from formulaic_bayes.data.levels import NUMBER, in_order, is_ordered, label
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories
 from formulaic_bayes.errors import DataError, DataWarning, listing, warn
 from formulaic_bayes.syntax.nodes import Name, Node
+
+_LIST_THEM = "List them from lowest to highest, as in `levels=[never, sometimes, always]`"
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,7 @@ def read_amounts(node: Node, floor: float | None, ceiling: float | None, table: 
         raise DataError(f"`{node}` is not one column.", node.span, "Compute the item first.")
     y = amounts(table)
     refuse_missing_codes(node, table, "continuous", f"write `I({node})`", (floor, ceiling))
-    if (
-        len(np.setdiff1d(y[~np.isnan(y)], [each for each in (floor, ceiling) if each is not None]))
-        < 2
-    ):
+    if len(set(np.unique(y[~np.isnan(y)])) - {floor, ceiling}) < 2:
         cause = f"`{node}` has under two distinct answers, apart from any floor and ceiling."
         raise DataError(cause, node.span, "Leave the item out.")
     return amounts
@@ -76,7 +74,7 @@ def read_categories(
                 f"These items share their categories, but `{name}` has {listing(each, 8)}, and "
                 "no one order is given for them all.",
                 name.span,
-                "List them from lowest to highest, as in `levels=[never, sometimes, always]`.",
+                f"{_LIST_THEM}.",
             )
     found, fills = [], ordered and max(map(len, own)) > 2
     for name, each in zip(names, own, strict=True):
@@ -103,23 +101,19 @@ def _own_categories(name: Name, ordered: bool, table: Table) -> tuple[str, ...]:
     if column.isna().all():
         raise DataError(f"Nobody answered `{name}`.", name.span, "Leave the item out.")
     levels = categories(name, table, keep_unused=True).labels
-    remedy = "For a scale such as 0 to 100, use `continuous()`."
-    limits.enforce(
-        len(levels), limits.ITEM_CATEGORIES, f"categories in `{name}`", remedy, name.span
+    what, remedy = f"categories in `{name}`", "For a scale such as 0 to 100, use `continuous()`."
+    limits.enforce(len(levels), limits.ITEM_CATEGORIES, what, remedy, name.span)
+    if not ordered or is_ordered(column):
+        return levels
+    levels = tuple(in_order(levels))
+    if (pair := as_pair(levels)) or all(map(NUMBER.fullmatch, levels)):
+        return pair or levels
+    raise DataError(
+        f"Nothing gives the order of the answers to `{name}`: {listing(levels, 8)}.",
+        name.span,
+        f"{_LIST_THEM}, or make the column an ordered categorical. Empty the cells that mean no "
+        "answer.",
     )
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
-    if ordered and not is_declared:
-        levels = tuple(in_order(levels))
-        if pair := as_pair(levels):
-            return pair
-    if ordered and not is_declared and not all(map(NUMBER.fullmatch, levels)):
-        raise DataError(
-            f"Nothing gives the order of the answers to `{name}`: {listing(levels, 8)}.",
-            name.span,
-            "List them from lowest to highest, as in `levels=[never, sometimes, always]`, or make "
-            "the column an ordered categorical. Empty the cells that mean no answer.",
-        )
-    return levels
 
 
 def _report_gaps(items: list[Codes], own: list[tuple[str, ...]]) -> None:

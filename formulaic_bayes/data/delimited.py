@@ -32,7 +32,7 @@ from formulaic_bayes.errors import DataError, counted
 
 _ONE_COLUMN = "\x1f"  # A separator that no text holds.
 _BLOCK = 1 << 18
-DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+_DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
@@ -55,7 +55,7 @@ class _Layout:
 
 def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, np.ndarray | None]:
     stored, encoding = path.read_bytes(), request.encoding or "UTF-8"
-    content = DECOMPRESSORS.get(path.suffix.lower(), bytes)(stored)
+    content = _DECOMPRESSORS.get(path.suffix.lower(), bytes)(stored)
     raw = content.decode(encoding, errors="replace").encode()
     if b"\0" in raw:
         raise DataError(f"`{path}` is not {encoding} text.", remedy=ENCODING_REMEDY)
@@ -70,7 +70,7 @@ def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, np.ndarr
 
 def text_suffix(path: Path) -> str:
     """`.csv`, for `data.csv` or `data.csv.gz`."""
-    return (Path(path.stem) if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
+    return (Path(path.stem) if path.suffix.lower() in _DECOMPRESSORS else path).suffix.lower()
 
 
 def _records(raw: bytes, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -80,19 +80,11 @@ class Design:
                 return f"`{shown.name}`"
             return str(shown) if quote_odd else shown.name
 
-        def suffix(node: Node, pick: int) -> str:
-            variable = self.variables[node]
-            if isinstance(variable, Factor):
-                return f"[{variable.levels[pick]}]"
-            return variable.suffixes()[pick]
+        def term_and_label(column: Column) -> tuple[str, str]:
+            parts = (stem(node) + self.variables[node].suffix(at) for node, at in column.picks)
+            return ":".join(map(stem, column.term)) or "Intercept", ":".join(parts) or "Intercept"
 
-        return [
-            (
-                ":".join(map(stem, column.term)) or "Intercept",
-                ":".join(stem(node) + suffix(node, at) for node, at in column.picks) or "Intercept",
-            )
-            for column in self.columns
-        ]
+        return list(map(term_and_label, self.columns))
 
 
 def _contrasts(factors_by_term: dict[str, list[str]]) -> dict[str, list[dict[str, bool]]]:

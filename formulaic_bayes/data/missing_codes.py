@@ -35,9 +35,6 @@ def refuse_missing_codes(
 
     `otherwise` ends the sentence "If it is a real value, …", and `genuine` has numbers known to
     be real, such as a floor. `I(x)` and `C(x)` are never refused, nor a fit saved earlier.
-    `read_categories` and `read_amounts` call this for every item, as in
-
-        refuse_missing_codes(name, table, "nominal", "give `levels=[...]`")
     """
     for name, named in _unshielded(node, table):
         if found := _codes(name, table, scale, {*genuine, *named}):

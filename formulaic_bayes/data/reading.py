@@ -18,12 +18,11 @@ from formulaic_bayes.data.delimited import read_delimited, text_suffix
 from formulaic_bayes.data.precision import in_double_precision
 from formulaic_bayes.data.sheets import Request
 from formulaic_bayes.data.totals import summary_row
-from formulaic_bayes.data.workbooks import read_workbook
 from formulaic_bayes.errors import DataError, Error, UsageError, listing
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", "")
 _WITH_SHEETS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), formats.read_workbook),
     **dict.fromkeys((".rds", ".rdata", ".rda"), formats.read_r),
 }
 _READERS = {

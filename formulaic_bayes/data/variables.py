@@ -65,8 +65,8 @@ class Numeric:
     basis: Callable[[np.ndarray], np.ndarray] | None = None
     width: int = 1
 
-    def suffixes(self) -> list[str]:
-        return [f"[{column + 1}]" for column in range(self.width)] if self.basis else [""]
+    def suffix(self, column: int) -> str:
+        return f"[{column + 1}]" if self.basis else ""
 
     def __call__(self, table: Table) -> np.ndarray:
         values = self.values(table)
@@ -79,6 +79,9 @@ class Factor:
 
     node: Node
     levels: tuple[str, ...]
+
+    def suffix(self, level: int) -> str:
+        return f"[{self.levels[level]}]"
 
     def __call__(self, table: Table) -> np.ndarray:
         values = raw_values(self.node, table)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -143,6 +143,7 @@ type Expression = (
     | Literal
     | tuple[Expression, ...]
 )
+COMPOUND = (Call, Attribute, Index, Method, Operation, Function, Structured, tuple)
 
 
 def call(function: str, /, *arguments: Expression, **keywords: Expression) -> Call:
@@ -167,16 +168,19 @@ def walk(expression: Expression) -> Iterator[Expression]:
                 yield from walk(item)
 
 
-def in_plain_numpyro(expression: Any) -> Expression:
+def with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
+    """A tuple or a dataclass again, with each of its parts changed."""
+    if isinstance(whole, tuple):
+        return getattr(type(whole), "_make", tuple)(map(change, whole))
+    return replace(whole, **{x.name: change(getattr(whole, x.name)) for x in fields(whole)})
+
+
+def in_plain_numpyro(expression: Expression) -> Expression:
     """With each `Structured` in its ordinary spelling, if it has one."""
-    match expression:
-        case Structured():
-            return in_plain_numpyro(expression.ordinary or expression.expression)
-        case Call() | Attribute() | Index() | Method() | Operation():
-            return type(expression)(*map(in_plain_numpyro, vars(expression).values()))
-        case tuple():
-            return tuple(map(in_plain_numpyro, expression))
-    return expression
+    if isinstance(expression, Structured):
+        return in_plain_numpyro(expression.ordinary or expression.expression)
+    is_compound = isinstance(expression, COMPOUND)
+    return with_parts(expression, in_plain_numpyro) if is_compound else expression
 
 
 def leaves(expression: Expression) -> Iterator[Ref | Data]:

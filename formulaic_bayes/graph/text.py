@@ -38,11 +38,10 @@ def _priors_of(node: Parameter) -> list[tuple[str, str]]:
     if len(set(described)) == 1 and not node.labels.own_names:
         return [(node.labels.quantity, described[0])]
     lines = []
-    for prior, alike in groupby(
-        node.labels.entries(node.name), lambda entry: described[entry.index]
-    ):
+    for prior, run in groupby(node.labels.entries(node.name), lambda entry: described[entry.index]):
+        alike = list(run)
         labels = [entry.label for entry in alike]
-        is_shared = not node.labels.is_of_coefficients or prior.startswith("~ horseshoe")
+        is_shared = not node.labels.is_of_coefficients or node.priors[alike[0].index].is_scaled
         brief = len(labels) > 3 and is_shared
         lines += [(listing(labels, 1), prior)] if brief else [(label, prior) for label in labels]
     return lines
@@ -54,7 +53,7 @@ def _described(node: Parameter, at: int) -> str:
         return str(prior)
     (lower, upper), own = prior.cut_to(*node.bounds), prior.cut_to(-np.inf, np.inf)
     remarks = [f"above {lower:g}"] * (lower > own[0]) + [f"below {upper:g}"] * (upper < own[1])
-    if prior.name == "horseshoe":
+    if prior.is_scaled:
         remarks.append("on standardised coefficients")
     if prior.side:
         remarks.append("on one side of 0")

@@ -120,15 +120,15 @@ OPTIONS = {
     "iter": "Give `warmup=`, and `draws=` for the rest: `iter=2000` is 1,000 of each.",
     "tune": "Give `warmup=`.",
     **_each("control adapt_delta", "Give `target_accept=`, as in `target_accept=0.95`."),
-    **_each("random_seed", "Give `seed=`."),
+    "random_seed": "Give `seed=`.",
     "weights": "For the precisions of `lm` and `lmer`, add the statement "
     "`sigma ~ offset(-log(w)/2)`. For a binomial's trials, write `successes | trials(w)`. For rows "
     "that each stand for w rows, write `y | weights(w) ~ x`.",
-    **_each("offset", "Write `y ~ x + offset(z)`."),
-    **_each("sample_prior", "`model.simulate()` draws from the prior."),
+    "offset": "Write `y ~ x + offset(z)`.",
+    "sample_prior": "`model.simulate()` draws from the prior.",
     **_each("REML backend", "Remove it: every model is sampled by NUTS."),
-    **_each("rescor", _RESCOR),
-    **_each("nl", _NONLINEAR),
+    "rescor": _RESCOR,
+    "nl": _NONLINEAR,
 }
 """Remedies for the arguments of other packages' fitting functions."""
 
@@ -163,20 +163,15 @@ _WRAPPER_OR_OPTION = re.compile(
 def in_unreadable(text: str, until: int) -> FormulaError | None:
     """Another package's wrapper or option in the statement where the parser gave up."""
     start = max(text.rfind("\n", 0, until), text.rfind(";", 0, until), 0)
-    found = [each for each in _WRAPPER_OR_OPTION.finditer(text) if each.lastgroup]
-    for each in found:
-        if each["option"] == "nl":
-            return FormulaError(
-                "There is no `nl=` here.", Span(text, *each.span("option")), _NONLINEAR
-            )
-    for each in found:
-        kind = each.lastgroup
-        assert kind is not None
-        if start <= each.start(kind) and each.start() <= until:
-            name, span = each[kind], Span(text, *each.span(kind))
-            if kind == "call":
-                return FormulaError(f"There is no `{name}()` here.", span, _CALLS[name])
-            return FormulaError(f"There is no `{name}=` here.", span, OPTIONS[name])
+    found = [(x, x.lastgroup) for x in _WRAPPER_OR_OPTION.finditer(text) if x.lastgroup]
+    # Wherever it stands, `nl=` says most about the model that is meant.
+    nonlinear = [(x, kind) for x, kind in found if x["option"] == "nl"]
+    nearby = [(x, kind) for x, kind in found if start <= x.start(kind) and x.start() <= until]
+    for each, kind in (*nonlinear, *nearby):
+        name, span = each[kind], Span(text, *each.span(kind))
+        if kind == "call":
+            return FormulaError(f"There is no `{name}()` here.", span, _CALLS[name])
+        return FormulaError(f"There is no `{name}=` here.", span, OPTIONS[name])
     return None
 
 

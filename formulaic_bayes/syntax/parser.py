@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
-from lark.exceptions import VisitError
+from lark import Lark, Token, Tree, UnexpectedInput
 from lark.lark import PostLex
 from lark.tree import Meta
 
@@ -22,14 +21,7 @@ _CONTINUING = {
     "TILDE", "MEASURES", "COVARIES", "ASSIGN", "UPDATE", "BAR", "COMPARE",
     "PLUS", "MINUS", "STAR", "SLASH", "COLON", "POWER",
 }  # fmt: skip
-# The grammar's rules whose parts are a node's fields, in order.
-_PLAIN_RULES: dict[str, Callable[..., nodes.Node]] = {
-    "relation": nodes.Relation,
-    "choose": nodes.Choose,
-    "unary": nodes.Unary,
-    "column_range": nodes.ColumnRange,
-    "parenthesised": nodes.Parenthesised,
-}
+_CHAINS = {"expression", "comparison", "sum", "product", "interaction", "power"}
 
 
 def parse(text: str) -> nodes.Program:
@@ -65,10 +57,7 @@ def _parse(text: str, start: str) -> Any:
     except UnexpectedInput as mistake:
         raise explain(mistake, text) from None
     _check_nesting(tree)
-    try:
-        return _ToNodes(text).transform(tree)
-    except VisitError as wrapped:
-        raise wrapped.orig_exc from None
+    return _node(tree, text)
 
 
 @cache
@@ -104,92 +93,93 @@ class _JoinLines(PostLex):
                 yield token
 
 
-@v_args(meta=True)
-class _ToNodes(Transformer):
-    def __init__(self, source: str) -> None:
-        super().__init__()
-        self._source = source
+def _node(tree: Tree, source: str) -> nodes.Node:
+    """The node for one of the grammar's rules. Its parts are nodes and tokens."""
+    parts: list[Any] = [_node(x, source) if isinstance(x, Tree) else x for x in tree.children]
+    span = _span(tree.meta, source)
+    match tree.data, parts:
+        case "program", statements:
+            return nodes.Program(tuple(statements), span=span)
+        case "hypothesis", [expression]:
+            return expression
+        case "relation", [left, operator, right]:
+            return nodes.Relation(left, str(operator), right, span=span)
+        case "prior", [target, operator, value]:
+            return nodes.PriorStatement(_target(target, source), str(operator), value, span=span)
+        case "rule", [signature, *steps]:
+            return _check_size(nodes.Rule(signature, tuple(steps), span=span))
+        case "param", [name, *bounds]:
+            return nodes.Param(_name(name, source), *_bounds(bounds, source), span=span)
+        case "state", [place, _, value]:
+            return nodes.Assignment("state", place, "=", value, span=span)
+        case "let", [name, _, value]:
+            return nodes.Assignment("let", _name(name, source), "=", value, span=span)
+        case "update", [place, operator, value]:
+            return nodes.Assignment("", place, str(operator), value, span=span)
+        case "choose", [probabilities]:
+            return nodes.Choose(probabilities, span=span)
+        case rule, _ if rule in _CHAINS:
+            operators = tuple("^" if token == "**" else str(token) for token in parts[1::2])
+            return nodes.Chain(operators, tuple(parts[::2]), span=span)
+        case "unary", [operator, operand]:
+            return nodes.Unary(str(operator), operand, span=span)
+        case "name", [name]:
+            return _name(name, source)
+        case "number", [digits]:
+            if math.isinf(float(digits)):
+                remedy = "Use a smaller one, or write `inf` for no bound."
+                raise FormulaError("This number is too large to hold.", span, remedy)
+            return nodes.Number(float(digits), span=span)
+        case "text", [quoted]:
+            return nodes.Text(quoted[1:-1], span=span)
+        case "dot", _:
+            return nodes.Dot(span=span)
+        case "column_range", [first, last]:
+            return nodes.ColumnRange(first, last, span=span)
+        case "parenthesised", [inner]:
+            return nodes.Parenthesised(inner, span=span)
+        case "sequence", items:
+            return nodes.Sequence(tuple(items), span=span)
+        case "call", [name, *arguments]:
+            return nodes.Call(str(name), tuple(arguments), span=span)
+        case "index", [name, *arguments]:
+            return nodes.Index(str(name), tuple(arguments), span=span)
+        case "keyword", [name, _, value]:
+            return nodes.Keyword(str(name), value, span=span)
+    raise AssertionError(f"The grammar's rule `{tree.data}` has no node.")
 
-    def _span(self, place: Meta | Token) -> Span:
-        return Span(self._source, getattr(place, "start_pos", 0), getattr(place, "end_pos", 0))
 
-    def _name(self, token: Token) -> nodes.Name:
-        return nodes.Name(token.strip("`"), span=self._span(token))
+def _span(place: Meta | Token, source: str) -> Span:
+    return Span(source, getattr(place, "start_pos", 0), getattr(place, "end_pos", 0))
 
-    def __default__(self, rule: str, parts: list[Any], meta: Meta) -> nodes.Node:
-        fields = (str(part) if isinstance(part, Token) else part for part in parts)
-        return _PLAIN_RULES[rule](*fields, span=self._span(meta))
 
-    def _chain(self, meta: Meta, parts: list[Any]) -> nodes.Chain:
-        operators = tuple("^" if token == "**" else str(token) for token in parts[1::2])
-        return nodes.Chain(operators, tuple(parts[::2]), span=self._span(meta))
+def _name(token: Token, source: str) -> nodes.Name:
+    return nodes.Name(token.strip("`"), span=_span(token, source))
 
-    expression = comparison = sum = product = interaction = power = v_args(meta=True)(_chain)
 
-    def program(self, meta: Meta, parts: list[Any]) -> nodes.Program:
-        return nodes.Program(tuple(parts), span=self._span(meta))
+def _target(token: Token, source: str) -> nodes.Text:
+    label = token.removeprefix("prior").strip()
+    end = _span(token, source).start + len(token.rstrip())
+    return nodes.Text(label, span=Span(source, end - len(label), end))
 
-    def hypothesis(self, meta: Meta, parts: list[Any]) -> nodes.Node:
-        return parts[0]
 
-    def prior(self, meta: Meta, parts: list[Any]) -> nodes.PriorStatement:
-        token, operator, value = parts
-        label = token.removeprefix("prior").strip()
-        end = token.start_pos + len(token.rstrip())
-        target = nodes.Text(label, span=Span(self._source, end - len(label), end))
-        return nodes.PriorStatement(target, str(operator), value, span=self._span(meta))
+def _bounds(parts: list[Any], source: str) -> tuple[nodes.Node | None, nodes.Node | None]:
+    """The lower and the upper, from nothing, from `> 0` or from `in (0, 1)`."""
+    first, second = parts or (None, None)
+    if not isinstance(first, Token):
+        return first, second
+    if first[0] not in "<>":
+        remedy = "Write `param name > 0`, `param name < 0` or `param name in (0, 1)`."
+        raise FormulaError(f"`{first}` is not a bound.", _span(first, source), remedy)
+    return (second, None) if first[0] == ">" else (None, second)
 
-    def rule(self, meta: Meta, parts: list[Any]) -> nodes.Rule:
-        count = sum(isinstance(step, nodes.Param) for step in parts)
-        remedy = "Fix some at their values."
-        limits.enforce(count, limits.RULE_PARAMETERS, "parameters in a rule", remedy, parts[0].span)
-        for step in parts[1:]:
-            # Its arithmetic becomes Python, in which a long sum is a deep tree.
-            size, what = sum(1 for _ in step.walk()), "pieces in one statement of a rule"
-            limits.enforce(size, limits.RULE_STEP, what, "Split it with `let`.", step.span)
-        return nodes.Rule(parts[0], tuple(parts[1:]), span=self._span(meta))
 
-    def param(self, meta: Meta, parts: list[Any]) -> nodes.Param:
-        lower, upper = parts[1:] or (None, None)
-        if isinstance(lower, Token):
-            if lower[0] not in "<>":
-                remedy = "Write `param name > 0`, `param name < 0` or `param name in (0, 1)`."
-                raise FormulaError(f"`{lower}` is not a bound.", self._span(lower), remedy)
-            lower, upper = (upper, None) if lower[0] == ">" else (None, upper)
-        return nodes.Param(self._name(parts[0]), lower, upper, span=self._span(meta))
-
-    def state(self, meta: Meta, parts: list[Any]) -> nodes.Assignment:
-        return nodes.Assignment("state", parts[0], "=", parts[2], span=self._span(meta))
-
-    def let(self, meta: Meta, parts: list[Any]) -> nodes.Assignment:
-        return nodes.Assignment("let", self._name(parts[0]), "=", parts[2], span=self._span(meta))
-
-    def update(self, meta: Meta, parts: list[Any]) -> nodes.Assignment:
-        return nodes.Assignment("", parts[0], str(parts[1]), parts[2], span=self._span(meta))
-
-    def name(self, meta: Meta, parts: list[Any]) -> nodes.Name:
-        return self._name(parts[0])
-
-    def number(self, meta: Meta, parts: list[Any]) -> nodes.Number:
-        if math.isinf(float(parts[0])):
-            remedy = "Use a smaller one, or write `inf` for no bound."
-            raise FormulaError("This number is too large to hold.", self._span(meta), remedy)
-        return nodes.Number(float(parts[0]), span=self._span(meta))
-
-    def text(self, meta: Meta, parts: list[Any]) -> nodes.Text:
-        return nodes.Text(parts[0][1:-1], span=self._span(meta))
-
-    def dot(self, meta: Meta, parts: list[Any]) -> nodes.Dot:
-        return nodes.Dot(span=self._span(meta))
-
-    def sequence(self, meta: Meta, parts: list[Any]) -> nodes.Sequence:
-        return nodes.Sequence(tuple(parts), span=self._span(meta))
-
-    def call(self, meta: Meta, parts: list[Any]) -> nodes.Call:
-        return nodes.Call(str(parts[0]), tuple(parts[1:]), span=self._span(meta))
-
-    def index(self, meta: Meta, parts: list[Any]) -> nodes.Index:
-        return nodes.Index(str(parts[0]), tuple(parts[1:]), span=self._span(meta))
-
-    def keyword(self, meta: Meta, parts: list[Any]) -> nodes.Keyword:
-        return nodes.Keyword(str(parts[0]), parts[2], span=self._span(meta))
+def _check_size(rule: nodes.Rule) -> nodes.Rule:
+    count, what = sum(isinstance(x, nodes.Param) for x in rule.steps), "parameters in a rule"
+    remedy = "Fix some at their values."
+    limits.enforce(count, limits.RULE_PARAMETERS, what, remedy, rule.signature.span)
+    for step in rule.steps:
+        # Its arithmetic becomes Python, in which a long sum is a deep tree.
+        size, what = sum(1 for _ in step.walk()), "pieces in one statement of a rule"
+        limits.enforce(size, limits.RULE_STEP, what, "Split it with `let`.", step.span)
+    return rule
