@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from formulaic_bayes.errors import Error
+from formulaic_bayes.errors import Error, UsageError
 from formulaic_bayes.graph.expressions import (
     Attribute,
     Data,
@@ -76,6 +76,8 @@ class Parameter(Node):
     needs_prior: Mapping[int, Error] = field(default_factory=dict)
     scales: Expression = None
     is_standardised: bool = False
+    # Whether the default priors are for the values less a shift, which the draws do not keep.
+    is_shifted: ClassVar[bool] = False
 
     @property
     def definition(self) -> Expression:
@@ -84,6 +86,12 @@ class Parameter(Node):
     @property
     def free(self) -> np.ndarray:
         return np.flatnonzero([prior.name != "fixed" for prior in self.priors])
+
+    def refuse_impossible(self, given: np.ndarray) -> None:
+        """`given` has NaN for each element that is left to its prior."""
+        if ((given < self.bounds[0]) | (given > self.bounds[1])).any():
+            remedy = f"It lies between {self.bounds[0]:g} and {self.bounds[1]:g}."
+            raise UsageError(f"`{self.labels.quantity}` cannot take this value.", remedy=remedy)
 
 
 @dataclass(frozen=True, eq=False)

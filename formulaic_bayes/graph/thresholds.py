@@ -22,6 +22,7 @@ class Thresholds(Parameter):
     shift: Expression = field(kw_only=True)
     weights: Data | None = field(default=None, kw_only=True)
     increasing: bool = field(default=False, kw_only=True)
+    is_shifted = True
 
     def __post_init__(self) -> None:
         floors, ceilings = self.ranges()
@@ -35,8 +36,8 @@ class Thresholds(Parameter):
     def definition(self) -> Expression:
         return (self.shift, self.weights)
 
-    def refuse_disorder(self, given: np.ndarray) -> None:
-        """`given` has NaN for each threshold that is left to its prior."""
+    def refuse_impossible(self, given: np.ndarray) -> None:
+        super().refuse_impossible(given)
         if self.increasing and (np.diff(given[~np.isnan(given)]) <= 0).any():
             cause = f"`{self.labels.quantity}` cannot take these values."
             raise UsageError(cause, remedy="Give values that increase.")

@@ -204,7 +204,7 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
             remedy = f"It lies between {node.bounds[0]:g} and {node.bounds[1]:g}."
             raise UsageError(f"`{node.labels.quantity}` cannot take this value.", remedy=remedy)
         if isinstance(node, Thresholds):
-            node.refuse_disorder(array)
+            node.refuse_impossible(array)
     return unknowns
 
 
