@@ -138,11 +138,15 @@ def register_family[Kind: type[Family]](family: Kind) -> Kind:
 
 
 class ResponseModel(ABC):
-    """What a formula needs of a family, or of a learning rule in a family's place."""
+    """What a formula needs of a family, or of a learning rule in a family's place.
+
+    One that `gates_zeros` gives them a part of their own.
+    """
 
     support: Support
     auxiliary_names: tuple[str, ...] = ()
     additions: tuple[str, ...] = ()
+    gates_zeros = False
 
     @property
     @abstractmethod

@@ -20,7 +20,7 @@ class Hurdle(TwoPart):
 
     @classmethod
     def accepts(cls, inner: type[Family]) -> bool:
-        if issubclass(inner, TwoPart):
+        if inner.gates_zeros:
             return False
         # Drawing a count above zero takes the family's tails.
         return inner().takes("trunc") if issubclass(inner, Counts) else not inner.support.discrete

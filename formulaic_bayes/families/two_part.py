@@ -26,6 +26,7 @@ class TwoPart(Family):
     gate: ClassVar[str]
     otherwise: ClassVar[str] = ""
     links = PROBABILITY_LINKS
+    gates_zeros = True
 
     def __init__(self, inner: Family, link: str | None = None) -> None:
         super().__init__(link)
