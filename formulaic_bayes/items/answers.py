@@ -136,8 +136,7 @@ class ItemModel(ResponseModel):
         return {}
 
     def point_masses(self, y: np.ndarray) -> np.ndarray:
-        at_an_end = (y == self.section.floor) | (y == self.section.ceiling)
-        return self.support.discrete | np.isnan(y) | at_an_end
+        return self.support.discrete | np.isnan(y) | np.isin(y, list(self.section.ends.values()))
 
     def __str__(self) -> str:
         return self.section.kind.name
@@ -221,8 +220,7 @@ def _equation(section: Section, trait: Ref) -> str:
     names = listing(f"{'-' * each.reversed}{each.node}" for each in section.listed)
     slope, owner = "slope * " * section.free_slope, trait.name.removesuffix(".score")
     remarks = [f", for each {section.dif}"] if section.dif else []
-    for name, end in (("floor", section.floor), ("ceiling", section.ceiling)):
-        remarks += [f", with a {name} at {end:g}"] if end is not None else []
+    remarks += [f", with a {name} at {end:g}" for name, end in section.ends.items()]
     return f"{names}: {section.kind.equation.format(slope=slope, trait=owner)}{''.join(remarks)}"
 
 

@@ -59,6 +59,11 @@ class Section:
     ceiling: float | None
     source: tuple[Name, Name, Name] | None
 
+    @property
+    def ends(self) -> dict[str, float]:
+        ends = {"floor": self.floor, "ceiling": self.ceiling}
+        return {name: end for name, end in ends.items() if end is not None}
+
 
 def read_section(node: Node, types: Mapping[str, type[Kind]], table: Table) -> Section:
     if not isinstance(node, Call):

@@ -17,7 +17,7 @@ _JUST_BELOW = 1e-300
 
 
 class Wrapped(dist.Distribution):
-    """Whatever a subclass leaves alone is the response's own."""
+    """A response's distribution, which keeps whatever a subclass leaves alone."""
 
     support = dist.constraints.real
 

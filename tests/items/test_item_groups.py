@@ -10,6 +10,8 @@ from scipy import special, stats
 from set_values import fit_at, pick, value_of
 
 import formulaic_bayes as fb
+from formulaic_bayes.data.table import Table
+from formulaic_bayes.terms.builder import Need
 
 DIF = "t =~ graded(ga, gb) + graded(gc, dif=g)"
 TRUTH = {"t.g[m]": -0.8, "t.sd.g[m]": np.log(0.4), "t.x": 0.3, "*.slope": 1.5}
@@ -180,3 +182,15 @@ def test_unequal_variances_are_not_dif():
     slopes = [1.948, 1.856, 1.897, 1.974, 1.949, 2.360, 2.071, 1.869, 2.031]
     assert found.filter(like=".slope").values == pytest.approx(slopes, abs=0.08)
     assert found.filter(like=".dif").values == pytest.approx([-0.053, 0.015, -0.145], abs=0.03)
+
+
+def test_new_persons_cannot_answer_an_item_that_their_group_never_did():
+    table = mixed_table(60)
+    table["bc"] = table["bc"].mask(table["g"] == "f")
+    bound = fb.Model("t =~ twopl(ba) + twopl(bb, bc, dif=g)", table).bound
+    new = pd.DataFrame({"g": ["f", "m"], "ba": 1, "bb": 0, "bc": [np.nan, 1]})
+    arrays = bound.encode(Table.read(new), tuple(Need))
+    assert arrays["bb.column"].tolist() == [0, 1]
+    assert arrays["bc.column"].tolist() == [2, 2]
+    with pytest.raises(fb.DataError, match=r"`bc` needs a .* that answered it in the fit"):
+        bound.encode(Table.read(new.assign(bc=1)), tuple(Need))

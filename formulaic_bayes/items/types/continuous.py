@@ -29,27 +29,23 @@ class Continuous(ItemType):
         given = {"cut": cuts, "sigma": self.auxiliary("sigma", priors, noise, (0, INF))}
         return Items(Gaussian(), slope, given, (near / noise) ** 2, noise)
 
-    @property
-    def _ends(self) -> dict[str, float]:
-        ends = {"floor": self.section.floor, "ceiling": self.section.ceiling}
-        return {name: end for name, end in ends.items() if end is not None}
-
     def points(self) -> np.ndarray:
         """Three inner values, then any bounds."""
         answers = (each.item.y for each in self.columns)
         inside = (np.linspace(np.nanmin(y), np.nanmax(y), 5)[1:-1] for y in answers)
-        return np.column_stack([[*each, *self._ends.values()] for each in inside])
+        return np.column_stack([[*each, *self.section.ends.values()] for each in inside])
 
     def bank(self, items: Items, points: Data) -> Expression:
         """The answers to a reversed item keep their sign, so its mu changes its own."""
         signs = self.constant("direction", [float(each.item.direction) for each in self.columns])
+        ends = {k: np.full(len(self.columns), v) for k, v in self.section.ends.items()}
         return call(
             "items.densities.NormalBank",
             items.family.kernel,
             slope=Operation("*", (signs, items.slope)),
             intercept=Operation("*", (-1, signs, items.parameters["cut"])),
             sigma=items.parameters["sigma"],
-            **{k: self.constant(k, np.full(len(self.columns), v)) for k, v in self._ends.items()},
+            **{name: self.constant(name, values) for name, values in ends.items()},
         )
 
     def either_side(self, column: Column) -> np.ndarray:
