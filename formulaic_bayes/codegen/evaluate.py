@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
 from numpyro import handlers
-from numpyro.primitives import Messenger
 
 from formulaic_bayes.codegen.compiling import compiled, precision
 from formulaic_bayes.codegen.density import Arrays
@@ -78,32 +77,26 @@ class Run:
         return replace(self, values={**self.values, **replaced})
 
     def __call__(self, replaced: Arrays | None = None) -> dict[str, Any]:
+        run = self.given(replaced or {})
+        supply = handlers.substitute(substitute_fn=lambda site: run._value(site, len(sites)))
         # Blocking keeps any handlers of the host program away from this model.
-        with handlers.block(), handlers.trace() as sites, _Supply(self.given(replaced or {})):
+        with handlers.block(), handlers.trace() as sites, supply:
             self.emitted.load()(self.data)
         return sites
 
-
-class _Supply(Messenger):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self.run, self.seen = run, 0
-        self.personal = {x.name for x in run.graph.effects if x.is_personal}
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        name, run = msg["name"], self.run
-        if name in run.values:
-            msg["value"] = run.values[name]
-        elif msg["value"] is None:
-            prior, key = msg["fn"], random.fold_in(run.keys[name in self.personal], self.seen)
-            given = run.partial.get(name, jnp.full(prior.shape(), jnp.nan))
+    def _value(self, site: dict[str, Any], number: int) -> Any:
+        name, value = site["name"], site["value"]
+        if name in self.values:
+            return self.values[name]
+        given = self.partial.get(name)
+        if value is None:
+            is_personal = any(x.name == name and x.is_personal for x in self.graph.effects)
+            prior, key = site["fn"], random.fold_in(self.keys[is_personal], number)
+            given = jnp.full(prior.shape(), jnp.nan) if given is None else given
             if hasattr(prior, "complete"):
-                msg["value"] = prior.complete(key, given)
-            else:
-                msg["value"] = jnp.where(jnp.isnan(given), prior.sample(key), given)
-        elif name in run.partial:
-            msg["value"] = jnp.where(jnp.isnan(given := run.partial[name]), msg["value"], given)
-        self.seen += 1
+                return prior.complete(key, given)
+            value = prior.sample(key)
+        return value if given is None else jnp.where(jnp.isnan(given), value, given)
 
 
 class Evaluator:

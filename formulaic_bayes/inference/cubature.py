@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm
@@ -35,24 +35,18 @@ class Rule(NamedTuple):
     shuffled: bool = False
     breaks: tuple[int, ...] = ()
 
-    def padded(self) -> Padded:
-        """At one size, so that one program serves every rule."""
+    def padded(self) -> tuple[np.ndarray, ...]:
+        """At one size, so that one program serves every rule.
+
+        The `breaks` become edges: the runs' starts, with a run for each axis, and the end.
+        """
         count, axes = self.points.shape
-        return Padded(
+        return (
             np.pad(self.points, ((0, MOST_POINTS - count), (0, 0))),
             np.pad(self.weights, (0, MOST_POINTS - count)),
             np.asarray(self.shuffled),
             np.array([0, *self.breaks, *[count] * (axes - len(self.breaks))]),
         )
-
-
-class Padded(NamedTuple):
-    """A rule as arrays. `edges` are the runs' starts, with a run for each axis, and the end."""
-
-    points: Any
-    weights: Any
-    shuffled: Any
-    edges: Any
 
 
 type Trial = Callable[[Rule], tuple[np.ndarray, np.ndarray]]

@@ -142,39 +142,38 @@ class Conditions:
         """All the effects' points go through the model as one table, for one compilation."""
         if not effects:
             return []
-        grids = [self._grid(effect) for effect in effects]
-        settings = pd.concat([each for _, each, _ in grids], ignore_index=True)
+        held = [self._held(effect) for effect in effects]
+        settings = pd.concat(map(self._grid, effects, held), ignore_index=True)
         rows = self.question.bound.table.take(np.zeros(len(settings), dtype=int))
         rows = rows.with_columns({name: column.to_numpy() for name, column in settings.items()})
         described = self.question.described(rows, self.posterior, prob)
-        categories, curves, start = list(self.question.by_category()), [], 0
-        for predictors, own, held in grids:
-            index = own.set_index([each.name for each in predictors]).iloc[:, :0]
+        categories, curves = list(self.question.by_category()), []
+        for effect, own in zip(effects, held, strict=True):
+            axes, names = self._axes(effect), effect
             if categories:
-                each = pd.Index(categories * len(own), name="category")
-                index = index.iloc[np.arange(len(each)) // len(categories)]
-                index = index.set_index(each, append=True)
-            table = Estimates(described.iloc[start : start + len(index)].set_axis(index.index))
-            table.attrs, settings = {"held": held}, held_still(self.question, held)
-            table.notes = (f"Not averaged: {listing(settings)}.",) if settings else ()
-            curves.append(Curve(predictors, table, held))
-            start += len(table)
+                axes, names = [*axes, categories], (*names, "category")
+            index = pd.MultiIndex.from_product(axes, names=names)
+            table, described = Estimates(described.iloc[: len(index)]), described.iloc[len(index) :]
+            table.index = index if len(axes) > 1 else index.get_level_values(0)
+            table.attrs, still = {"held": own}, held_still(self.question, own)
+            table.notes = (f"Not averaged: {listing(still)}.",) if still else ()
+            curves.append(Curve(tuple(self.predictors[name] for name in effect), table, own))
         return curves
 
-    def _grid(
-        self, effect: tuple[str, ...]
-    ) -> tuple[tuple[Predictor, ...], pd.DataFrame, dict[str, Any]]:
-        shown = tuple(self.predictors[name] for name in effect)
+    def _held(self, effect: tuple[str, ...]) -> dict[str, Any]:
         held = {name: each.rest for name, each in self.predictors.items() if name not in effect}
         for name in held.keys() & self.at.keys():
             if len(self.at[name]) > 1:
                 remedy = f'Give it one, or show it too, as in `"{effect[0]}:{name}"`.'
                 raise UsageError(f"`at` holds `{name}` at several values.", remedy=remedy)
             held[name] = self.at[name][0]
+        return held
+
+    def _grid(self, effect: tuple[str, ...], held: Mapping[str, Any]) -> pd.DataFrame:
         remedy = "Choose fewer values with `at`."
         limits.enforce(self._size(effect), limits.EFFECT_POINTS, "points in an effect", remedy)
         frame = pd.DataFrame(list(product(*self._axes(effect))), columns=list(effect))
-        return shown, pd.concat([frame, pd.DataFrame(held, index=frame.index)], axis=1), held
+        return pd.concat([frame, pd.DataFrame(held, index=frame.index)], axis=1)
 
     def _axes(self, effect: tuple[str, ...]) -> list[Sequence[Any]]:
         usual = self.predictors[effect[0]].values, self.predictors[effect[-1]].few

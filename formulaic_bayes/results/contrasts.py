@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -32,45 +31,38 @@ def pooled_parameters(fit: Fitted) -> dict[str, Pooled]:
     return {each.parameter: each for each in fit.model.bound.pools}
 
 
-@dataclass(frozen=True)
 class Subjects:
-    """A pooled parameter's draws, chains by draws by subjects, and each subject's group."""
+    """A pooled parameter's `values`, chains by draws by subjects, and the subjects' `groups`."""
 
-    pooled: Pooled
-    values: np.ndarray
-    by: str | None
-    groups: Coded
-
-    @classmethod
-    def of(cls, fit: Fitted, parameter: str, by: str | None) -> Subjects:
+    def __init__(self, fit: Fitted, parameter: str, by: str | None) -> None:
         pools = pooled_parameters(fit)
         choose("parameter", parameter, list(pools))
-        pooled, values = pools[parameter], fit.posterior.values[pools[parameter].node]
-        codes = np.zeros(values.shape[-1], dtype=np.int32)
-        if by is None and pooled.grid.options.by:
-            by = pooled.grid.options.by.name
-        if by is None:
-            return cls(pooled, values, by, Coded(codes, ("all",)))
-        table = fit.model.bound.rows_placed_by(pooled.grid)
-        column = table.column_named(by)
-        by_row, subject = Coded.of(column), pooled.grid(table)["index"]
+        self.pooled, grid = pools[parameter], pools[parameter].grid
+        self.values = fit.posterior.values[self.pooled.node]
+        own = grid.options.by.name if grid.options.by else None
+        self.by = own if by is None else by
+        self.has_own_populations = own is not None and own == self.by
+        codes = np.zeros(self.values.shape[-1], dtype=np.int32)
+        if self.by is None:
+            self.groups = Coded(codes, ("all",))
+            return
+        table = fit.model.bound.rows_placed_by(grid)
+        column = table.column_named(self.by)
+        by_row, subject = Coded.of(column), grid(table)["index"]
         codes[subject] = by_row.codes
         table.refuse(
             (by_row.codes < 0) | (by_row.codes != codes[subject]),
             column,
-            f"`{by}` must have one value for each `{pooled.grid.layout.name}`",
+            f"`{self.by}` must have one value for each `{grid.layout.name}`",
             None,
-            f"For a condition within subjects, write `{parameter} ~ {by}` instead.",
+            f"For a condition within subjects, write `{parameter} ~ {self.by}` instead.",
         )
-        return cls(pooled, values, by, Coded(codes, by_row.labels))
+        self.groups = Coded(codes, by_row.labels)
+
+    of = classmethod(lambda cls, *given, **named: cls(*given, **named))
 
     def within(self, group: str) -> np.ndarray:
         return self.values[..., self.groups.codes == self.groups.labels.index(group)]
-
-    @property
-    def has_own_populations(self) -> bool:
-        own = self.pooled.grid.options.by
-        return own is not None and own.name == self.by
 
 
 def contrast(
@@ -82,7 +74,7 @@ def contrast(
     is Cohen's d of the subjects' posterior means, as papers report it. Where each group has
     its own population, `population` is the difference in the populations' means.
     """
-    subjects = Subjects.of(fit, parameter, by)
+    subjects = Subjects(fit, parameter, by)
     groups = subjects.groups.labels
     if len(groups) < 2:
         remedy = 'Give `by=` a column with two or more groups, as in `by="group"`.'

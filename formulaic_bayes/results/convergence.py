@@ -1,6 +1,6 @@
 """Effective sample sizes and R-hat (Vehtari et al. 2021), for many quantities at once.
 
-Every function takes quantities by chains by draws, and the tests hold the figures to ArviZ's.
+The `draws` are quantities by chains by draws, and the tests hold the figures to ArviZ's.
 Every fit needs them, and `arviz_stats.base` takes 0.7 CPU seconds to import, since it loads
 `scipy.stats`, `scipy.signal` and xarray. It is then three times as slow: 3.3 seconds against 1.1
 for 2,000 quantities of 4,000 draws.
@@ -33,6 +33,12 @@ def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
     flat = draws.reshape(-1, *draws.shape[-2:])
     error = flat.std(axis=(1, 2), ddof=1) / np.sqrt(_effective_size(_split(flat)))
     return np.where(np.ptp(flat, axis=(1, 2)) > 0, error, 0).reshape(draws.shape[:-2])
+
+
+def bfmi(energy: np.ndarray) -> np.ndarray:
+    """For each chain, the variance of the energy's steps over the energy's (Betancourt 2016)."""
+    with np.errstate(all="ignore"):
+        return np.mean(np.diff(energy, axis=1) ** 2, axis=1) / np.var(energy, axis=1, ddof=1)
 
 
 def _split(draws: np.ndarray) -> np.ndarray:

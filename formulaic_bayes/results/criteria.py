@@ -13,8 +13,9 @@ import pandas as pd
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, check_whole
 from formulaic_bayes.inference.pareto import smoothed_tail, tail_length
+from formulaic_bayes.results.pointwise import Units
 from formulaic_bayes.results.predictions import in_strips
-from formulaic_bayes.results.units import Units
+from formulaic_bayes.results.rendering import render
 
 _HIGHEST_WAIC_PENALTY = 0.4
 # A tail that adds less than this share to the ratios' sum does no harm, whatever its shape.
@@ -97,8 +98,6 @@ class Criterion:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from formulaic_bayes.results.rendering import render
-
         return render("criterion.html", criterion=self)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Self
@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import FitWarning, UsageError, warn
-from formulaic_bayes.inference.draws import Draws, Settings, Weighing, chosen_seed
+from formulaic_bayes.graph.labels import Entry
+from formulaic_bayes.inference.draws import Draws, Settings, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.hypotheses import satisfied
 from formulaic_bayes.results.own_families import guarded
 from formulaic_bayes.results.persons import WithScores
 from formulaic_bayes.results.posterior import Posterior, find_all
-from formulaic_bayes.results.smooth_residuals import doubts_about_smooths
-from formulaic_bayes.results.summary import summarise
+from formulaic_bayes.results.summary import Extra, summarise
 from formulaic_bayes.results.verdict import Mixing, Verdict
 from formulaic_bayes.validation import Names, listed
 
@@ -64,20 +64,14 @@ class Fitted:
     @cached_property
     def verdict(self) -> Verdict:
         """Whether the chains, a default prior, a cap or an approximation raise doubts."""
-        missed = doubts_about_smooths(self.model, self._mixing.posterior)
-        return Verdict.of(self._mixing, self.sampled, missed)
+        return Verdict.of(self.model, self._mixing)
 
     @cached_property
     def _mixing(self) -> Mixing:
-        return Mixing(Posterior(self.model.graph, self.sampled.values), self._summary)
+        return Mixing(self.posterior, self.sampled, self._summary)
 
     def summary(
-        self,
-        labels: Names = None,
-        *,
-        prob: float = 0.95,
-        units: bool = False,
-        extra: bool | str | Iterable[str] = False,
+        self, labels: Names = None, *, prob: float = 0.95, units: bool = False, extra: Extra = False
     ) -> pd.DataFrame:
         """Mean, sd, central interval, ESS and R-hat for each label.
 
@@ -92,19 +86,16 @@ class Fitted:
             entries = (graph.all_labels if units else graph.population_labels).entries
         else:
             entries = find_all(graph, listed(labels))
-        draws, labels = self.posterior.stacked(entries), [entry.label for entry in entries]
-        return summarise(draws, labels, prob, extra, self._weighing)
-
-    @property
-    def _weighing(self) -> Weighing | None:
-        weighing = self.sampled.weighing
-        return weighing and weighing._replace(ess=weighing.ess * self.share)
+        return self._summarised(entries, prob, extra)
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        entries = self.model.graph.population_labels.entries
-        labels = [entry.label for entry in entries]
-        return summarise(self.posterior.stacked(entries), labels, weighing=self._weighing)
+        return self._summarised(self.model.graph.population_labels.entries, 0.95, False)
+
+    def _summarised(self, entries: Sequence[Entry], prob: float, extra: Extra) -> pd.DataFrame:
+        weighing, labels = self.sampled.weighing, [entry.label for entry in entries]
+        ess = weighing.ess * self.share if weighing else None
+        return summarise(self.posterior.stacked(entries), labels, prob, extra, ess)
 
     def draws(self, label: str) -> xr.DataArray:
         """One label's draws by chain and draw; several labels' draws have a third axis, `label`."""

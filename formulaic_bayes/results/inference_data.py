@@ -12,12 +12,10 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from formulaic_bayes import limits
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.pointwise import by_response
+from formulaic_bayes.results.pointwise import by_response, joint
 from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.results.predictions import Question
-from formulaic_bayes.results.units import Units
 
 
 class _Deferred(BackendArray):
@@ -98,7 +96,7 @@ def _replicated(fit: Fitted, at: int) -> np.ndarray:
     """A row that lacks one of several responses has no replicate of it."""
     bound, response = fit.model.bound, fit.model.bound.responses[at]
     question = Question(fit.model, response, "response", seed=fit.seed)
-    drawn = question.whole(bound.table, fit.posterior, "unit").to_numpy()
+    drawn = question.whole(bound.table, fit.posterior).to_numpy()
     drawn[..., ~response.used] = np.nan
     return drawn
 
@@ -120,11 +118,5 @@ def _unit_labels(index: pd.Index) -> np.ndarray:
 
 
 def _log_likelihood(fit: Fitted) -> np.ndarray:
-    count, units = int(np.prod(fit.posterior.shape)), Units(fit, None)
     remedy = "Use `fit.loo()`, which works through the rows in blocks."
-    limits.enforce(count * len(units.index), limits.RESULT_CELLS, "draws times rows", remedy)
-    values, start = np.empty((count, len(units.index))), 0
-    for block in units.blocks():
-        values[:, start : start + block.shape[1]] = block
-        start += block.shape[1]
-    return values
+    return joint(fit, fit.model.bound.table, remedy)

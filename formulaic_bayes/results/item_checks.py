@@ -24,7 +24,12 @@ def item_fit(fit: Fitted, *, draws: int = 200, seed: int | None = None) -> pd.Da
     `p` is the share of replicated data sets that stray further from the item's curve, over
     groups of the rest score, than the data do; a small one signals misfit.
     """
-    return _Checks(fit, draws, seed).item_fit()
+    checks = _Checks(fit, draws, seed)
+    found = np.array([[checks.misfit(x, y) for y in x[:2]] for x in checks.by_draw()])
+    (infit, outfit, rest, _), (_, _, expected, _) = found.mean(axis=0)
+    p = (found[:, 1, 3] >= found[:, 0, 3]).mean(axis=0)
+    columns = {"infit": infit, "outfit": outfit, "rest_cor": rest, "expected_cor": expected}
+    return pd.DataFrame({"answers": checks.answered.sum(axis=1), **columns, "p": p}, checks.names)
 
 
 def local_dependence(fit: Fitted, *, draws: int = 200, seed: int | None = None) -> pd.DataFrame:
@@ -32,7 +37,22 @@ def local_dependence(fit: Fitted, *, draws: int = 200, seed: int | None = None) 
 
     `p` is the share of replicated data sets with a higher one: near 0 or 1 signals dependence.
     """
-    return _Checks(fit, draws, seed).local_dependence()
+    checks = _Checks(fit, draws, seed)
+    both = checks.answered.astype(float) @ checks.answered.T
+    first, second = np.nonzero(np.triu(both >= _FEWEST_PAIRS, 1))
+    total, above, count = np.zeros(len(first)), np.zeros(len(first)), 0
+    for answers in checks.by_draw():
+        residuals = (
+            _standardised(checks.direction * (y - answers.mean), checks.answered)
+            for y in answers[:2]
+        )
+        observed, replicated = ((z @ z.T)[first, second] / both[first, second] for z in residuals)
+        total, above, count = total + observed, above + (replicated >= observed), count + 1
+    index = pd.MultiIndex.from_arrays(
+        [checks.names[first], checks.names[second]], names=["item", "other"]
+    )
+    table = pd.DataFrame({"q3": total / count, "p": above / count}, index)
+    return table.sort_values("q3", key=np.abs, ascending=False)
 
 
 class _Answers(NamedTuple):
@@ -53,13 +73,14 @@ class _Checks:
         self.items = list(dict.fromkeys(each.item for each in columns))
         self.names = pd.Index([item.name for item in self.items], name="item")
         self.answered = np.array([~np.isnan(item.y) for item in self.items])
+        self.direction = np.array([item.direction for item in self.items])[:, None]
         self.column: np.ndarray = np.zeros(self.answered.shape, dtype=int)
         for at, each in enumerate(columns):
             self.column[self.names.get_loc(each.item.name), each.rows] = at
         trait_of = {x.item: trait for trait, x in zip(traits, columns, strict=True)}
         self.trait = pd.factorize(pd.Series([trait_of[item].name for item in self.items]))[0]
 
-    def _by_draw(self) -> Iterator[_Answers]:
+    def by_draw(self) -> Iterator[_Answers]:
         from formulaic_bayes.results.item_curves import of_banks
 
         graph, draws = self.graph, self.draws
@@ -70,20 +91,13 @@ class _Checks:
             own = layers[:, self.column, np.arange(self.column.shape[1])] * self.answered
             yield _Answers(observed, own[2], own[0], np.maximum(own[1], 1e-300))
 
-    def item_fit(self) -> pd.DataFrame:
-        found = np.array([[self._misfit(x, y) for y in x[:2]] for x in self._by_draw()])
-        (infit, outfit, rest, _), (_, _, expected, _) = found.mean(axis=0)
-        p = (found[:, 1, 3] >= found[:, 0, 3]).mean(axis=0)
-        columns = {"infit": infit, "outfit": outfit, "rest_cor": rest, "expected_cor": expected}
-        return pd.DataFrame({"answers": self.answered.sum(axis=1), **columns, "p": p}, self.names)
-
-    def _misfit(self, answers: _Answers, y: np.ndarray) -> list[np.ndarray]:
+    def misfit(self, answers: _Answers, y: np.ndarray) -> list[np.ndarray]:
         """Infit, outfit, the correlation with the rest score, and χ² over groups of that score."""
         answered, count = self.answered, self.answered.sum(axis=1)
         residuals = y - answers.mean
         infit = (residuals**2).sum(axis=1) / answers.variance.sum(axis=1)
         outfit = (residuals**2 / answers.variance).sum(axis=1) / count
-        z = _standardised(y, answered) * np.array([item.direction for item in self.items])[:, None]
+        z = _standardised(y, answered) * self.direction
         same = self.trait == np.arange(self.trait.max() + 1)[:, None]
         # Items with negative slopes count the other way in the rest score.
         signed = z * np.sign(_leading_signs(z, same))[:, None]
@@ -95,25 +109,6 @@ class _Checks:
             total = (answers.variance * group).sum(axis=1)
             chi_square += (residuals * group).sum(axis=1) ** 2 / np.maximum(total, 1e-100)
         return [infit, outfit, (z * rest).sum(axis=1) / count, chi_square]
-
-    def local_dependence(self) -> pd.DataFrame:
-        both = self.answered.astype(float) @ self.answered.T
-        first, second = np.nonzero(np.triu(both >= _FEWEST_PAIRS, 1))
-        total, above, count = np.zeros(len(first)), np.zeros(len(first)), 0
-        direction = np.array([item.direction for item in self.items])[:, None]
-        for answers in self._by_draw():
-            residuals = (
-                _standardised(direction * (y - answers.mean), self.answered) for y in answers[:2]
-            )
-            observed, replicated = (
-                (z @ z.T)[first, second] / both[first, second] for z in residuals
-            )
-            total, above, count = total + observed, above + (replicated >= observed), count + 1
-        index = pd.MultiIndex.from_arrays(
-            [self.names[first], self.names[second]], names=["item", "other"]
-        )
-        table = pd.DataFrame({"q3": total / count, "p": above / count}, index)
-        return table.sort_values("q3", key=np.abs, ascending=False)
 
 
 def _standardised(values: np.ndarray, answered: np.ndarray) -> np.ndarray:

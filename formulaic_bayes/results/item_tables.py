@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.items.columns import Column
+from formulaic_bayes.items.answers import Column
 from formulaic_bayes.results import persons
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.summary import describe

@@ -13,7 +13,7 @@ from formulaic_bayes.errors import UsageError
 from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.predictions import Question
-from formulaic_bayes.results.simulation import replay
+from formulaic_bayes.results.simulation import simulated
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import choose, one_of
 
@@ -71,6 +71,7 @@ def replays(fit: Fitted, schedule: Any, count: int, groups: str, seed: int) -> I
     choose("groups", groups, ("keep", "new", "zero"))
     rules_of(fit)
     generator = np.random.default_rng(seed)
+    pooled = fit.posterior.pooled()
     for draw in generator.integers(np.prod(fit.posterior.shape), size=count):
-        values = {name: each[0] for name, each in fit.posterior.picked(np.array([draw])).items()}
-        yield replay(fit.model, values, groups, int(generator.integers(2**31)), schedule)
+        values = {name: each[draw] for name, each in pooled.items()}
+        yield simulated(fit.model, values, int(generator.integers(2**31)), schedule, groups)[0]

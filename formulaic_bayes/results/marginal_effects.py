@@ -104,7 +104,7 @@ def effect(
         settings = dict(zip(at, chosen, strict=True))
         change = _change(name, question, table.with_columns(settings), values)
         moved = [predictors[each] for each in settings] + [name] * (change.per is None)
-        attendance = Attendance.of(question, moved, members)
+        attendance = Attendance(question, moved, members)
         notes += attendance.notes()
         side = partial(rows.under, question, attendance, settings, column, change.per)
         low = side(change.low)

@@ -77,12 +77,12 @@ class OwnEffects:
         return sizes
 
     def _owners_in(self, block: Latent) -> np.ndarray:
-        model, levels = self.fit.model, len(block.fitted.value)
+        graph, levels = self.fit.model.graph, len(block.fitted.value)
         lowest, highest = np.full(levels, len(self.of_row)), np.full(levels, -1)
-        terms = ((node, term) for node in model.graph.of_kind(Predictor) for term in node.terms)
+        terms = ((node, term) for node in graph.of_kind(Predictor) for term in node.terms)
         for predictor, term in terms:
             if isinstance(term, Varying) and term.effects.name == block.name:
-                cells, first, last = self._reach(predictor, term)
+                cells, first, last = np.hstack(list(self._reach(predictor, term)))
                 members, reached = term.membership(levels)[cells].nonzero()
                 np.minimum.at(lowest, reached, first[members])
                 np.maximum.at(highest, reached, last[members])
@@ -95,20 +95,21 @@ class OwnEffects:
         is_within = before.fillna(after) == after.fillna(before)
         return before.fillna(after).where(is_within, -1).to_numpy(int, copy=True)
 
-    def _reach(self, predictor: Predictor, term: Varying) -> tuple[np.ndarray, ...]:
-        """Elements of the term, and the lowest and highest unit whose likelihood each affects.
+    def _reach(self, predictor: Predictor, term: Varying) -> Iterator[np.ndarray]:
+        """By response: elements of the term, and the lowest and highest unit that each affects.
 
-        A learner's parameters on one trial affect the rest of the run.
+        An element affects the whole of its run, as a learner's parameters on one trial do.
         """
-        bound, units = self.fit.model.bound, pd.Series(self.of_row).where(self.of_row >= 0)
+        bound, count = self.fit.model.bound, len(self.of_row)
         apart = {node.name for node in bound.graph.without([predictor.name]).nodes}
-        readers = [each for each in bound.readers(term.index) if each.node not in apart]
-        if readers[0].unit is not Unit.RUN:
-            units = units[np.any([each.observes(bound.table) for each in readers], axis=0)].dropna()
-            return units.index.to_numpy(), units.to_numpy(int), units.to_numpy(int)
-        by_run = units.groupby(readers[0].runs(bound.table))
-        first, last = (by_run.transform(end).dropna() for end in ("min", "max"))
-        return readers[0].cells(bound.table)[first.index], first.to_numpy(int), last.to_numpy(int)
+        for response in (each for each in bound.readers(term.index) if each.node not in apart):
+            runs, seen = response.runs(bound.table), response.observes(bound.table)
+            seen = seen & (self.of_row >= 0)
+            first, last = np.full(count, count), np.full(count, -1)
+            np.minimum.at(first, runs[seen], self.of_row[seen])
+            np.maximum.at(last, runs[seen], self.of_row[seen])
+            reach = np.array([response.cells(bound.table), first[runs], last[runs]])
+            yield reach[:, last[runs] >= 0]
 
     def _batches(self, units: np.ndarray) -> Iterator[np.ndarray]:
         """Sets of units of like size, of which no two have effects in one step's density."""

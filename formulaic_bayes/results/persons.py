@@ -1,4 +1,4 @@
-"""What a model with traits says of each person: the likelihood, and the scores."""
+"""Draws of the persons' scores, which the sampler may have integrated out."""
 
 from __future__ import annotations
 
@@ -13,12 +13,9 @@ from formulaic_bayes.graph.measurement import PERSONS, Trait
 from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.inference.draws import pooled
 from formulaic_bayes.pipeline import CompiledModel
-from formulaic_bayes.responses.response import Response
 from formulaic_bayes.results.posterior import Posterior
-from formulaic_bayes.terms.builder import Need
 
 _CHUNK_CELLS = 2**25
-_FOR_SCORES = (Need.ALWAYS, Need.GROUPS)
 
 
 class WithScores(dict[str, np.ndarray]):
@@ -86,44 +83,3 @@ def scored(
         return
     for rows, own in chunks(model.graph, arrays, draws):
         yield rows, own, drawn_scores(model.graph, own, draws, seed + rows.start + 1)
-
-
-def score_summaries(
-    model: CompiledModel, posterior: Posterior, table: Table, draws: Arrays, prob: float
-) -> dict[str, np.ndarray]:
-    """The mean, sd and interval of scores, traits by persons. Like answers get like results."""
-    from formulaic_bayes.inference.marginalize import marginalized
-
-    moved, parts = np.stack(list(origin_shifts(posterior, draws).values()), axis=1), []
-    for _, arrays in chunks(model.graph, model.bound.encode(table, _FOR_SCORES), draws):
-        found = marginalized(model.graph, arrays, draws, together=True)(draws)
-        drawn, means, variances = found.swapaxes(0, 1)
-        drawn, means = drawn - moved, means - moved
-        sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
-        ends = np.quantile(drawn, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        parts.append([means.mean(axis=0), sd, *ends])
-    return dict(zip(("mean", "sd", "lower", "upper"), np.concatenate(parts, axis=-1), strict=True))
-
-
-def responses_to_traits(model: CompiledModel) -> list[Response]:
-    """The responses that a trait affects. With it integrated out, they have one likelihood."""
-    graph = model.graph
-    left = {node.name for node in graph.without(x.name for x in graph.of_kind(Trait)).nodes}
-    return [response for response in model.bound.responses if response.node not in left]
-
-
-def log_likelihoods(
-    model: CompiledModel, table: Table, draws: Arrays
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Draws by persons, for some persons at a time, over the responses that traits affect."""
-    from formulaic_bayes.inference.marginalize import marginalized
-
-    responses = responses_to_traits(model)
-    graph = model.graph.beneath(model.graph[each.node] for each in responses)
-    shift = np.sum([each.log_jacobian(table) for each in responses], axis=0)
-    # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
-    has_answers = np.any([each.observes(table) for each in responses], axis=0)
-    for rows, arrays in chunks(graph, model.bound.encode(table, set(Need)), draws):
-        block = marginalized(graph, arrays, draws)(draws) + shift[rows]
-        block[:, ~has_answers[rows]] = 0
-        yield rows, block

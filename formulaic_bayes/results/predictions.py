@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,10 @@ if TYPE_CHECKING:
     from formulaic_bayes.inference.cubature import Rule
     from formulaic_bayes.inference.population import PopulationMean
 
-GROUPS = ("keep", "population", "zero", "new")
+type Blocks = Iterator[tuple[slice, np.ndarray]]
+"""Some rows at a time, and an array of draws by those."""
+
+_GROUPS = ("keep", "population", "zero", "new")
 _TRIAL_CELLS = 2**22
 # So many rows' draws stay in the processor's cache; a power of two would crowd part of it.
 _ROWS_A_STRIP = 136
@@ -57,7 +60,7 @@ def predict(
     categorical response is each category's probability, along a further axis.
     """
     question = Question.of(fit.model, response, kind, groups, fit.seed_or(seed))
-    return question.whole(question.rows_of(data, tables), fit.posterior, "row")
+    return question.whole(question.rows_of(data, tables), fit.posterior)
 
 
 def predict_summary(
@@ -99,15 +102,13 @@ class Question:
         family = chosen.outcome.family
         kinds = (*family.parts, *family.kinds) if isinstance(family, Categories) else None
         choose("kind", kind, ("mean", "response", *(kinds or chosen.parameters)))
-        choose("groups", groups, GROUPS)
+        choose("groups", groups, _GROUPS)
         return cls(model, chosen, kind, groups, seed)
 
     @cached_property
     def bound(self) -> Bound:
-        """What this question is about. With traits, a person's responses have one likelihood."""
-        whole = self.model.bound
-        is_joint = self.has_traits and self.kind == "log_likelihood"
-        return whole if is_joint else whole.narrowed(self.response)
+        """Just this response's rows, columns and groupings."""
+        return self.model.bound.narrowed(self.response)
 
     @cached_property
     def graph(self) -> Graph:
@@ -146,17 +147,12 @@ class Question:
 
     def rows_of(self, data: Any, tables: Mapping[str, Any] | None = None) -> Table:
         """The usable rows of new data, or else the fitted rows."""
-        bound = self.bound
         if data is None and not tables:
-            return bound.table
-        with conventions.only(self.model.conventions):
-            source = bound.table.frame if data is None else data
-            table = Table.read(source, tables, bound.table.functions, "the new table")
+            return self.bound.table
+        table = new_table(self.model, self.bound.table.frame if data is None else data, tables)
         if self.groups == "population":
-            table = regrouping.with_groupings(self.model, bound, table)
-        return bound.usable(
-            replace(table, tables={**bound.table.tables, **table.tables}), self.needs
-        )
+            table = regrouping.with_groupings(self.model, self.bound, table)
+        return self.bound.usable(table, self.needs)
 
     @property
     def site(self) -> Site:
@@ -206,8 +202,7 @@ class Question:
                 remedy='Give `groups="zero"` for a typical group, or "keep" for those fitted.',
             ) from None
 
-    def blocks(self, table: Table, draws: Arrays) -> Iterator[tuple[slice, np.ndarray]]:
-        """Draws by rows, for a block of rows at a time."""
+    def blocks(self, table: Table, draws: Arrays) -> Blocks:
         data = self.encoded(table)
 
         def trial(rule: Rule, some: Arrays) -> tuple[np.ndarray, np.ndarray]:
@@ -217,11 +212,9 @@ class Question:
             )
             return answers, np.abs(answers)
 
-        return self.answers(table, data, draws, self.rule(trial, draws))
+        yield from self.answers(table, data, draws, self.rule(trial, draws))
 
-    def answers(
-        self, table: Table, encoded: Arrays, draws: Arrays, rule: Rule | None
-    ) -> Iterator[tuple[slice, np.ndarray]]:
+    def answers(self, table: Table, encoded: Arrays, draws: Arrays, rule: Rule | None) -> Blocks:
         """As `blocks`, from the table's `encoded` data and a `rule`."""
         from formulaic_bayes.codegen.evaluate import Evaluator
         from formulaic_bayes.inference.population import RULE
@@ -245,25 +238,15 @@ class Question:
                 rows = slice(chunk.start + within.start, chunk.start + within.stop)
                 yield rows, block if shift is None else block + shift[rows]
 
-    def whole(
-        self, table: Table, posterior: Posterior, axis: str, blocks: Any = None
-    ) -> xr.DataArray:
-        """By chain, draw and row, and then by category where the answer is their probabilities.
-
-        Any `blocks` take the place of this question's own.
-        """
-        (chains, draws), categories = posterior.shape, self.by_category()
-        questions = list(categories.values()) or [self]
-        shape = (chains * draws, len(table), len(questions))
+    def whole(self, table: Table, posterior: Posterior, axis: str = "row") -> xr.DataArray:
+        """By chain, draw and row, and then by category where the answer is their probabilities."""
+        categories, draws = self.by_category(), posterior.pooled()
+        streams = [each.blocks(table, draws) for each in categories.values() or [self]]
         remedy = "Ask for fewer rows at a time, or use `predict_summary`."
-        limits.enforce(math.prod(shape), limits.RESULT_CELLS, "draws times rows", remedy)
-        values = np.empty(shape)
-        for at, question in enumerate(questions):
-            for rows, block in blocks or question.blocks(table, posterior.pooled()):
-                values[:, rows, at] = block
+        values = gathered(streams, posterior, table, remedy)
         labels: dict[str, Any] = {axis: table.frame.index.to_flat_index()}
         labels |= {"category": list(categories)} if categories else {}
-        values = values.reshape(chains, draws, *map(len, labels.values()))
+        values = values if categories else values[..., 0]
         return by_draw(values, **labels).rename(self.response.name)
 
     def described(self, table: Table, posterior: Posterior, prob: float) -> pd.DataFrame:
@@ -279,6 +262,27 @@ class Question:
         )
         described = pd.concat(describe(strip, [""] * len(strip), prob) for strip in strips)
         return described.set_axis(table.frame.index)
+
+
+def new_table(model: CompiledModel, data: Any, tables: Mapping[str, Any] | None = None) -> Table:
+    """Read as the fitted table was, and with its further tables unless others are given."""
+    fitted = model.bound.table
+    with conventions.only(model.conventions):
+        table = Table.read(data, tables, fitted.functions, "the new table")
+    return replace(table, tables={**fitted.tables, **table.tables})
+
+
+def gathered(
+    streams: Sequence[Blocks], posterior: Posterior, table: Table, remedy: str
+) -> np.ndarray:
+    """Chains by draws by rows by streams."""
+    shape = (math.prod(posterior.shape), len(table), len(streams))
+    limits.enforce(math.prod(shape), limits.RESULT_CELLS, "draws times rows", remedy)
+    values = np.empty(shape)
+    for at, stream in enumerate(streams):
+        for rows, block in stream:
+            values[:, rows, at] = block
+    return values.reshape(*posterior.shape, *shape[1:])
 
 
 def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:

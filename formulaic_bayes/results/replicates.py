@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +10,11 @@ from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.families.categories import Categories
+from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.response import Response
-from formulaic_bayes.results.kaplan_meier import Shares, cumulative_shares
+from formulaic_bayes.results.kaplan_meier import cumulative_shares
 from formulaic_bayes.results.predictions import Question, response_named
 
 MOST_RESPONSES = 6
@@ -28,29 +28,23 @@ def responses_to_show(model: CompiledModel, name: str | None) -> list[Response]:
     return [response_named(model, name)]
 
 
-@dataclass(frozen=True)
 class Replicates:
     """`values` is replicates by rows. `expected` ranks the rows of a binary outcome.
 
     If some rows are censored, `uncensored` estimates the cumulative shares of their true values.
+    `categories` has the number of each by name, and is empty unless the outcome is one of them.
     """
 
-    response: Response
-    observed: np.ndarray
-    values: np.ndarray
-    expected: np.ndarray | None
-    uncensored: Shares | None
-    notes: tuple[str, ...]
+    of = classmethod(lambda cls, *given, **named: cls(*given, **named))
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         model: CompiledModel,
         response: Response,
-        draws: Mapping[str, np.ndarray],
+        draws: Arrays,
         seed: int,
         ranked: bool = False,
-    ) -> Replicates:
+    ) -> None:
         """A replicate for each draw. A long table is stood in for by a random part of it."""
         question = Question(model, response, "response", seed=seed)
         table = question.rows_of(None)
@@ -59,7 +53,7 @@ class Replicates:
             cause = f"`{response.name}` has no observed values to check against."
             raise UsageError(cause, remedy="Use `simulate` to see what the model would do.")
         rows, notes = _rows_to_show(response.outcome.weights(table) * ~np.isnan(y), seed)
-        expected = None
+        self.expected: np.ndarray | None = None
         if response.unit is Unit.RUN:
             from formulaic_bayes.codegen.evaluate import Evaluator
 
@@ -76,7 +70,7 @@ class Replicates:
                 # Group effects have seen these outcomes, so ranking by them would fake a misfit.
                 blocks = replace(question, kind="mean", groups="zero").blocks(table, draws)
                 expected = np.concatenate([block.mean(axis=0) for _, block in blocks])
-                expected = expected if np.ptp(expected) > 1e-9 else None
+                self.expected = expected if np.ptp(expected) > 1e-9 else None
         if uncensored := cumulative_shares(response.outcome, table):
             notes.append(
                 "The observed shares allow for censoring, and are known only at the dots."
@@ -85,18 +79,10 @@ class Replicates:
             )
         if lost := (~np.isfinite(values)).any(axis=1).sum():
             notes.append(f"{lost} of {len(values)} replicates hold values too large to compute.")
-        return cls(
-            response, y[rows], np.nan_to_num(values, nan=1e300), expected, uncensored, tuple(notes)
-        )
-
-    @property
-    def name(self) -> str:
-        return str(self.response.outcome.node).replace("`", "")
-
-    @property
-    def categories(self) -> dict[str, float]:
-        """Each category's number, by name; empty unless the outcome is one of categories."""
-        return _categories(self.response)
+        self.observed, self.values = y[rows], np.nan_to_num(values, nan=1e300)
+        self.response, self.uncensored, self.notes = response, uncensored, notes
+        self.name = str(response.outcome.node).replace("`", "")
+        self.categories = _categories(response)
 
 
 def _rows_to_show(weights: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:

@@ -39,36 +39,25 @@ def consecutive(steps: int) -> Consecutive:
     return Consecutive(steps)
 
 
-@dataclass(frozen=True)
 class Attendance:
     """Memberships under a change to some columns.
 
-    `grids` are the groupings that are set; `outside` has, for each of those, the columns' values
-    that go with having no members. `counts` are the fitted rows' weights.
+    `moved` has each grouping that is set, with the columns' values that go with having no members.
+    `counts` are the fitted rows' weights.
     """
 
-    question: Question
-    grids: tuple[Grid, ...]
-    outside: tuple[Mapping[str, set[str]], ...]
-    members: Any
-    counts: np.ndarray
-
-    @classmethod
-    def of(cls, question: Question, changed: list[Name], members: Any) -> Attendance:
-        bound = question.bound
-        counts = question.response.outcome.weights(bound.table)
-        shared = [
-            grid for grid in bound.grids if grid.layout.weighted and question.groups != "zero"
-        ]
-        pairs = [(x, _values_without_members(x, changed, bound.table, counts)) for x in shared]
-        moved = [(grid, outside) for grid, outside in pairs if outside]
-        if members is not None and not moved:
+    def __init__(self, question: Question, changed: list[Name], members: Any) -> None:
+        self.question, self.members, table = question, members, question.bound.table
+        self.counts = question.response.outcome.weights(table)
+        grids = () if question.groups == "zero" else question.bound.grids
+        shared = [grid for grid in grids if grid.layout.weighted]
+        pairs = [(x, _values_without_members(x, changed, table, self.counts)) for x in shared]
+        self.moved = [(grid, outside) for grid, outside in pairs if outside]
+        if members is not None and not self.moved:
             if len({grid.layout.name for grid in shared}) != 1:
                 remedy = 'It needs just one `mm` term to apply to, and `groups` other than "zero".'
                 raise UsageError("`members` cannot be used here.", remedy=remedy)
-            moved = pairs
-        grids, outside = tuple(x[0] for x in moved), tuple(x[1] for x in moved)
-        return cls(question, grids, outside, members, counts)
+            self.moved = pairs
 
     def _is_averaged(self, grid: Grid) -> bool:
         alike = (each for each in self.question.bound.grids if each.layout.name == grid.layout.name)
@@ -77,8 +66,7 @@ class Attendance:
         )
 
     def notes(self) -> list[str]:
-        pairs = zip(self.grids, self.outside, strict=True)
-        moves = [(grid, *each) for grid, outside in pairs for each in outside.items()]
+        moves = [(grid, *each) for grid, outside in self.moved for each in outside.items()]
         if self.members is None:
             return [
                 f"Changing {name} would move rows into or out of {grid.layout.name}, so "
@@ -106,7 +94,7 @@ class Attendance:
         if self.members is None:
             return self._as_fitted(table, settings, seed)
         choices = []
-        for grid, outside in zip(self.grids, self.outside, strict=True):
+        for grid, outside in self.moved:
             is_outside = any(_key(settings[name]) in values for name, values in outside.items())
             by_value = isinstance(self.members, Mapping)
             wanted = self._at(value) if by_value else None if is_outside else self.members
@@ -116,7 +104,7 @@ class Attendance:
         repeats = min(max(map(len, choices), default=1), max(1, _MOST_SCENARIO_ROWS // len(table)))
         origin = np.repeat(np.arange(len(table)), repeats)
         generator, members = np.random.default_rng(seed), {}
-        for grid, options in zip(self.grids, choices, strict=True):
+        for (grid, _), options in zip(self.moved, choices, strict=True):
             picked = generator.permutation(len(options))[np.arange(len(origin)) % len(options)]
             coded = Coded.of(pd.Series(options.ravel(), dtype=object))
             levels = Coded(coded.codes.reshape(options.shape)[picked].ravel(), coded.labels)
@@ -130,13 +118,12 @@ class Attendance:
     ) -> tuple[np.ndarray, dict[str, Members]]:
         """Where only their weights matter, memberships are lent by fitted rows, spread evenly."""
         fitted, members = self.question.bound.table, {}
-        is_lent = (
-            any(map(self._is_averaged, self.grids)) and self.question.response.unit is not Unit.RUN
-        )
+        has_history = self.question.response.unit is Unit.RUN
+        is_lent = any(self._is_averaged(grid) for grid, _ in self.moved) and not has_history
         repeats = -(-_LEAST_LENDERS // len(table)) if is_lent else 1
         offsets = (np.random.default_rng(seed).permutation(len(table)) + 0.5) / len(table)
         shares = (offsets[:, None] + np.arange(repeats)).ravel() / repeats
-        for grid, outside in zip(self.grids, self.outside, strict=True):
+        for grid, outside in self.moved:
             counts = self.counts * self._is_averaged(grid)
             for name, values in outside.items():
                 keys, wanted = fitted.column_named(name).map(_key), _key(settings[name])

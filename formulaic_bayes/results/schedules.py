@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,17 +20,12 @@ from formulaic_bayes.syntax.nodes import Name
 _OPTION_COLUMNS = ("option", "arm")
 
 
-@dataclass(frozen=True)
 class World:
     """For each of a rule's options, the `columns` of a table in which it is always chosen."""
 
-    rule: RuleResponse
-    columns: tuple[dict[str, Any], ...]
-
-    @classmethod
-    def draw(
-        cls, rule: RuleResponse, table: Table, schedule: Any, generator: np.random.Generator
-    ) -> World:
+    def __init__(
+        self, rule: RuleResponse, table: Table, schedule: Any, generator: np.random.Generator
+    ) -> None:
         family, options = rule.family, rule.trials.options
         read = (columns_of(family.arguments[name], table) for name in rule.outcomes)
         # A column of text, such as a condition, is part of the task and stays as it is.
@@ -55,13 +49,13 @@ class World:
             rows = _schedule_rows(source, table, rule, outcomes)
             drawn = {x.name: _payoffs(x, source, table, rows, generator) for x in outcomes}
         choices = _as_column(options.levels, options.numbers, table.column(options.node))
-        columns = tuple(
+        self.rule = rule
+        self.columns = tuple(
             {options.node.name: choices.take(np.full(len(table), at))}
             | {name: values[at] for name, values in drawn.items()}
             for at in range(len(choices))
         )
-        refuse_recoding(family, tuple(map(table.with_columns, columns)))
-        return cls(rule, columns)
+        refuse_recoding(family, tuple(map(table.with_columns, self.columns)))
 
     def data(self, model: CompiledModel, table: Table) -> dict[str, np.ndarray]:
         """The graph's data beneath the rule, with each outcome as steps by options by runs."""

@@ -58,7 +58,7 @@ def prior_predict(
 ) -> xr.DataArray:
     """As `Fit.predict`, with every unknown drawn from its prior. The draws form one chain."""
     question = Question.of(model, response, kind, groups, chosen_seed(seed))
-    return question.whole(question.rows_of(data, tables), prior(model, draws, question.seed), "row")
+    return question.whole(question.rows_of(data, tables), prior(model, draws, question.seed))
 
 
 def table_and_unknowns(
@@ -66,18 +66,11 @@ def table_and_unknowns(
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     if not isinstance(values, Mapping | pd.Series):
         raise UsageError("`values` maps labels to numbers.", remedy='Write `{"sigma": 1}`.')
-    table, used = _drawn(model, _given(model.graph, values), seed, schedule)
+    table, used = simulated(model, _given(model.graph, values), seed, schedule)
     return table.frame, used
 
 
-def replay(
-    model: CompiledModel, draw: Mapping[str, np.ndarray], groups: str, seed: int, schedule: Any
-) -> Table:
-    """From one draw of a posterior, with its units' effects kept, drawn anew, or zero."""
-    return _drawn(model, draw, seed, schedule, groups)[0]
-
-
-def _drawn(
+def simulated(
     model: CompiledModel,
     given: Mapping[str, np.ndarray],
     seed: int,
@@ -92,9 +85,7 @@ def _drawn(
     query = Values((*(response.node for response in bound.responses), *graph.stored))
     draws = {name: each[None] for name, each in given.items()}
     table, payoffs = _expanded(bound), np.random.default_rng([seed, 1])
-    worlds = {
-        x.name: World.draw(x, table, schedule, payoffs) for x in bound.responses_of(RuleResponse)
-    }
+    worlds = {x.name: World(x, table, schedule, payoffs) for x in bound.responses_of(RuleResponse)}
     if schedule is not None and not worlds:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
@@ -185,14 +176,11 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     shapes |= {node.name: node.labels.shape for node in graph.of_kind(Parameter)}
     given: dict[str, np.ndarray] = {}
     # A single label overrides a pattern or a quantity that covers it.
-    found = sorted(
-        ((find(graph, name), name) for name in dict(values)), key=lambda pair: -len(pair[0])
-    )
-    for entries, name in found:
+    found = {name: find(graph, name) for name in dict(values)}
+    for name, entries in sorted(found.items(), key=lambda pair: -len(pair[1])):
         for entry, value in zip(entries, _numbers(name, values[name], len(entries)), strict=True):
-            given.setdefault(entry.node, np.full(shapes[entry.node], np.nan)).flat[entry.index] = (
-                value
-            )
+            array = given.setdefault(entry.node, np.full(shapes[entry.node], np.nan))
+            array.flat[entry.index] = value
     _solve_for_unknowns(graph, given, shapes)
     unknowns = {}
     for node in graph.unknowns:
@@ -214,9 +202,8 @@ def _numbers(name: str, value: Any, count: int) -> np.ndarray:
     except (TypeError, ValueError):
         numbers = np.array([np.nan])
     if not np.isfinite(numbers).all():
-        remedy = "Give one finite number" + (
-            f", or one for each of its {count} labels." if count > 1 else "."
-        )
+        several = f", or one for each of its {count} labels" * (count > 1)
+        remedy = f"Give one finite number{several}."
         raise UsageError(f"`{name}` cannot be {value!r}.", remedy=remedy)
     return numbers
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.inference.draws import Weighing
 from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
 from formulaic_bayes.validation import check_share, choose, one_or_several
 
-EXTRAS = ("median", "mcse", "geweke")
+type Extra = bool | str | Iterable[str]
+
+_EXTRAS = ["median", "mcse", "geweke"]
 _DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat"]
 _STYLES = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "mcse": ".2g", "geweke": ".2f"}
 _SHORTEST_STRETCH = 10
@@ -20,35 +21,24 @@ _CELLS_AT_ONCE = 2**17
 
 
 def summarise(
-    draws: np.ndarray,
-    labels: Sequence[str],
-    prob: float = 0.95,
-    extra: bool | str | Iterable[str] = False,
-    weighing: Weighing | None = None,
+    draws: np.ndarray, labels: Sequence[str], prob: float, extra: Extra, ess: float | None
 ) -> pd.DataFrame:
     """From quantities by chains by draws. The interval is equal-tailed.
 
-    Draws with a `weighing` come from no chain, so the chains' diagnostics are NaN.
+    Draws that are given an `ess` come from no chain, so the chains' diagnostics are NaN.
     """
-    wanted, table = _extras(extra), describe(draws.reshape(len(draws), -1), labels, prob)
+    wanted = _EXTRAS * extra if isinstance(extra, bool) else one_or_several(extra)
+    for name in wanted:
+        choose("extra", name, _EXTRAS)
+    table = describe(draws.reshape(len(draws), -1), labels, prob)
     median = table.pop("median")
-    if weighing:
+    if ess is not None:
         table[_DIAGNOSTICS] = np.nan
-        error = table["sd"] / np.sqrt(weighing.ess)
-        further = {"median": median, "mcse": error, "geweke": np.nan}
+        further = {"median": median, "mcse": table["sd"] / np.sqrt(ess), "geweke": np.nan}
         table = table.assign(**{name: further[name] for name in wanted})
         return table.rename_axis(columns="approximate")
     measures = {"median": lambda _: median, "mcse": monte_carlo_error, "geweke": geweke}
     return table.join(diagnose(draws, labels)).assign(**{x: measures[x](draws) for x in wanted})
-
-
-def _extras(extra: bool | str | Iterable[str]) -> list[str]:
-    if isinstance(extra, bool):
-        return list(EXTRAS) if extra else []
-    wanted = one_or_several(extra)
-    for name in wanted:
-        choose("extra", name, EXTRAS)
-    return wanted
 
 
 def geweke(draws: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import formulaic_bayes as fb
 from formulaic_bayes.results import criteria
-from formulaic_bayes.results.units import Units
+from formulaic_bayes.results.pointwise import Units
 
 DRAWS = 100
 
@@ -255,3 +255,21 @@ def test_large_groups_are_held_out_exactly():
     for found in (fit.loo(by="g"), fit.kfold(2, by="g")):
         np.testing.assert_allclose(found.pointwise["elpd"], exact, atol=0.03)
         assert found.reliable
+
+
+@pytest.mark.filterwarnings("ignore:.*rows dropped")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_term_tied_across_a_rule_and_a_response_reaches_the_units_of_both(order):
+    """The second subject's trials lie in two units, and the third has a time in another unit."""
+    rng, subject = np.random.default_rng(0), np.repeat([1, 2, 3], 4)
+    data = pd.DataFrame({"subject": subject, "unit": [0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 3, 4]})
+    data["choice"], data["reward"] = [1.0, 2.0] * 5 + [1, np.nan], rng.integers(2, size=12)
+    data["time"] = np.where(subject == 2, np.nan, rng.normal(size=12))
+    statements = [
+        "choice ~ bandit(reward, subject=subject); alpha ~ (1 | p | subject)",
+        "time ~ (1 | p | subject)",
+    ]
+    units = Units(invented("; ".join(statements[::order]), data), "unit")
+    units.table(lambda block, counts: {})
+    (owners,) = units.own_effects.owners.values()
+    assert owners.tolist() == [0, -1, -1]

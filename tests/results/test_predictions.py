@@ -333,3 +333,24 @@ def test_a_million_new_rows_need_less_memory_than_their_draws(table, tmp_path):
     assert int(peak) < 200 * 10**6 * 8
     expected = fit.predict(rows.tail(500)).mean(["chain", "draw"])
     np.testing.assert_allclose(pd.read_csv(paths[2])["mean"].tail(500), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*rows dropped")
+def test_beside_a_trait_a_response_is_scored_on_its_own_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(2, size=(30, 3)), columns=["q1", "q2", "q3"])
+    data["y"] = np.where(np.arange(30) % 4, rng.normal(size=30), np.nan)
+    fit, y = invented("ability =~ twopl(q1..q3); y ~ 1", data), data["y"].dropna()
+    mean, sd = (flat(fit, label)[:, None] for label in ("Intercept", "sigma"))
+    for found in (fit.log_likelihood(response="y"), fit.log_likelihood(data, response="y")):
+        assert found["unit"].values.tolist() == y.index.tolist()
+        np.testing.assert_allclose(found[0], stats.norm.logpdf(y, mean, sd))
+
+
+def test_numbers_that_name_populations_are_compared_level_by_level():
+    rng, g = np.random.default_rng(0), np.arange(36) // 3
+    data = pd.DataFrame({"g": g, "dose": g % 3 * 10, "y": rng.normal(size=36)})
+    fit = invented("y ~ dose + (1 | gr(g, by=dose))", data)
+    found = fit.effect("dose")
+    assert found.index.tolist() == ["dose[10 - 0]", "dose[20 - 0]"]
+    np.testing.assert_allclose(found.draws[0], flat(fit, "dose")[:, None] * [10, 20])
