@@ -16,7 +16,7 @@ from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.syntax.nodes import Call, Chain, Name, Node, Relation
-from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.grid import Grid
 
 
 def _group_names(model: CompiledModel, bound: Bound) -> set[Name]:

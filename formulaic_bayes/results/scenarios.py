@@ -18,7 +18,7 @@ from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.predictions import Question
 from formulaic_bayes.syntax.nodes import Name
-from formulaic_bayes.terms.groups.grid import Grid
+from formulaic_bayes.terms.grid import Grid
 
 # Enough to give every row every start in a trial of ordinary size.
 _MOST_SCENARIO_ROWS = 20_000
