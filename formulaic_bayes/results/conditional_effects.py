@@ -93,7 +93,6 @@ class Conditions:
     ) -> None:
         question = Question.of(fit.model, response, kind, "zero", fit.seed)
         self.question, self.posterior, bound = question, fit.posterior, question.bound
-        self.query = question
         if question.response.unit is Unit.RUN:
             cause = "A rule's predictions depend on earlier trials, so no predictor can be varied."
             raise UsageError(cause, remedy="Use `contrast`, `plot_subjects` or `plot_choices`.")

@@ -293,6 +293,3 @@ def in_strips(block: np.ndarray) -> Iterator[np.ndarray]:
 
 def response_named(model: CompiledModel, name: str | None) -> Response:
     return one_of("response", name, {x.name: x for x in model.bound.responses}, "responses")
-
-
-Query = Question

@@ -13,7 +13,6 @@ import numpy as np
 from formulaic_bayes.errors import listing
 from formulaic_bayes.graph.nodes import Graph, Parameter
 from formulaic_bayes.graph.priors import INF, Prior
-from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.results.convergence import normal_scores
 
 _STRONG_PULL = 0.8
@@ -57,8 +56,7 @@ def complaints(graph: Graph, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
             continue
         if not node.joint and not node.doubt:
             yield from _pressed_on_caps(node, values)
-        # The prior of thresholds is for shifted values, which are not kept.
-        if not isinstance(node, Thresholds) and (not node.joint or node.joint.prior.default):
+        if not node.is_shifted and (not node.joint or node.joint.prior.default):
             yield from _pulled(node, values)
 
 

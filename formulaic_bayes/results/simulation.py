@@ -15,7 +15,6 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Graph, Parameter
-from formulaic_bayes.graph.thresholds import Thresholds
 from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
@@ -185,13 +184,7 @@ def _given(graph: Graph, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     unknowns = {}
     for node in graph.unknowns:
         unknowns[node.name] = array = given.get(node.name, np.full(shapes[node.name], np.nan))
-        if (
-            isinstance(node, Parameter)
-            and ((array < node.bounds[0]) | (array > node.bounds[1])).any()
-        ):
-            remedy = f"It lies between {node.bounds[0]:g} and {node.bounds[1]:g}."
-            raise UsageError(f"`{node.labels.quantity}` cannot take this value.", remedy=remedy)
-        if isinstance(node, Thresholds):
+        if isinstance(node, Parameter):
             node.refuse_impossible(array)
     return unknowns
 
