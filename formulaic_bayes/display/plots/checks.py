@@ -10,7 +10,6 @@ import numpy as np
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, MODEL, Axes, Figure, ink, plain
-from formulaic_bayes.families.two_part import TwoPart
 from formulaic_bayes.inference.draws import chosen_seed
 from formulaic_bayes.lazy import mpl
 from formulaic_bayes.pipeline import CompiledModel
@@ -56,7 +55,7 @@ class _View:
     def __init__(self, replicates: Replicates) -> None:
         self.replicates, self.family = replicates, replicates.response.outcome.family
         seen, known, values = replicates.observed, replicates.uncensored, replicates.values
-        self.is_two_part = isinstance(self.family, TwoPart) and not known
+        self.is_two_part = self.family.gates_zeros and not known
         if known:
             seen = np.append(seen, known.values[-1])  # It may be an interval's end.
         rows = [seen, *values[:: -(-len(values) // _CURVES)]]
