@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,10 +42,6 @@ class StandIn(NamedTuple):
             low, middle, high = weighted.quantiles(y, counts, [0.1, 0.5, 0.9])
             y = (high - low) * np.arcsinh((y - middle) / (high - low)) if high > low else y
         return cls(y * slope, counts)
-
-
-def stand_in(family: Any, *arguments: Any) -> StandIn:
-    return family.stand_in(*arguments)
 
 
 def _mean(values: np.ndarray, counts: np.ndarray) -> float:

@@ -45,9 +45,6 @@ class Block:
     def report(self, quantity: str, *plates: Plate, **fields: Any) -> Report:
         return Report(f"{self.name}.{quantity}", plates, **fields)
 
-    def derived(self, report: Report, value: Expression, **fields: Any) -> Ref:
-        return self.builder.derived(report, value, **fields)
-
     def effects(
         self, grid: Grid, law: BlockPrior, written: str, fitted: Data, **fields: Any
     ) -> Ref:

@@ -1,3 +1,0 @@
-from formulaic_bayes.terms.grid import Grid
-
-__all__ = ["Grid"]
