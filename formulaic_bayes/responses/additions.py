@@ -11,7 +11,6 @@ from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, UsageError, listing, suggest
 from formulaic_bayes.families.base import FAMILIES, Family
-from formulaic_bayes.families.two_part import TwoPart
 from formulaic_bayes.graph import expressions as graph
 from formulaic_bayes.graph.expressions import Data, call
 from formulaic_bayes.responses import censoring
@@ -332,7 +331,7 @@ def read_additions(nodes: tuple[Node, ...], family: Family, outcome: Node) -> li
             remedy = _OTHER_SPELLINGS.get(name) or suggest(name, ADDITIONS, "additions")
             raise FormulaError(f"`{node}` is not an addition to a response.", node.span, remedy)
         if not family.takes(name):
-            plain = (kind for kind in FAMILIES.values() if not issubclass(kind, TwoPart))
+            plain = (kind for kind in FAMILIES.values() if not kind.gates_zeros)
             able = [kind.name for kind in plain if kind().takes(name)]
             cause = f"`{family}` does not take `{name}()`."
             raise FormulaError(cause, node.span, f"These families do: {listing(able)}.")
