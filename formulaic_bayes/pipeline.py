@@ -18,6 +18,9 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+
+# In a notebook, this must load tqdm before NumPyro does.
+from formulaic_bayes.inference import progress as _  # noqa: F401
 from formulaic_bayes.inference.draws import Draws, Settings
 from formulaic_bayes.syntax.parser import parse
 

@@ -166,6 +166,7 @@ def test_a_notebook_with_no_widgets_shows_a_bar_and_no_warning():
         "import sys, types\n"
         "shell = types.SimpleNamespace(get_ipython=object)\n"
         "sys.modules |= {'ipykernel.zmqshell': shell, 'IPython': shell, 'ipywidgets': None}\n"
+        "from formulaic_bayes import Model\n"
         "from formulaic_bayes.codegen import evaluate\n"
         "from formulaic_bayes.inference import workers\n"
         "workers.Workers(1, 1, None)"
