@@ -35,14 +35,14 @@ def plot_prior_check(
     """Outcomes drawn from the priors alone, beside the observed ones."""
     responses, seed = responses_to_show(model, response), chosen_seed(seed)
     draws = prior(model, _REPLICATES, seed).pooled()
-    return _check([Replicates.of(model, each, draws, seed) for each in responses], "prior")
+    return _check([Replicates(model, each, draws, seed) for each in responses], "prior")
 
 
 def plot_check(fit: Fitted, *, response: str | None = None, seed: int | None = None) -> Figure:
     """Replicated outcomes beside the observed ones."""
     responses, seed = responses_to_show(fit.model, response), fit.seed_or(seed)
     draws = fit.posterior.thinned(_REPLICATES)
-    replicates = [Replicates.of(fit.model, each, draws, seed, ranked=True) for each in responses]
+    replicates = [Replicates(fit.model, each, draws, seed, ranked=True) for each in responses]
     return _check(replicates, "posterior")
 
 

@@ -28,7 +28,7 @@ _MOST_BINS = 25
 def plot_subjects(fit: Fitted, parameters: Names = None, by: str | None = None) -> Figure:
     """Each subject's value of each pooled parameter, in order within its group."""
     names = one_or_several(parameters or pooled_parameters(fit))
-    pooled = [Subjects.of(fit, name, by) for name in names]
+    pooled = [Subjects(fit, name, by) for name in names]
     figure, panels = canvas.panels(len(pooled), _PANELS_A_ROW, (3.6, 2.9))
     for axes, each in zip(panels, pooled, strict=True):
         for at, group in enumerate(each.groups.labels):
