@@ -59,8 +59,6 @@ class Subjects:
         )
         self.groups = Coded(codes, by_row.labels)
 
-    of = classmethod(lambda cls, *given, **named: cls(*given, **named))
-
     def within(self, group: str) -> np.ndarray:
         return self.values[..., self.groups.codes == self.groups.labels.index(group)]
 

@@ -35,8 +35,6 @@ class Replicates:
     `categories` has the number of each by name, and is empty unless the outcome is one of them.
     """
 
-    of = classmethod(lambda cls, *given, **named: cls(*given, **named))
-
     def __init__(
         self,
         model: CompiledModel,
