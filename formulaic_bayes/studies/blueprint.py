@@ -19,6 +19,7 @@ from formulaic_bayes.responses.additions import Addition, read_additions
 from formulaic_bayes.responses.binder import Scope
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.rules.statement import read_rules
+from formulaic_bayes.syntax.arguments import column
 from formulaic_bayes.syntax.nodes import Call, Node, operands
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.terms.builder import Need
@@ -60,7 +61,7 @@ def _responses(scope: Scope) -> Iterator[tuple[Node, Family]]:
     first = scope.unread[:1]
     read_rules(scope)
     for trait in scope.take("=~"):
-        scope.take("~", trait.left)
+        scope.take("~", column(trait.left))
     for relation in scope.take("~"):
         calls = [each for each in operands(relation.right, "+", "-") if isinstance(each, Call)]
         if families := [each for each in calls if each.name in FAMILIES]:
