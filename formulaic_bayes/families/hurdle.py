@@ -9,6 +9,8 @@ from formulaic_bayes.families.two_part import TwoPart
 from formulaic_bayes.graph.families import Factor
 from formulaic_bayes.lazy import jnp, random
 
+_OF_GATE: Family = Bernoulli()
+
 
 @register_family
 class Hurdle(TwoPart):
@@ -40,7 +42,7 @@ class Hurdle(TwoPart):
         is_any, own = y != 0, {name: name for name in self.inner.auxiliary_names}
         amounts = np.where(is_any, y, self.inner.support.inside)
         return [
-            Factor("", Bernoulli(), {"mu": "any"}, 1.0 * is_any, np.ones(len(y))),
+            Factor("", _OF_GATE, {"mu": "any"}, 1.0 * is_any, np.ones(len(y))),
             Factor(" where not zero", self.inner, {"mu": "amount", **own}, amounts, is_any),
         ]
 
