@@ -10,7 +10,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.responses.statements import FamilyReader, ResponseStatement
-from formulaic_bayes.syntax.nodes import Name, Program, Relation
+from formulaic_bayes.syntax.nodes import Name, Node, Program, Relation
 from formulaic_bayes.syntax.terms import Term
 from formulaic_bayes.terms.builder import Builder, Need, OwnRows, Part
 from formulaic_bayes.terms.predictors import Terms, Unknown
@@ -69,7 +69,7 @@ class Scope:
         self.unknowns: dict[Name, Unknown] = {}
         self.ties: dict[Hashable, set[str]] = defaultdict(set)
 
-    def take(self, operator: str, left: Name | None = None) -> list[Relation]:
+    def take(self, operator: str, left: Node | None = None) -> list[Relation]:
         """The unread statements with this operator and, if it is given, this left side."""
         unread, self.unread, taken = self.unread, [], list[Relation]()
         for each in unread:

@@ -38,7 +38,8 @@ class Correlated(Wrapped):
 
     def log_prob(self, value: Array) -> Array:
         """With the absent responses made uncorrelated, the last row of L⁻¹ gives the innovation."""
-        pairs, identity = (*self.earlier, (self, value)), batched.identity(len(self.factor))
+        pairs: list[tuple[Response | Wrapped, Array]] = [*self.earlier, (self, value)]
+        identity = batched.identity(len(self.factor))
         residuals = jnp.stack([(y - each.mean) / each.part("sigma") for each, y in pairs])
         both = self.present[:, None] * self.present
         correlation = (

@@ -217,7 +217,7 @@ class Learner:
         """What `read` finds on each trial, with the table's rows on the last axis."""
         steady = {**self.constants, **self.by_run}
         opening = {name: values[0] for name, values in self.by_step.items()}
-        first = Trial(self.rule, steady | opening, None).first
+        first: Arrays = Trial(self.rule, steady | opening, None).first
 
         def step(states: Arrays, inputs: tuple[Arrays, Array | None]) -> tuple[Arrays, Array]:
             trial = Trial(self.rule, {**steady, **inputs[0]}, states, inputs[1])
