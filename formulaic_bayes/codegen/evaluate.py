@@ -77,6 +77,7 @@ class Run:
         return replace(self, values={**self.values, **replaced})
 
     def __call__(self, replaced: Arrays | None = None) -> dict[str, Any]:
+        sites: dict[str, Any]
         run = self.given(replaced or {})
         supply = handlers.substitute(substitute_fn=lambda site: run._value(site, len(sites)))
         # Blocking keeps any handlers of the host program away from this model.

@@ -14,7 +14,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -130,7 +129,8 @@ class _ByRow(Query):
             log_weights = self._weighted(run, shift_key)[1]
             return logsumexp(log_weights, axis=0) - np.log(self.points)
         # A saved fit draws its scores again when it is opened, so this stream must never change.
-        key = reduce(random.fold_in, (1, draw, 0), random.wrap_key_data(run.data["key"]))
+        key = random.fold_in(random.wrap_key_data(run.data["key"]), 1)
+        key = random.fold_in(random.fold_in(key, draw), 0)
         shift_key, pick_key = random.split(key) if self.points else (key, key)
         last = run.graph.of_kind(Likelihood)[-1]
         rows = run.data[last.observed.name].shape[-1:]
