@@ -13,8 +13,8 @@ from formulaic_bayes.binding.bound import Bound
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.families.categories import Categories
 from formulaic_bayes.model import Fit
-from formulaic_bayes.results.comparison import Fits, comparable, compare
-from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.comparison.ranking import Fits, comparable, compare
+from formulaic_bayes.results.draws.estimates import Estimates
 
 
 def average(fits: Fits[Fit], weights: Any = None, *, seed: int = 0) -> Average:

@@ -20,32 +20,25 @@ from formulaic_bayes.display.plots.canvas import showing
 from formulaic_bayes.display.plots.learning import plot_choices, plot_subjects
 from formulaic_bayes.errors import FileError, UsageError, counted, suggest
 from formulaic_bayes.graph import text
+from formulaic_bayes.graph.likelihoods import Unit
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
-from formulaic_bayes.results import (
-    contrasts,
-    criteria,
-    item_checks,
-    item_tables,
-    learning,
-    marginal_effects,
-    pointwise,
-    predictions,
-    simulation,
-    traits,
-)
-from formulaic_bayes.results.comparison import Variants
-from formulaic_bayes.results.conditional_effects import conditional_effects
-from formulaic_bayes.results.criteria import Criterion
-from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.comparison import criteria, pointwise
+from formulaic_bayes.results.comparison.criteria import Criterion
+from formulaic_bayes.results.comparison.ranking import Variants
+from formulaic_bayes.results.draws.estimates import Estimates
+from formulaic_bayes.results.draws.hypotheses import test
+from formulaic_bayes.results.draws.rendering import render
+from formulaic_bayes.results.draws.summary import as_text
+from formulaic_bayes.results.estimands import contrasts, marginal_effects
+from formulaic_bayes.results.estimands.conditional_effects import conditional_effects
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.hypotheses import test
-from formulaic_bayes.results.rendering import render
+from formulaic_bayes.results.items import item_checks, item_tables, traits
+from formulaic_bayes.results.prediction import predictions
 from formulaic_bayes.results.sensitivity import power_scale
-from formulaic_bayes.results.summary import as_text
+from formulaic_bayes.results.simulation import learning, tables
 from formulaic_bayes.storage import fits
 from formulaic_bayes.storage.writing import as_path
 from formulaic_bayes.syntax import dialects
@@ -139,8 +132,8 @@ class Model(CompiledModel):
         }
         return built(formula, self.program, lambda revised: Model(revised, data, **kept | building))
 
-    simulate = simulation.simulate
-    prior_predict = simulation.prior_predict
+    simulate = tables.simulate
+    prior_predict = tables.prior_predict
     plot_prior_check = showing(checks.plot_prior_check)
     plot_attendance = showing(groups.plot_attendance)
 

@@ -17,7 +17,9 @@ from formulaic_bayes.codegen.emit import Emitted, emit
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import PriorError
 from formulaic_bayes.graph.expressions import Data
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 
 # In a notebook, this must load tqdm before NumPyro does.
 from formulaic_bayes.inference import progress as _  # noqa: F401

@@ -8,7 +8,7 @@ from typing import Any
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.model import Fit, Model, split_options
-from formulaic_bayes.results.comparison import Variants
+from formulaic_bayes.results.comparison.ranking import Variants
 from formulaic_bayes.validation import one_or_several
 
 

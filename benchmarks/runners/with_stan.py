@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.results.summary import diagnose
+from formulaic_bayes.results.draws.summary import diagnose
 
 PER_UNIT = {"phi", "alpha", "tau", "theta"}
 

@@ -9,7 +9,7 @@ from formulaic_bayes.binding.own_functions import calls_made
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.items.measurement_model import read_traits
 from formulaic_bayes.items.signs import without_needless_cuts
 from formulaic_bayes.priors.statements import apply_priors

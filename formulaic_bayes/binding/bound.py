@@ -11,7 +11,7 @@ from formulaic_bayes.binding.own_functions import Called
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Data
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.items.trait import DISTRIBUTIONS
 from formulaic_bayes.responses.binder import Layout
 from formulaic_bayes.responses.response import Response

@@ -23,7 +23,7 @@ def fit(options: Namespace) -> bool:
     model = _model(options)
     columns = "all" if options.columns == ["all"] else options.columns
 
-    from formulaic_bayes.results.posterior import find
+    from formulaic_bayes.results.draws.posterior import find
     from formulaic_bayes.storage.fits import check_destination
     from formulaic_bayes.storage.tables import further_columns
 
@@ -68,7 +68,7 @@ def predict(options: Namespace) -> bool:
 
     from formulaic_bayes import conventions
     from formulaic_bayes.data.table import Table
-    from formulaic_bayes.results.predictions import response_named
+    from formulaic_bayes.results.prediction.predictions import response_named
 
     asked = {x: getattr(options, x) for x in ("kind", "prob", "groups", "seed", "response")}
     bound, is_new = fitted.model.bound, options.data is not None
@@ -127,7 +127,7 @@ def _model(options: Namespace) -> fb.Model:
 
 
 def _summarise(fitted: fb.Fit, options: Namespace) -> None:
-    from formulaic_bayes.results.summary import as_text
+    from formulaic_bayes.results.draws.summary import as_text
 
     table = fitted.summary(
         options.label, prob=options.prob, units=options.units, extra=options.extra

@@ -34,7 +34,11 @@ from formulaic_bayes.graph.expressions import (
     in_plain_numpyro,
     walk,
 )
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Node, Parameter, Predictor
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.nodes import Node, Parameter
+from formulaic_bayes.graph.predictors import Predictor
 
 _LIBRARIES = {
     "jnp": "import jax.numpy as jnp",

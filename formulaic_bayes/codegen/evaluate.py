@@ -18,8 +18,10 @@ from numpyro import handlers
 from formulaic_bayes.codegen.compiling import compiled, precision
 from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.codegen.emit import Emitted, emit
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood
 from formulaic_bayes.sizes import rounded_up
 
 BLOCK_CELLS = 2**22

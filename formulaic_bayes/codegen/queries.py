@@ -13,7 +13,10 @@ from jax import Array, random
 from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.codegen.emit import Emitted
 from formulaic_bayes.codegen.evaluate import Evaluator, Query, Run
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.nodes import Parameter
 
 VALUE, STATES = "its own value", "all states"
 DRAWS_AT_ONCE = 64

@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, Structured, call
-from formulaic_bayes.graph.nodes import Derived, Graph, Likelihood, Predictor
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.nodes import Derived
+from formulaic_bayes.graph.predictors import Predictor
 
 PERSONS, POPULATION = "traits.rows", "traits.population"
 """The names of the data with an element for each person, and of the traits' distribution."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.graph.expressions import COMPOUND, Data, with_parts
-from formulaic_bayes.graph.nodes import Graph, Node
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.nodes import Node
 
 
 def with_arrays(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Graph:

@@ -7,7 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from formulaic_bayes.errors import listing
-from formulaic_bayes.graph.nodes import Graph, Likelihood, Parameter, Predictor, Unit
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
+from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.graph.predictors import Predictor
 from formulaic_bayes.graph.recurrences import Recurrence
 from formulaic_bayes.graph.thresholds import Thresholds
 

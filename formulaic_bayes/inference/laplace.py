@@ -21,7 +21,8 @@ from formulaic_bayes.codegen.density import Density
 from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.chains import longest_run
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, Draws, Settings, Weighing
 from formulaic_bayes.inference.mass_matrix import dense_places

@@ -25,8 +25,9 @@ from jax.scipy.special import gammaln, logit, logsumexp
 from formulaic_bayes.codegen.evaluate import Evaluator, Query, Run, centres
 from formulaic_bayes.errors import FitWarning, warn
 from formulaic_bayes.graph.expressions import Arrays
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.graph.measurement import Trait, items_of
-from formulaic_bayes.graph.nodes import Graph, Likelihood
 from formulaic_bayes.inference.conditional import Gaussian, conditional, dense, separable
 from formulaic_bayes.linalg import batched
 from formulaic_bayes.plan.marginalize import Integration, by_banks, first_rule, is_integrable

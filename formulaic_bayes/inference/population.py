@@ -19,7 +19,10 @@ from jax.scipy.special import gammainc, gammaincc, log_ndtr
 
 from formulaic_bayes.codegen.density import Arrays
 from formulaic_bayes.codegen.evaluate import BLOCK_CELLS, Query, Run, width
-from formulaic_bayes.graph.nodes import Graph, Latent, Node, Predictor, Varying
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Node
+from formulaic_bayes.graph.predictors import Predictor, Varying
 from formulaic_bayes.inference import cubature
 from formulaic_bayes.linalg import batched
 from formulaic_bayes.terms.groups.effects import Independent

@@ -18,7 +18,10 @@ from jax import Array, lax
 from formulaic_bayes.codegen.compiling import Traced, compiled, lower
 from formulaic_bayes.codegen.emit import Emitted
 from formulaic_bayes.families.base import foreign_families
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.chains import Chain, Run, Trace, Tuning, longest_run
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal

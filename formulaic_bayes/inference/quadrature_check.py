@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes import plan as planner
-from formulaic_bayes.graph.nodes import Graph, Likelihood
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.inference.draws import pooled
 from formulaic_bayes.plan.marginalize import Integration, sample_scores
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.measurement import Slopes, Trait
-from formulaic_bayes.graph.nodes import Derived, Graph
+from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.inference.draws import pooled
 from formulaic_bayes.items.signs import mirror, signed_slopes
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from formulaic_bayes.errors import SamplingError
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.inference.draws import Draws
 
 # A plan takes at most five attempts, and is seldom revised more than once.

@@ -21,7 +21,8 @@ from formulaic_bayes.codegen.compiling import on_accelerator, precision
 from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.nodes import Graph, Latent
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.inference.chains import STATISTICS, Chain, Run, Trace, longest_run
 from formulaic_bayes.inference.draws import DEEPEST_TREE, Attempt, Draws, Settings
 from formulaic_bayes.inference.programs import Programs, mean_probe

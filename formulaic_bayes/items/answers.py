@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.answers import Amounts, read_amounts, read_categories
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.data.options import Codes
 from formulaic_bayes.data.table import Table
@@ -23,9 +22,10 @@ from formulaic_bayes.errors import DataError, listing
 from formulaic_bayes.families.base import REAL, ResponseModel, Support
 from formulaic_bayes.families.links import Link
 from formulaic_bayes.graph.expressions import Ref
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.graph.measurement import Item
-from formulaic_bayes.graph.nodes import Likelihood, Unit
 from formulaic_bayes.items.dif import read_groups
+from formulaic_bayes.items.reading import Amounts, read_amounts, read_categories
 from formulaic_bayes.items.statement import ListedItem, Section
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.responses.response import Response

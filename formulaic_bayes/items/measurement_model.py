@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
-from formulaic_bayes.data.long import Long
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import variable_columns
 from formulaic_bayes.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.items.answers import add_items
+from formulaic_bayes.items.long_tables import Long
 from formulaic_bayes.items.statement import Section, long_layout, read_section
 from formulaic_bayes.items.structural_model import TraitTerm, add_traits
 from formulaic_bayes.items.trait import TraitBinder

@@ -11,10 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulaic_bayes.graph.bases import Basis
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, leaves
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.graph.measurement import Bank, Residual, Slopes, Trait
-from formulaic_bayes.graph.nodes import Fixed, Graph, Latent, Parameter, Predictor, Varying
+from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.graph.predictors import Basis, Fixed, Predictor, Varying
 from formulaic_bayes.graph.priors import Prior
 
 type Signs = dict[str, np.ndarray | float]

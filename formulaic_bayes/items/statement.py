@@ -8,10 +8,10 @@ from typing import ClassVar, NamedTuple
 
 from formulaic_bayes import limits
 from formulaic_bayes.data.arithmetic import columns_of
-from formulaic_bayes.data.long import Long
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import categories, level_named
 from formulaic_bayes.errors import DataError, FormulaError, listing, suggest
+from formulaic_bayes.items.long_tables import Long
 from formulaic_bayes.syntax.arguments import Arguments, column, items, number
 from formulaic_bayes.syntax.nodes import Call, ColumnRange, Name, Node, Parenthesised, Unary
 

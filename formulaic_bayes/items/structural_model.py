@@ -14,8 +14,9 @@ from formulaic_bayes.data.design import Design
 from formulaic_bayes.data.levels import label
 from formulaic_bayes.graph.expressions import Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
+from formulaic_bayes.graph.latent import BlockPrior, Latent
 from formulaic_bayes.graph.measurement import PERSONS, POPULATION, Residual, Trait
-from formulaic_bayes.graph.nodes import BlockPrior, Derived, Latent
+from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.items.trait import TraitBinder
 from formulaic_bayes.syntax.terms import INTERCEPT, Term, written

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from formulaic_bayes.graph.nodes import Graph
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.plan.centre_intercepts import centre_intercepts
 from formulaic_bayes.plan.duplicate_rows import merge_duplicate_rows
 from formulaic_bayes.plan.forward_mode import sum_within_runs

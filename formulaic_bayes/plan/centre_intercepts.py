@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Attribute, Data, Index, Method, Operation, Ref, call
-from formulaic_bayes.graph.nodes import Derived, Graph, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.nodes import Derived, Parameter
 from formulaic_bayes.graph.priors import INF
 
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from formulaic_bayes.graph.bases import Basis
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, Structured, call
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Graph, Latent, Predictor, Varying
+from formulaic_bayes.graph.predictors import Basis, Predictor, Varying
 from formulaic_bayes.graph.rewriting import with_arrays
 
 _KERNELS = "inference.reparameterization"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from formulaic_bayes.graph.nodes import Latent, Varying
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.predictors import Varying
 from formulaic_bayes.plan.conditional import Derivatives, Quadratic, Split
 from formulaic_bayes.sizes import rounded_up
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from formulaic_bayes.graph.bases import Basis
 from formulaic_bayes.graph.expressions import Expression
-from formulaic_bayes.graph.nodes import Latent, Varying
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.predictors import Basis, Varying
 from formulaic_bayes.plan.conditional import Derivatives, Quadratic, Split
 
 _JITTER = 1e-10

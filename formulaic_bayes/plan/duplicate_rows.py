@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.graph.expressions import Data
-from formulaic_bayes.graph.nodes import Graph, Likelihood, Unit
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.plan.conditional import resized
 
 # With fewer, the sampler's own work outweighs the rows'.

@@ -7,7 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Data, Ref, call
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Varying
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.predictors import Varying
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
 from formulaic_bayes.plan.conditional import Conditional
 

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Arrays, Data, Expression, Ref, Structured, call
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.graph.measurement import (
     PERSONS,
     POPULATION,
@@ -16,7 +19,7 @@ from formulaic_bayes.graph.measurement import (
     Trait,
     items_of,
 )
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Predictor, Unit, Varying
+from formulaic_bayes.graph.predictors import Predictor, Varying
 from formulaic_bayes.plan.tiles import Tiles, answers, tile
 from formulaic_bayes.plan.trapezoid import Rule
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from formulaic_bayes.graph.nodes import Graph, Latent, Parameter
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.plan.conditional import Conditional
 
 # With more, hardly any proposal is accepted.

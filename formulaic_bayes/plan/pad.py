@@ -11,7 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Data
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Unit
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.plan.conditional import resized
 from formulaic_bayes.sizes import rounded_up
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulaic_bayes.graph.nodes import Fixed, Graph, Parameter, Predictor
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.graph.predictors import Fixed, Predictor
 from formulaic_bayes.graph.priors import INF
 
 

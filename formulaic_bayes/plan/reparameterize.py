@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulaic_bayes.graph.bases import Basis, scaled_weights
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, call, leaves
-from formulaic_bayes.graph.nodes import Derived, Fixed, Graph, Latent, Parameter, Predictor, Varying
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent, scaled_weights
+from formulaic_bayes.graph.nodes import Derived, Parameter
+from formulaic_bayes.graph.predictors import Basis, Fixed, Predictor, Varying
 from formulaic_bayes.graph.priors import default
 from formulaic_bayes.plan import curvature_of_effects, curvature_of_weights
 from formulaic_bayes.plan.conditional import Conditional, Split

@@ -10,7 +10,10 @@ import numpy as np
 
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.families import Capabilities, FromFamily, InverseLink
-from formulaic_bayes.graph.nodes import Fixed, Graph, Likelihood, Parameter, Predictor, Unit
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
+from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.graph.predictors import Fixed, Predictor
 from formulaic_bayes.plan.duplicate_rows import FEWEST_ROWS
 from formulaic_bayes.plan.pad import bucket
 from formulaic_bayes.sizes import rounded_up

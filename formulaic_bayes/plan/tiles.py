@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from formulaic_bayes.graph.expressions import Arrays, Expression, Ref, leaves
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.measurement import Bank, Trait, items_of
-from formulaic_bayes.graph.nodes import Graph
 from formulaic_bayes.sizes import rounded_up
 
 # Nanoseconds a node, roughly: for a seat, for one of its features, and for a feature of a tile.

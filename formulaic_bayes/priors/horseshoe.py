@@ -14,8 +14,10 @@ import numpy as np
 from formulaic_bayes.data import weighted
 from formulaic_bayes.errors import PriorError, Span
 from formulaic_bayes.graph.expressions import Data, Ref, call
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Derived, Fixed, Graph, Node, Parameter, Predictor
+from formulaic_bayes.graph.nodes import Derived, Node, Parameter
+from formulaic_bayes.graph.predictors import Fixed, Predictor
 from formulaic_bayes.graph.priors import INF, Prior, default
 
 

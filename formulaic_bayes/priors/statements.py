@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from formulaic_bayes import limits
 from formulaic_bayes.errors import PriorError, listing, suggest
+from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.labels import Entry, Labels
-from formulaic_bayes.graph.nodes import Graph, Parameter
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.graph.priors import ELEMENTWISE, FORMS, JOINT, SHRINKING, Prior
 from formulaic_bayes.priors.horseshoe import add_horseshoes
 from formulaic_bayes.syntax import dialects

@@ -22,7 +22,7 @@ from formulaic_bayes.families.ordinal import Ordinal
 from formulaic_bayes.graph.expressions import Data, Expression, Ref, call
 from formulaic_bayes.graph.families import FromFamily, InverseLink
 from formulaic_bayes.graph.labels import Report
-from formulaic_bayes.graph.nodes import Likelihood, Unit
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.graph.priors import Prior
 from formulaic_bayes.responses.additions import read_additions, row_counts
 from formulaic_bayes.responses.binder import Binder, Scope

@@ -13,7 +13,7 @@ from formulaic_bayes.errors import FormulaError, Span, listing, suggest
 from formulaic_bayes.families.gaussian import Gaussian
 from formulaic_bayes.graph.expressions import Ref, call
 from formulaic_bayes.graph.labels import Plate
-from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.responses.binder import Binder, Scope
 from formulaic_bayes.responses.response import Response
 from formulaic_bayes.syntax.nodes import Name, Node, Relation, operands

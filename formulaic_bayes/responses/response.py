@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.data.table import Table
-from formulaic_bayes.graph.nodes import Unit
+from formulaic_bayes.graph.likelihoods import Unit
 from formulaic_bayes.responses.outcome import Outcome
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.builder import OwnRows, standing_in

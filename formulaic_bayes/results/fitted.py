@@ -16,12 +16,12 @@ from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.inference.draws import Draws, Settings, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
-from formulaic_bayes.results.hypotheses import satisfied
+from formulaic_bayes.results.diagnostics.verdict import Mixing, Verdict
+from formulaic_bayes.results.draws.hypotheses import satisfied
+from formulaic_bayes.results.draws.persons import WithScores
+from formulaic_bayes.results.draws.posterior import Posterior, find_all
+from formulaic_bayes.results.draws.summary import Extra, summarise
 from formulaic_bayes.results.own_families import guarded
-from formulaic_bayes.results.persons import WithScores
-from formulaic_bayes.results.posterior import Posterior, find_all
-from formulaic_bayes.results.summary import Extra, summarise
-from formulaic_bayes.results.verdict import Mixing, Verdict
 from formulaic_bayes.validation import Names, listed
 
 

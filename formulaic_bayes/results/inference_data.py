@@ -12,10 +12,10 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from formulaic_bayes.results.comparison.pointwise import by_response, joint
+from formulaic_bayes.results.draws.posterior import by_draw, safe_name
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.pointwise import by_response, joint
-from formulaic_bayes.results.posterior import by_draw, safe_name
-from formulaic_bayes.results.predictions import Question
+from formulaic_bayes.results.prediction.predictions import Question
 
 
 class _Deferred(BackendArray):

@@ -10,9 +10,9 @@ import pandas as pd
 
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.lazy import xr
+from formulaic_bayes.results.comparison.pointwise import Units
+from formulaic_bayes.results.draws.posterior import by_draw, safe_name
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.pointwise import Units
-from formulaic_bayes.results.posterior import by_draw, safe_name
 from formulaic_bayes.validation import Names
 
 

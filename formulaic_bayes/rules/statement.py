@@ -21,7 +21,7 @@ from formulaic_bayes.errors import DataError, FormulaError, counted, suggest
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Data, Expression, Ref
 from formulaic_bayes.graph.labels import Report
-from formulaic_bayes.graph.nodes import Likelihood, Unit
+from formulaic_bayes.graph.likelihoods import Likelihood, Unit
 from formulaic_bayes.graph.recurrences import Choices, Recurrence
 from formulaic_bayes.responses.binder import Binder, Scope
 from formulaic_bayes.responses.outcome import Outcome

@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from formulaic_bayes.errors import FileError
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Derived, Graph, Latent, Node, Parameter
+from formulaic_bayes.graph.nodes import Derived, Node, Parameter
 from formulaic_bayes.graph.priors import FORMS, Prior
 from formulaic_bayes.pipeline import CompiledModel
-from formulaic_bayes.results.posterior import Posterior
+from formulaic_bayes.results.draws.posterior import Posterior
 from formulaic_bayes.storage.frames import Described
 
 _WITNESSES = 5

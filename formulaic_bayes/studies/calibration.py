@@ -17,8 +17,8 @@ import numpy as np
 
 from formulaic_bayes.errors import UsageError, collecting_warnings
 from formulaic_bayes.model import Fit, Model, refuse_options
-from formulaic_bayes.results.pointwise import Units
-from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.results.comparison.pointwise import Units
+from formulaic_bayes.results.diagnostics.verdict import Verdict
 from formulaic_bayes.studies.generating import Generator, Simulated, with_responses
 from formulaic_bayes.studies.journal import Record
 from formulaic_bayes.studies.ranks import DRAWS, Calibration

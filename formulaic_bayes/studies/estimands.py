@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import collecting_warnings
 from formulaic_bayes.model import Fit
-from formulaic_bayes.results.estimates import Estimates
+from formulaic_bayes.results.draws.estimates import Estimates
 from formulaic_bayes.studies.generating import Simulated, with_responses
 
 # What the parameters determine has no spread once they are known, but for any Monte Carlo noise.

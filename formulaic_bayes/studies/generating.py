@@ -16,7 +16,7 @@ from formulaic_bayes import limits
 from formulaic_bayes.errors import UsageError, listing, suggest
 from formulaic_bayes.graph.rewriting import with_arrays
 from formulaic_bayes.model import Model
-from formulaic_bayes.results.simulation import table_and_unknowns
+from formulaic_bayes.results.simulation.tables import table_and_unknowns
 from formulaic_bayes.terms.builder import Need
 from formulaic_bayes.validation import one_or_several
 

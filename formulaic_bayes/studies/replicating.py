@@ -13,7 +13,7 @@ import pandas as pd
 from formulaic_bayes.errors import Error, UsageError, collecting_warnings, counted
 from formulaic_bayes.inference.draws import Settings
 from formulaic_bayes.model import split_options
-from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.results.diagnostics.verdict import Verdict
 from formulaic_bayes.studies.fingerprint import table_digest
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated
 from formulaic_bayes.studies.journal import Record, Task

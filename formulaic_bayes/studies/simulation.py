@@ -14,8 +14,8 @@ import pandas as pd
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.labels import Entry, Labels
 from formulaic_bayes.model import Fit, Model
-from formulaic_bayes.results.posterior import find
-from formulaic_bayes.results.verdict import Verdict
+from formulaic_bayes.results.diagnostics.verdict import Verdict
+from formulaic_bayes.results.draws.posterior import find
 from formulaic_bayes.studies.estimands import at_the_truth, by_label
 from formulaic_bayes.studies.generating import Generator, Setting, Simulated, read_grid
 from formulaic_bayes.studies.journal import Record

@@ -15,7 +15,7 @@ from formulaic_bayes.data.variables import Factor
 from formulaic_bayes.errors import DataError, Error, listing
 from formulaic_bayes.graph.expressions import Ref
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Fixed
+from formulaic_bayes.graph.predictors import Fixed
 from formulaic_bayes.graph.priors import Prior, default
 from formulaic_bayes.syntax.terms import INTERCEPT, Term, written
 from formulaic_bayes.terms.builder import Builder, Part

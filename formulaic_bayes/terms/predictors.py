@@ -14,7 +14,7 @@ from formulaic_bayes.data.arithmetic import FUNCTIONS
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError, suggest
 from formulaic_bayes.graph.expressions import Ref
-from formulaic_bayes.graph.nodes import Predictor
+from formulaic_bayes.graph.predictors import Predictor
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.nodes import Call, Name, Node
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, Term

@@ -9,7 +9,8 @@ from support.helpers import labels
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.compiling import tracing
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 
 RULE = "choice ~ bandit(reward) + pool(subject)"
 TIMES = "rt ~ lognormal() + x + (1 | subject)"

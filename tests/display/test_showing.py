@@ -20,7 +20,7 @@ from formulaic_bayes.codegen import compiling
 from formulaic_bayes.display.pages import exhibits
 from formulaic_bayes.display.pages.methods import methods
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
-from formulaic_bayes.results.simulation import prior
+from formulaic_bayes.results.simulation.tables import prior
 
 SCRIPT = "<script>alert(1)</script>"
 LEVELS = ["!", '"quoted" & <b>', "_a $x^$", "long " * 30 + "level"]

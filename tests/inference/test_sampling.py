@@ -93,7 +93,7 @@ def test_divergences_bring_a_more_careful_try(table, capsys):
 
 
 def test_slow_mixing_brings_a_longer_thinned_run(table, monkeypatch):
-    monkeypatch.setattr("formulaic_bayes.results.verdict.LOWEST_ESS", 10**6)
+    monkeypatch.setattr("formulaic_bayes.results.diagnostics.verdict.LOWEST_ESS", 10**6)
     with pytest.warns(fb.FitWarning, match="5 times as long"):
         fit = fb.fit("y ~ x", table, seed=1)
     line = stats.linregress(table.x, table.y)
@@ -103,7 +103,7 @@ def test_slow_mixing_brings_a_longer_thinned_run(table, monkeypatch):
 
 def test_a_longer_run_carries_on_from_the_draws_already_made(table, monkeypatch):
     whole = fb.fit("y ~ x", table, seed=1, quiet=True, draws=3000)
-    monkeypatch.setattr("formulaic_bayes.results.verdict.Mixing.thinning", lambda *_: 3)
+    monkeypatch.setattr("formulaic_bayes.results.diagnostics.verdict.Mixing.thinning", lambda *_: 3)
     longer = fb.fit("y ~ x", table, seed=1, quiet=True)
     assert (longer.draws("x").values == whole.draws("x").values[:, 2::3]).all()
 

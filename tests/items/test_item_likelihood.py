@@ -19,7 +19,7 @@ from scipy import special, stats
 from set_values import fit_at, pick, value_of
 
 import formulaic_bayes as fb
-from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.graph.likelihoods import Likelihood
 
 MIXED = """t =~ rasch(ba) + twopl(bb) + threepl(bc) + rating_scale(pa, pb) + gpcm(pc, dif=g)
   + pcm(-back) + graded(ga, gb, gc) + nominal(which) + continuous(vas, lb=30, ub=90)

@@ -12,7 +12,7 @@ from numpyro.infer.util import compute_log_probs
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.emit import emit
-from formulaic_bayes.graph.nodes import Latent
+from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.linalg import banded
 
 FORMULAS = [

@@ -13,7 +13,7 @@ from scipy import stats
 import formulaic_bayes as fb
 from formulaic_bayes.codegen import compiling
 from formulaic_bayes.codegen.emit import emit
-from formulaic_bayes.graph.nodes import Likelihood
+from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.inference import sampler
 from formulaic_bayes.plan.pad import padded, plan_padding
 

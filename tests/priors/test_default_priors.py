@@ -127,7 +127,7 @@ def test_the_reported_sds_of_centred_effects_can_be_set_or_given_priors(table):
 def test_an_inverse_wishart_with_scales_is_scipys(trial):
     formula = """drinks ~ hurdle(probit, lognormal) + mm(sessions, stationary=false)
     prior sessions.cov ~ inv_wishart(9, 0.1, 3)"""
-    from formulaic_bayes.results.simulation import prior
+    from formulaic_bayes.results.simulation.tables import prior
 
     drawn = prior(fb.Model(formula, trial), 4000, 1).values["sessions.cov"].reshape(-1, 2, 2)
     expected = stats.invwishart(9, np.diag([0.1, 3]) ** 2).rvs(4000, random_state=1)

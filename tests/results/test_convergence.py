@@ -6,8 +6,8 @@ from arviz_stats.base import array_stats
 from scipy import signal, special, stats
 
 from formulaic_bayes.inference.pareto import smoothed_tail
-from formulaic_bayes.results import criteria
-from formulaic_bayes.results.convergence import bulk_tail_and_r_hat, monte_carlo_error
+from formulaic_bayes.results.comparison import criteria
+from formulaic_bayes.results.draws.convergence import bulk_tail_and_r_hat, monte_carlo_error
 
 
 @pytest.mark.parametrize(("chains", "length"), [(4, 1000), (2, 333), (3, 21), (2, 9), (4, 4)])

@@ -12,8 +12,8 @@ from invented import invented
 from scipy import signal
 
 import formulaic_bayes as fb
-from formulaic_bayes.results import summary
-from formulaic_bayes.results.predictions import Question
+from formulaic_bayes.results.draws import summary
+from formulaic_bayes.results.prediction.predictions import Question
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,8 +8,8 @@ from invented import invented
 from scipy import special, stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.results import criteria
-from formulaic_bayes.results.pointwise import Units
+from formulaic_bayes.results.comparison import criteria
+from formulaic_bayes.results.comparison.pointwise import Units
 
 DRAWS = 100
 

@@ -9,7 +9,7 @@ from invented import invented
 from scipy import signal, special, stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.results import criteria
+from formulaic_bayes.results.comparison import criteria
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*cannot be trusted for")
 

@@ -10,7 +10,7 @@ from helpers import flat
 from scipy import special, stats
 
 import formulaic_bayes as fb
-from formulaic_bayes.results.convergence import bfmi
+from formulaic_bayes.results.draws.convergence import bfmi
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 

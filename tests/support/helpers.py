@@ -7,7 +7,8 @@ from numpyro.infer.util import log_density
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.compiling import tracing
 from formulaic_bayes.codegen.density import Density
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
 from formulaic_bayes.plan.conditional import Derivatives
 

@@ -4,7 +4,8 @@ import numpy as np
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.queries import derived
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
 
 

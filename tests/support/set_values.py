@@ -5,9 +5,10 @@ import pandas as pd
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.queries import derived
-from formulaic_bayes.graph.nodes import Latent, Parameter
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.draws import Attempt, Draws, Settings
-from formulaic_bayes.results.simulation import _given
+from formulaic_bayes.results.simulation.tables import _given
 
 
 def fit_at(model, values, draws=4):

@@ -11,7 +11,7 @@ from scipy.special import expit
 import formulaic_bayes as fb
 from formulaic_bayes import conventions
 from formulaic_bayes.data.curves import Bends
-from formulaic_bayes.data.patterns import Cells
+from formulaic_bayes.terms.smooths.residual_patterns import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulaic_bayes.FitWarning")
 SMALL = {"seed": 2, "chains": 2, "draws": 200, "warmup": 200, "cores": 1, "quiet": True}

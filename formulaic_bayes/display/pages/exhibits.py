@@ -18,12 +18,12 @@ from formulaic_bayes.display.plots import (
     items,
     learning,
 )
+from formulaic_bayes.graph.likelihoods import Unit
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.graph.nodes import Unit
 from formulaic_bayes.items.answers import ItemResponse
-from formulaic_bayes.results.conditional_effects import Conditions
+from formulaic_bayes.results.estimands.conditional_effects import Conditions
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.replicates import MOST_RESPONSES
+from formulaic_bayes.results.prediction.replicates import MOST_RESPONSES
 from formulaic_bayes.rules.statement import RuleResponse
 
 _MOST_IN_A_FOREST = 60

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from formulaic_bayes.errors import counted, listing
-from formulaic_bayes.graph.nodes import Parameter, Unit
+from formulaic_bayes.graph.likelihoods import Unit
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.syntax.nodes import PriorStatement, Relation

@@ -15,9 +15,9 @@ from formulaic_bayes.display.pages.exhibits import SOURCES, Exhibit
 from formulaic_bayes.display.pages.methods import methods
 from formulaic_bayes.errors import Error, UsageError, listing
 from formulaic_bayes.inference.draws import HIGHEST_PARETO_K
+from formulaic_bayes.results.diagnostics.verdict import HIGHEST_R_HAT, LOWEST_ESS
+from formulaic_bayes.results.draws.rendering import render
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.rendering import render
-from formulaic_bayes.results.verdict import HIGHEST_R_HAT, LOWEST_ESS
 from formulaic_bayes.storage.writing import as_path, replacing
 
 # The browser sets the text, in any script, and the same fit gives the same bytes.

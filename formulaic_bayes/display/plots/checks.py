@@ -14,8 +14,8 @@ from formulaic_bayes.inference.draws import chosen_seed
 from formulaic_bayes.lazy import mpl
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.replicates import Replicates, responses_to_show
-from formulaic_bayes.results.simulation import prior
+from formulaic_bayes.results.prediction.replicates import Replicates, responses_to_show
+from formulaic_bayes.results.simulation.tables import prior
 
 type Panel = Callable[[Axes, _View], None]
 

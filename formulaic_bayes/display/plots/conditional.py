@@ -14,7 +14,7 @@ from formulaic_bayes.data.levels import label
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, SERIES, Artist, Axes, Figure, plain
 from formulaic_bayes.errors import listing
-from formulaic_bayes.results.conditional_effects import (
+from formulaic_bayes.results.estimands.conditional_effects import (
     Conditions,
     Curve,
     Predictor,
@@ -22,7 +22,7 @@ from formulaic_bayes.results.conditional_effects import (
     held_still,
 )
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.predictions import Question
+from formulaic_bayes.results.prediction.predictions import Question
 
 
 def plot_conditional(

@@ -22,7 +22,11 @@ from scipy.optimize import isotonic_regression
 from formulaic_bayes.display.plots.canvas import FAINT, MODEL, ink, plain
 from formulaic_bayes.display.plots.picture import Picture
 from formulaic_bayes.errors import counted, listing
-from formulaic_bayes.graph.nodes import Graph, Latent, Likelihood, Node, Parameter, Predictor
+from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.latent import Latent
+from formulaic_bayes.graph.likelihoods import Likelihood
+from formulaic_bayes.graph.nodes import Node, Parameter
+from formulaic_bayes.graph.predictors import Predictor
 from formulaic_bayes.graph.recurrences import Recurrence
 
 _BY_ROW = (Predictor, Recurrence, Likelihood)

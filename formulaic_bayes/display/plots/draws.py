@@ -21,8 +21,8 @@ from formulaic_bayes.display.plots.canvas import (
 )
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry
+from formulaic_bayes.results.draws.posterior import find_all
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.posterior import find_all
 from formulaic_bayes.validation import Names, one_or_several
 
 _DENSITIES, _TRACES = 24, 8

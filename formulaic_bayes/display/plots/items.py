@@ -7,8 +7,9 @@ import numpy as np
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import FAINT, MODEL, SERIES, Axes, Figure, ink, plain
 from formulaic_bayes.items.answers import Column
-from formulaic_bayes.results import item_tables, persons, traits
+from formulaic_bayes.results.draws import persons
 from formulaic_bayes.results.fitted import Fitted
+from formulaic_bayes.results.items import item_tables, traits
 from formulaic_bayes.validation import Names, choose, one_or_several
 
 _MOST_PANELS, _MOST_MAPPED, _MOST_NAMED = 30, 60, 8

@@ -13,10 +13,10 @@ from formulaic_bayes import limits
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import MODEL, Figure, ink, plain
-from formulaic_bayes.results.contrasts import Subjects, pooled_parameters
+from formulaic_bayes.results.estimands.contrasts import Subjects, pooled_parameters
 from formulaic_bayes.results.fitted import Fitted
-from formulaic_bayes.results.learning import replays, rule_named
-from formulaic_bayes.results.predictions import Question
+from formulaic_bayes.results.prediction.predictions import Question
+from formulaic_bayes.results.simulation.learning import replays, rule_named
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.validation import Names, one_or_several
 

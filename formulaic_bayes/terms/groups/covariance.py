@@ -11,7 +11,8 @@ import numpy as np
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.expressions import Data, Expression, Method, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import BlockPrior, Derived, Latent
+from formulaic_bayes.graph.latent import BlockPrior, Latent
+from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import INF, Joint, Prior, default
 from formulaic_bayes.terms.builder import Builder
 from formulaic_bayes.terms.grid import Grid

@@ -9,7 +9,8 @@ import numpy as np
 
 from formulaic_bayes.graph.expressions import Attribute, Data, Ref, call
 from formulaic_bayes.graph.labels import Plate
-from formulaic_bayes.graph.nodes import BlockPrior, Derived
+from formulaic_bayes.graph.latent import BlockPrior
+from formulaic_bayes.graph.nodes import Derived
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.terms.grouping import Options
 from formulaic_bayes.terms.groups.centred_priors import Centring, has_own_priors, uncentred_factor

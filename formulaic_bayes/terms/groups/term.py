@@ -14,7 +14,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, counted
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.labels import Plate
-from formulaic_bayes.graph.nodes import Varying
+from formulaic_bayes.graph.predictors import Varying
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.nodes import Call, Name, Number
 from formulaic_bayes.syntax.terms import INTERCEPT, Group, expand

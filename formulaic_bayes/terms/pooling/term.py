@@ -21,7 +21,9 @@ from formulaic_bayes.errors import FormulaError, counted, listing
 from formulaic_bayes.families.links import Stretch
 from formulaic_bayes.graph.expressions import Data, Expression, Operation, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import BlockPrior, Derived, Doubt, Varying
+from formulaic_bayes.graph.latent import BlockPrior
+from formulaic_bayes.graph.nodes import Derived, Doubt
+from formulaic_bayes.graph.predictors import Varying
 from formulaic_bayes.graph.priors import INF, Prior, default
 from formulaic_bayes.syntax.arguments import Arguments, column
 from formulaic_bayes.syntax.nodes import Call, Name, operands

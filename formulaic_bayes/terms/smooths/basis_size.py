@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.terms.builder import Part
 from formulaic_bayes.terms.smooths.pilot import CLEAR, Curve, Estimate, Pilot, Trial
+from formulaic_bayes.terms.smooths.residual_patterns import Cells
 
 # Looser than the verdict's test, so that a basis which passes here passes there.
 _CHANCE = 1e-3

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.families.stand_ins import StandIn
 from formulaic_bayes.graph.expressions import Data, leaves
-from formulaic_bayes.graph.nodes import Fixed, Varying
+from formulaic_bayes.graph.predictors import Fixed, Varying
 from formulaic_bayes.terms.builder import Part
+from formulaic_bayes.terms.smooths.residual_patterns import Cells
 
 CLEAR = 6.0
 """A difference in log evidence that settles a choice."""

@@ -17,14 +17,14 @@ from formulaic_bayes.data import weighted
 from formulaic_bayes.data.arithmetic import Expression as Arithmetic
 from formulaic_bayes.data.arithmetic import has_numbers
 from formulaic_bayes.data.curves import BOXES, Bends, Waves, spectra
-from formulaic_bayes.data.patterns import Cells
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, Numeric, Slope, learn
 from formulaic_bayes.errors import DataError, FormulaError, counted, listing
-from formulaic_bayes.graph.bases import Basis, scaled_weights
 from formulaic_bayes.graph.expressions import Expression, Ref, call
 from formulaic_bayes.graph.labels import Plate, Report
-from formulaic_bayes.graph.nodes import Doubt, Latent
+from formulaic_bayes.graph.latent import Latent, scaled_weights
+from formulaic_bayes.graph.nodes import Doubt
+from formulaic_bayes.graph.predictors import Basis
 from formulaic_bayes.graph.priors import INF, default
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.arguments import Arguments
@@ -35,6 +35,7 @@ from formulaic_bayes.terms.builder import Builder, Part
 from formulaic_bayes.terms.coefficients import PRIOR_WIDTH
 from formulaic_bayes.terms.smooths.basis_size import BUSY, size_smooths
 from formulaic_bayes.terms.smooths.pilot import Estimate, Trial
+from formulaic_bayes.terms.smooths.residual_patterns import Cells
 
 type Functions = Callable[[np.ndarray], np.ndarray]
 

@@ -1,0 +1,1 @@
+"""Pointwise likelihoods, cross-validation, and rankings of fits."""

@@ -1,0 +1,1 @@
+"""Draws by their labels, and their summaries."""

@@ -1,0 +1,1 @@
+"""Marginal and conditional effects, and contrasts of groups."""

@@ -1,0 +1,1 @@
+"""Scores, and tables and checks of items."""

@@ -1,0 +1,1 @@
+"""Predictions for rows, and replicates of the data."""

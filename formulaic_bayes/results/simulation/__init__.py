@@ -1,0 +1,1 @@
+"""New tables drawn from a model, and the states and replays of learners."""
