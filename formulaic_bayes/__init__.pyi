@@ -24,8 +24,8 @@ from .model import Fit as Fit
 from .model import Model as Model
 from .model import fit as fit
 from .model import load as load
-from .results.comparison import compare as compare
-from .results.scenarios import consecutive as consecutive
+from .results.comparison.ranking import compare as compare
+from .results.estimands.attendance import consecutive as consecutive
 from .rules.library import rule_text as rule_text
 from .studies.bandits import blank_trials as blank_trials
 from .studies.bandits import drifting_schedule as drifting_schedule

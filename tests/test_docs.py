@@ -44,3 +44,9 @@ def test_the_quality_of_life_example_prefers_the_true_model(monkeypatch, tmp_pat
     ranking = runpy.run_path(str(ROOT / "examples" / "quality_of_life.py"))["ranking"]
     assert list(ranking.index) == ["skewed", "with vas", "partial credit"]
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+def test_every_public_name_loads():
+    import formulaic_bayes as fb
+
+    assert [name for name in fb.__all__ if getattr(fb, name) is None] == []
