@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -49,6 +50,10 @@ from formulaic_bayes.validation import Names, listed, one_or_several
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ABOUT_A_PLAN = (
+    "Any QR basis, padding and Metropolis steps belong to our sampler, and are not in this source.",
+    "`plan=False` shows the model as it is written.",
+)
 _AS_FITTED = "as fitted"
 
 
@@ -78,7 +83,13 @@ class Model(CompiledModel):
 
     def code(self) -> str:
         """The source of a NumPyro function `model(data)`; `arguments()` gives its data."""
-        return self.emitted.source
+        docstring, rest = self.emitted.source.split("\n", 1)
+        # These change with the table, so they are no part of the source that is compiled.
+        remarks = [*self.planned.remarks, *_ABOUT_A_PLAN] if self.planned.remarks else []
+        comments = (
+            f"# {line}" for each in remarks for line in textwrap.wrap(ascii(each)[1:-1], 98)
+        )
+        return "\n".join([docstring, *comments, rest])
 
     def arguments(self) -> dict[str, np.ndarray]:
         return {name: value.copy() for name, value in self.emitted.data.items()}

@@ -6,6 +6,8 @@ import pytest
 
 import formulaic_bayes as fb
 from formulaic_bayes.families.base import FAMILIES
+from formulaic_bayes.families.links import LINKS
+from formulaic_bayes.terms.predictors import TERMS
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,11 +17,12 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def forget_users_families():
-    ours = set(FAMILIES)
+def forget_users_additions():
+    ours = [(registry, set(registry)) for registry in (FAMILIES, LINKS, TERMS)]
     yield
-    for name in FAMILIES.keys() - ours:
-        del FAMILIES[name]
+    for registry, names in ours:
+        for name in registry.keys() - names:
+            del registry[name]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import Error, UsageError
 from formulaic_bayes.syntax.nodes import Call, Program, Relation
@@ -22,7 +22,7 @@ class Called:
     values: np.ndarray
 
     def refuse_change(self) -> None:
-        now = Expression(self.call)(self.table)
+        now = Arithmetic(self.call)(self.table)
         if not np.allclose(now, self.values, rtol=1e-6, atol=1e-12 * np.abs(self.values).max()):
             raise UsageError(
                 f"`{self.call}` no longer gives the fitted rows the values that it gave them.",
@@ -43,6 +43,6 @@ def calls_made(program: Program, fitted: Table) -> Iterator[Called]:
                 gaps = [table.column(name).isna() for name in columns_of(call, table)]
                 rows = table.take(np.flatnonzero(~np.any([np.zeros(len(table)), *gaps], axis=0)))
                 if len(rows):
-                    yield Called(call, rows, Expression(call)(rows))
+                    yield Called(call, rows, Arithmetic(call)(rows))
             except Error:
                 continue  # The call is for another table.

@@ -23,6 +23,8 @@ def _lines(lead: str, node: ast.expr, indent: str) -> str:
         return whole
     inner = indent + _INDENT
     match node:
+        case ast.Call(ast.Attribute(ast.Call() as receiver)):
+            return _lines(lead, receiver, indent) + ast.unparse(node)[len(ast.unparse(receiver)) :]
         case ast.Call(function, arguments, keywords):
             lead += ast.unparse(function)
             items = [_lines("", each, inner) + "," for each in arguments]

@@ -46,7 +46,7 @@ FUNCTIONS = (*ELEMENTWISE, *_STANDARDISING, *_WHOLE_TERMS)
 
 
 @dataclass(frozen=True)
-class Expression:
+class Arithmetic:
     """Arithmetic on columns. `scale` and `center` learn from the first table and reuse that."""
 
     node: Node

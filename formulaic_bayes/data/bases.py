@@ -9,7 +9,7 @@ import numpy as np
 
 from formulaic_bayes import limits
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.data.arithmetic import Arithmetic
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError
 from formulaic_bayes.syntax.arguments import Arguments, items, number
@@ -18,7 +18,7 @@ from formulaic_bayes.syntax.nodes import Call
 type Functions = Callable[[np.ndarray], np.ndarray]
 
 
-def learn_basis(call: Call, table: Table) -> tuple[Expression, Functions, int]:
+def learn_basis(call: Call, table: Table) -> tuple[Arithmetic, Functions, int]:
     """The variable, its basis functions, and their number."""
     build: Callable[[np.ndarray, np.ndarray], Functions]
     if call.name == "poly":
@@ -36,7 +36,7 @@ def learn_basis(call: Call, table: Table) -> tuple[Expression, Functions, int]:
         build = partial(_b_splines, width, degree, knots)
     limits.enforce(width, limits.DESIGN_COLUMNS, "basis columns", "Use fewer.", call.span)
     limits.enforce(width * len(table), limits.DESIGN_CELLS, "basis cells", "Use fewer.", call.span)
-    variable, counts = Expression(arguments["x"]), table.transform_counts
+    variable, counts = Arithmetic(arguments["x"]), table.transform_counts
     values = variable(table)[counts > 0]
     if len(np.unique(values)) <= width:
         cause = f"`{call}` needs more than {width} distinct values of `{arguments['x']}`."

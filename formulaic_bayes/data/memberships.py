@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.arithmetic import Expression, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, is_numeric, numbers
 from formulaic_bayes.data.levels import NUMBER, Coded, Members, crossed, is_ordered, label
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import raw_values, variable_columns
@@ -121,7 +121,7 @@ class Wide(Layout):
     """One column for each membership, with unused ones empty."""
 
     columns: tuple[Name, ...]
-    weights: tuple[Expression, ...] | None
+    weights: tuple[Arithmetic, ...] | None
     respells: bool
 
     @property
@@ -179,7 +179,7 @@ class Matrix(Layout):
         return self.columns[0].name
 
     def __call__(self, table: Table) -> Members:
-        cells = np.nan_to_num([Expression(name)(table, gaps=True) for name in self.columns])
+        cells = np.nan_to_num([Arithmetic(name)(table, gaps=True) for name in self.columns])
         codes, rows = np.nonzero(cells)
         weights = cells[codes, rows]
         if self.indicators:
@@ -195,7 +195,7 @@ class Long(Layout):
     column: Name
     source: Name
     key: Name
-    weights: Expression | None
+    weights: Arithmetic | None
     respells: bool
 
     @property

@@ -14,7 +14,7 @@ from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data.arithmetic import (
     BASIS_CALLS,
     FACTOR_CALLS,
-    Expression,
+    Arithmetic,
     columns_of,
     is_numeric,
 )
@@ -61,7 +61,7 @@ class Numeric:
     """One column of numbers, or a basis of several."""
 
     node: Node
-    values: Expression
+    values: Arithmetic
     basis: Callable[[np.ndarray], np.ndarray] | None = None
     width: int = 1
 
@@ -114,10 +114,10 @@ def learn(node: Node, table: Table) -> Numeric | Factor:
         return _factor(node, table, None)
     check_amounts(node, table)
     if isinstance(node, Slope):
-        return Numeric(node, Expression(Call("center", (node.of,), span=node.span)))
+        return Numeric(node, Arithmetic(Call("center", (node.of,), span=node.span)))
     if is_builtin and isinstance(node, Call) and node.name in BASIS_CALLS:
         return Numeric(node, *learn_basis(node, table))
-    return Numeric(node, Expression(node))
+    return Numeric(node, Arithmetic(node))
 
 
 def raw_values(node: Node, table: Table) -> pd.Series:
@@ -126,7 +126,7 @@ def raw_values(node: Node, table: Table) -> pd.Series:
         return raw_values(_factor_arguments(node)["x"], table)
     if isinstance(node, Name):
         return table.column(node)
-    return pd.Series(Expression(node)(table, gaps=True))
+    return pd.Series(Arithmetic(node)(table, gaps=True))
 
 
 def categories(node: Node, table: Table, keep_unused: bool = False) -> Coded:

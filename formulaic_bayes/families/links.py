@@ -48,7 +48,8 @@ class Link:
     Where g⁻¹ `has_pole`, a normal η gives the parameter no mean.
 
     `unit` is a large change in η, on which default priors are built; it is None where η carries
-    the data's units. Families that list the link named in `like` offer this one too.
+    the data's units. Families that list the link named in `like` offer this one too. It then needs
+    no `unit`, as it takes the change that matches that link's at the outcome's own level.
     """
 
     name: str
@@ -64,6 +65,10 @@ class Link:
     is_log_odds: bool = False
     has_pole: bool = False
 
+    def __post_init__(self) -> None:
+        if self.like and LINKS[self.like].unit:
+            object.__setattr__(self, "unit", self._matched_unit(0.5))
+
     def forward(self, value: float) -> float:
         return float(self.g(np.float64(value), np))
 
@@ -78,11 +83,16 @@ class Link:
             mean = float(np.clip(mean, lower + 0.5 / len(values), upper - 0.5 / len(values)))
         location = self.forward(mean)
         if self.unit is not None:
-            return Typical(location, self.unit)
+            return Typical(location, self._matched_unit(mean) if self.like else self.unit)
         sd = float(np.std(values)) or abs(mean) or 1.0
         step = 1e-6 * min(sd, mean - lower)
         slope = 1.0 if self.is_identity else (self.forward(mean + step) - location) / step
         return Typical(location, sd * abs(slope))
+
+    def _matched_unit(self, value: float) -> float:
+        other, nearby = LINKS[self.like], value * (1 - 1e-6)
+        own, theirs = (link.forward(value) - link.forward(nearby) for link in (self, other))
+        return (other.unit or 1) * abs(own / theirs)
 
     def of(self, name: str) -> str:
         return name if self.is_identity else f"{self.name}({name})"
@@ -151,7 +161,7 @@ LINKS = {link.name: link for link in _LINKS}
 
 
 def register_link(link: Link) -> None:
-    """`cloglog.py` is the module to imitate."""
+    """docs/internals.md has an example."""
     LINKS[link.name] = link
 
 

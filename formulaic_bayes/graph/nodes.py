@@ -46,8 +46,8 @@ class Parameter(Node):
     """Unknowns with a prior each, within bounds.
 
     `labels` names the elements for `prior` statements, whether or not results report them.
-    `near` is a plausible value and `spread` a plausible distance from it, in unconstrained
-    coordinates; the planner may replace `spread` by a matrix. Neither changes the posterior.
+    `near` is a plausible value, and `spread` a plausible distance from it, which only an unbounded
+    element needs; the planner may replace `spread` by a matrix. Neither changes the posterior.
     With `centre`, the first element's prior applies to `value[0] + centre @ value[1:]`.
     `needs_prior` holds, by element, the error to raise unless the user gives a proper prior.
     `scales` are the sds of the elements whose prior `is_scaled`. `is_standardised` marks random

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulaic_bayes import limits
-from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of
 from formulaic_bayes.data.labelled import as_pair
 from formulaic_bayes.data.levels import NUMBER, in_order, is_ordered, label
 from formulaic_bayes.data.missing_codes import refuse_missing_codes
@@ -25,7 +25,7 @@ _LIST_THEM = "List them from lowest to highest, as in `levels=[never, sometimes,
 class Amounts:
     """A continuous item's answers, with NaN for none."""
 
-    expression: Expression
+    expression: Arithmetic
     floor: float | None
     ceiling: float | None
 
@@ -43,7 +43,7 @@ class Amounts:
 
 
 def read_amounts(node: Node, floor: float | None, ceiling: float | None, table: Table) -> Amounts:
-    amounts = Amounts(Expression(node), floor, ceiling)
+    amounts = Amounts(Arithmetic(node), floor, ceiling)
     if len(set(columns_of(node, table))) != 1:
         raise DataError(f"`{node}` is not one column.", node.span, "Compute the item first.")
     y = amounts(table)

@@ -25,7 +25,7 @@ def centre_intercepts(graph: Graph) -> Graph:
         centred = replace(
             node, name=f"{node.name}.centred", report=None, near=near, spread=spread, centre=None
         )
-        shift = Operation("@", (Data(f"{node.name}.centre", centre), Ref(centred.name)))
+        shift = Operation("@", (Data(f"{node.name}.typical_row", centre), Ref(centred.name)))
         intercept = Index(Attribute(call("jnp.asarray", Ref(centred.name)), "at"), 0)
         value = Method(intercept, "subtract", (shift,))
         graph = graph.with_nodes([centred, Derived(node.name, value, report=node.labels)])

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of, is_numeric, numbers
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, FormulaError, UsageError, listing, suggest
 from formulaic_bayes.families.base import FAMILIES, Family
@@ -38,7 +38,7 @@ class Addition:
 
     def read(self) -> list[Node]:
         """Read the arguments, and return those in which a gap makes a row unusable."""
-        self.x = Expression(Arguments(self.node, ["x"])["x"])
+        self.x = Arithmetic(Arguments(self.node, ["x"])["x"])
         return [self.x.node]
 
     def required(self, table: Table) -> list[tuple[Name, Need]]:
@@ -267,7 +267,7 @@ class Weights(Addition):
 
     def read(self) -> list[Node]:
         arguments = Arguments(self.node, ["x"], ["scale"])
-        self.x, self.scaled = Expression(arguments["x"]), arguments.flag("scale", False)
+        self.x, self.scaled = Arithmetic(arguments["x"]), arguments.flag("scale", False)
         self.divisor = 1.0
         return [self.x.node]
 
@@ -300,7 +300,7 @@ def _bound(node: Node) -> Callable[[Table], np.ndarray]:
         return lambda table: np.full(len(table), number(node))
     if isinstance(node, Name):
         return lambda table: numbers(node, table)
-    expression = Expression(node)
+    expression = Arithmetic(node)
     return lambda table: expression(table, gaps=True)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded, Labelled, numbers_of, spelling
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import is_factor_call, raw_values, variable_columns
@@ -83,7 +83,7 @@ def check_events(addition: Call, node: Node, outcome: Node, discrete: bool, tabl
         doubt = f"censors other rows than the labels of `{name}` suggest"
     elif is_explicit:
         for test in tests if len(values) > 1 else ():
-            if np.ptp(Expression(test)(table, gaps=True)[coded.codes >= 0]) == 0:
+            if np.ptp(Arithmetic(test)(table, gaps=True)[coded.codes >= 0]) == 0:
                 doubt = f"tells no rows apart by `{test}`: `{name}` has {listing(coded.labels)}"
     elif len(addition.arguments) > 1:
         return  # With upper ends given, the codes are those of `cens`.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import as_categories
 from formulaic_bayes.data.missing_codes import check_amounts, refuse_missing_codes
 from formulaic_bayes.data.options import Codes
@@ -37,7 +37,7 @@ class Outcome:
 
     node: Node
     family: ResponseModel
-    values: Expression | Factor | Codes
+    values: Arithmetic | Factor | Codes
     additions: Sequence[Addition] = ()
 
     @classmethod
@@ -49,7 +49,7 @@ class Outcome:
         wanted = family.support.categories
         is_text = isinstance(node, Name) and not is_numeric(table.column(node))
         if wanted is None or not (is_text or is_factor_call(node)):
-            outcome = cls(node, family, Expression(node), additions)
+            outcome = cls(node, family, Arithmetic(node), additions)
             # The end of a follow-up may well be 99 or 999.
             plain = (x for x in columns_of(node, table) if is_numeric(table.column(x)))
             ends = {end for x in plain for end in numbers(x, table)[outcome.is_bound(table)]}

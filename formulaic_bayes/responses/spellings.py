@@ -98,7 +98,7 @@ def _translation(node: Call) -> str | None:
     name = node.name.removeprefix(f"{wrapper}_")
     if (ours := _SAME.get(name, name)) not in FAMILIES:
         return None
-    if link and link not in FAMILIES[ours].links:
+    if link and link not in FAMILIES[ours].offered_links():
         return f"`{ours}()` is that family, but it has no {link} link."
     if name == "cratio" and link and not LINKS[link].symmetric:
         return f"It has no counterpart under this link: `sequential({link})` is `sratio`."

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.conventions import Convention
-from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.data.arithmetic import Arithmetic
 from formulaic_bayes.data.levels import NUMBER, numbers_of
 from formulaic_bayes.data.missing_codes import refuse_missing_codes, suspicion
 from formulaic_bayes.data.options import Codes, read_options
@@ -41,7 +41,7 @@ def recodings(family: RuleFamily, tables: Sequence[Table]) -> dict[str, Node]:
     """The arguments that must be rewritten for the equations to mean what they should."""
 
     def values(argument: str) -> np.ndarray:
-        read = Expression(family.arguments[argument])
+        read = Arithmetic(family.arguments[argument])
         return np.concatenate([read(table, gaps=True) for table in tables])
 
     if family.built_in == "fictitious":
@@ -72,7 +72,7 @@ def refuse_recoding(family: RuleFamily, tables: Sequence[Table]) -> None:
 def refuse_miscoded_outcomes(family: RuleFamily, scored: np.ndarray, table: Table) -> None:
     """`scored` marks the trials that have a choice."""
     nodes = {x: node for x, node in family.arguments.items() if x in ("reward", "gain", "loss")}
-    values = {x: Expression(node)(table, gaps=True) for x, node in nodes.items()}
+    values = {x: Arithmetic(node)(table, gaps=True) for x, node in nodes.items()}
     any_outcome = ~np.isnan(np.stack(list(values.values()))).all(axis=0)
     for name, node in nodes.items():
         paid = _distinct(values[name])
@@ -141,7 +141,7 @@ def check_option_codes(
         names = [each for each in node.walk() if isinstance(each, Name | Applied)]
         if not all(isinstance(each, Name) and each.name in values for each in names):
             continue
-        codes = Expression(node)(values, gaps=True)
+        codes = Arithmetic(node)(values, gaps=True)
         cause = f"`{node}` must be the code of an option, which are {options}"
         remedy = "Change the rule or the codes; `options=[a, b]` numbers text from 1."
         is_stray = ~np.isin(codes, options.numbers) & ~np.isnan(codes)

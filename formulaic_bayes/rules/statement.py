@@ -245,7 +245,7 @@ class RuleBinder(Binder):
         is_text = isinstance(node, Name) and not arithmetic.is_numeric(table.column(node))
         if is_text and set(categories(node, table).labels) <= set(options.levels):
             return Codes(node, options.levels)
-        return partial(arithmetic.Expression(node), gaps=True)
+        return partial(arithmetic.Arithmetic(node), gaps=True)
 
     def _constants(
         self, builder: Builder, options: Codes, readers: Mapping[str, object]

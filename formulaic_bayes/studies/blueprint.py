@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.families.base import FAMILIES, Family, read_family
@@ -93,7 +93,7 @@ def _stand_in(left: Node, family: Family, table: Table, seed: int) -> dict[str, 
         gaps = [table.column(x).isna() for each in additions for x, _ in each.required(table)]
         used = np.flatnonzero(~np.any([np.zeros(rows, dtype=bool), *gaps], axis=0))
         y[used] = _confined(y[used], family, additions, table.take(used)) if len(used) else 0
-    return Outcome(node, family, Expression(node)).as_column(y, table)
+    return Outcome(node, family, Arithmetic(node)).as_column(y, table)
 
 
 def _confined(y: np.ndarray, family: Family, additions: list[Addition], table: Table) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from formulaic_bayes import limits
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import memberships
-from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.data.arithmetic import Arithmetic
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import FormulaError
 from formulaic_bayes.syntax.arguments import Arguments, column, items
@@ -80,7 +80,7 @@ def _layout(arguments: Arguments, table: Table) -> memberships.Layout:
             )
         source, key = column(arguments["table"]), column(arguments["on"])
         return memberships.Long(
-            columns[0], source, key, Expression(weights) if weights else None, respells
+            columns[0], source, key, Arithmetic(weights) if weights else None, respells
         )
     listed = table.spelled_out(items(weights)) if weights else []
     if weights and len(listed) != len(columns):
@@ -88,7 +88,7 @@ def _layout(arguments: Arguments, table: Table) -> memberships.Layout:
         raise FormulaError(cause, weights.span, "Give one for each, as in `weights=[w1, w2]`.")
     if len(columns) == 1:
         return memberships.Listed(columns[0], column(listed[0]) if listed else None)
-    return memberships.Wide(columns, tuple(map(Expression, listed)) or None, respells)
+    return memberships.Wide(columns, tuple(map(Arithmetic, listed)) or None, respells)
 
 
 def _columns(nodes: list[Node] | tuple[Node, ...], table: Table) -> tuple[Name, ...]:

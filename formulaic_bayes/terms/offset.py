@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.data.arithmetic import Arithmetic
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.links import Typical
 from formulaic_bayes.syntax.arguments import Arguments
@@ -32,7 +32,7 @@ class Offset(PredictorTerm):
     @classmethod
     def bind(cls, builder: Builder, uses: Sequence[tuple[Self, Part]]) -> None:
         ((term, part),) = uses
-        values = builder.rows("offset", Expression(term.variables[0]))
+        values = builder.rows("offset", Arithmetic(term.variables[0]))
         (location, unit), counts = part.typical, builder.table.transform_counts
         if part.link.unit is None:
             unit = max(unit, float(np.sqrt(weighted.variance(values.value, counts))))

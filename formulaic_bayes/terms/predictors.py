@@ -155,7 +155,7 @@ def _special(node: Node, table: Table, families: Collection[str]) -> PredictorTe
     for call in (x for x in inner if isinstance(x, Call) and x.name in TERMS):
         if call.name not in (*FUNCTIONS, *GROUPING_CALLS, *table.functions):
             cause = f"`{call.name}()` can only be a term of its own."
-            remedy = "For a curve for each level of a factor, write `s(x, by=g)`."
+            remedy = f"Write `... + {call}`. A curve for each level of a factor is `s(x, by=g)`."
             raise FormulaError(cause, call.name_span, remedy)
     if isinstance(node, Group):
         return GroupTerm(node, table)

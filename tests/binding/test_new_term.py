@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.set_values import fit_at
+from set_values import fit_at
 
 import formulaic_bayes as fb
-from formulaic_bayes.data.arithmetic import Expression
+from formulaic_bayes.data.arithmetic import Arithmetic
 from formulaic_bayes.graph.expressions import Operation
 from formulaic_bayes.syntax.arguments import Arguments
 from formulaic_bayes.terms.base import PredictorTerm
@@ -23,7 +23,7 @@ class Hinge(PredictorTerm):
     @classmethod
     def bind(cls, builder, uses):
         term = uses[0][0]
-        x = Expression(term.variables[0])
+        x = Arithmetic(term.variables[0])
         knot = np.median(x(builder.table))
         beyond = builder.rows(term.name, lambda table: np.maximum(x(table) - knot, 0))
         for _, part in uses:

@@ -49,7 +49,7 @@ def double_precision():
         yield
 
 
-@each([kind(link) for kind in PLAIN for link in kind.links] + WRAPPED)
+@each([kind(link) for kind in PLAIN for link in kind.offered_links()] + WRAPPED)
 def test_density_and_mean_agree_with_scipy(family):
     eta, y = np.array([[0.2], [0.9], [1.7]]), outcomes(family)
     density, mean = run(lambda: (response(family, eta).log_prob(y), response(family, eta).mean))

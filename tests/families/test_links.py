@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import formulaic_bayes as fb
 from formulaic_bayes.families.links import LINKS, Link, Linked
@@ -23,6 +24,22 @@ def test_a_links_functions_agree_with_one_another(name):
         np.testing.assert_allclose(linked.log[2:], np.log(values[2:]), rtol=1e-10)
         if link.bounds == (0, 1):
             np.testing.assert_allclose(linked.log_complement, np.log1p(-values), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", [x for x, link in LINKS.items() if link.bounds == (0, 1)])
+def test_a_probabilitys_tails_and_their_gradients_are_finite(name):
+    def both(eta):
+        return Linked(name, eta).log + Linked(name, eta).log_complement
+
+    with jax.enable_x64(True):
+        assert np.isfinite([jax.value_and_grad(both)(eta) for eta in (-300.0, 0.0, 300.0)]).all()
+
+
+def test_a_link_takes_its_unit_from_its_like_at_the_outcomes_level():
+    cauchit = Link("c", lambda p, xp: xp.tan(np.pi * (p - 0.5)), None, bounds=(0, 1), like="logit")
+    for p in (0.01, 0.5):
+        slope = 1 / stats.cauchy.pdf(stats.cauchy.ppf(p))
+        assert cauchit.typical(np.array([p])).unit == pytest.approx(slope * p * (1 - p), rel=1e-4)
 
 
 def test_a_link_is_offered_wherever_its_like_is(table, monkeypatch):

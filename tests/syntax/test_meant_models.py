@@ -206,7 +206,7 @@ def test_the_advice_on_zeros_holds_their_share_constant(family, table):
         ("sratio(cloglog)", "Write `sequential(cloglog)`."),
         ("cratio(probit)", "Write `sequential(probit)`."),
         ("cratio(cloglog)", "It has no counterpart"),
-        ("sratio(cauchit)", "no cauchit link"),
+        ("sratio(sqrt)", "no sqrt link"),
         ("negative.binomial(2)", "Write `negbinomial()`, and add `prior shape = 2`."),
         ("hurdle_gamma(link=inverse)", "`hurdle(logit, gamma(inverse))`"),
         ("hurdle_cumulative()", "`I(y == 0) ~ bernoulli()`"),

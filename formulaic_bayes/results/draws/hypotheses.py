@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes import limits
-from formulaic_bayes.data.arithmetic import Expression, columns_of
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
 from formulaic_bayes.graph.labels import Entry, Labels
@@ -34,10 +34,10 @@ def test(posterior: Posterior, hypotheses: Sequence[str], prob: float) -> Estima
                 "Pass a list of hypotheses, or use `fit.where(...).share` for them all at once."
             )
             raise UsageError("A hypothesis has one comparison.", remedy=remedy)
-        probabilities.append(Expression(node)(draws).mean() if _is_inequality(node) else np.nan)
+        probabilities.append(Arithmetic(node)(draws).mean() if _is_inequality(node) else np.nan)
         if isinstance(node, Chain) and node.operators[0] in (*_INEQUALITIES, "=="):
             node = Chain(("-",), node.operands, span=node.span)
-        differences.append(Expression(node)(draws).reshape(posterior.shape))
+        differences.append(Arithmetic(node)(draws).reshape(posterior.shape))
     table = Estimates.of(np.array(differences), hypotheses, prob)
     table["probability"] = probabilities
     return table
@@ -50,7 +50,7 @@ def satisfied(posterior: Posterior, condition: str) -> np.ndarray:
         if not _is_inequality(node):
             remedy = "Write one such as `sessions.radius < 1`, and join several with `&`."
             raise UsageError(f"`{node}` is not an inequality.", node.span, remedy)
-    return np.all([Expression(node)(draws) for node in nodes], axis=0)
+    return np.all([Arithmetic(node)(draws) for node in nodes], axis=0)
 
 
 def _is_inequality(node: Node) -> bool:

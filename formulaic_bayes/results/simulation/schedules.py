@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.arithmetic import Expression, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, columns_of, is_numeric, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
@@ -161,7 +161,7 @@ def _payoffs(
     if chance.name not in source:
         return amounts[rows]
     if (unpaid := f"unpaid_{name.name}") in source:
-        otherwise = Expression(Name(unpaid, span=name.span))(source)[rows]
+        otherwise = Arithmetic(Name(unpaid, span=name.span))(source)[rows]
     chances = numbers(chance, source)
     is_valid = (chances >= 0) & (chances <= 1)
     source.refuse(~is_valid, chances, f"`{chance}` must lie in [0, 1]", None, "Correct it.")

@@ -14,8 +14,7 @@ import numpy as np
 from formulaic_bayes import limits
 from formulaic_bayes.conventions import Convention
 from formulaic_bayes.data import weighted
-from formulaic_bayes.data.arithmetic import Expression as Arithmetic
-from formulaic_bayes.data.arithmetic import has_numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, has_numbers
 from formulaic_bayes.data.curves import BOXES, Bends, Waves, spectra
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.data.variables import Factor, Numeric, Slope, learn
