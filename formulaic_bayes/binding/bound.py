@@ -12,6 +12,7 @@ from formulaic_bayes.data.table import Table
 from formulaic_bayes.families.base import FAMILIES
 from formulaic_bayes.graph.expressions import Data
 from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.graph.measurement import Trait, items_of
 from formulaic_bayes.items.trait import DISTRIBUTIONS
 from formulaic_bayes.responses.binder import Layout
 from formulaic_bayes.responses.response import Response
@@ -53,9 +54,9 @@ class Bound:
         owners = {name for each in encoders for name in each.responses}
         return [each for each in self.responses if each.name in owners or not owners]
 
-    def as_given(self, table: Table) -> Table:
-        """The fitted rows, with any new values, in the layout of the user's table."""
-        return self.layout.as_given(table, self.whole_table)
+    def as_given(self, table: Table, changed: Collection[str] = ()) -> Table:
+        """The fitted rows, with any answers and `changed` columns, in the user's layout."""
+        return self.layout.as_given(table, self.whole_table, changed)
 
     @property
     def family_names(self) -> tuple[str, ...]:
@@ -76,17 +77,30 @@ class Bound:
     def _own_rows(self) -> list[OwnRows]:
         return list(dict.fromkeys(each.rows for each in self.responses))
 
+    def graph_for(self, response: Response) -> Graph:
+        """All that a question about it may read: what lies beneath it, and any trait's items."""
+        graph, node = self.graph, self.graph[response.node]
+        own = graph.beneath([node])
+        return graph.beneath([node, *items_of(graph)]) if own.of_kind(Trait) else own
+
     def narrowed(self, response: Response) -> Bound:
         """Just this response's rows, columns and groupings, to read from and not to `encode`."""
         if len(self.responses) == 1:
             return self
-        own = np.flatnonzero(response.used)
+        own, graph = np.flatnonzero(response.used), self.graph_for(response)
+        read = graph.data
+        recipes = [x.recipe for x in self.encoders if _serves(x, read)]
         return replace(
             self,
             table=self.table if response.used.all() else self.table.take(own),
             rows=self.rows[own],
             responses=(response,),
-            grids=tuple(each for each in self.grids if response in self.readers(each)),
+            shared=self.shared if graph.of_kind(Trait) else (),
+            grids=tuple(
+                each
+                for each in self.grids
+                if any(each is x for x in recipes) and response in self.readers(each)
+            ),
         )
 
     def rows_placed_by(self, grid: Grid) -> Table:
@@ -106,12 +120,13 @@ class Bound:
         table: Table,
         needs: Collection[Need],
         present: Mapping[str, np.ndarray] | None = None,
+        within: Graph | None = None,
     ) -> dict[str, np.ndarray]:
         """The graph's data for a table of usable rows.
 
         `present` marks the rows of each response that is wanted; by default, of every response,
-        those that have what it needs. Data that are not needed repeat the first fitted row, so
-        that all of them are valid.
+        those that have what it needs. If only a part of the graph will be read, only the data
+        `within` it are needed. The rest repeat the first fitted row, so that all are valid.
         """
         arrays = self.graph.arrays
         if table is self.table:
@@ -120,16 +135,25 @@ class Bound:
             each.refuse_change()
         if present is None:
             present = {each.response: each(table, needs) for each in self._own_rows}
+        read = None if within is None else within.data
         for encoder in self.encoders:
             theirs = [present[name] for name in encoder.responses if name in present]
             wanted = np.any([np.full(len(table), not encoder.responses), *theirs], axis=0)
             is_needed = encoder.need in needs and wanted.any()
+            is_needed = is_needed and (read is None or _serves(encoder, read))
             encoded = encoder.recipe(encoder.cells(standing_in(table, wanted))) if is_needed else {}
             for key, data in encoder.data.items():
                 if data.name not in arrays:
                     continue
                 if key in encoded:
                     arrays[data.name] = encoded[key]
+                elif encoder.for_each:
+                    levels = len(arrays[encoder.for_each.name])
+                    arrays[data.name] = np.repeat(data.value[:1], levels, axis=0)
                 elif data.by_row:
                     arrays[data.name] = np.repeat(data.value[:1], len(table), axis=0)
         return arrays
+
+
+def _serves(encoder: Encoder, names: Collection[str]) -> bool:
+    return any(each.name in names for each in encoder.data.values())

@@ -48,6 +48,8 @@ _OF_TRAITS, _OF_OWN_EFFECTS = _Accuracy(0.03, 32, 4096), _Accuracy(0.4, 8, 256)
 # The most by which a rule may miss one person's log likelihood, and the sum over persons.
 _FOR_ONE, _FOR_ALL = 1e-3, 0.05
 _MOST_NODES, _PROBES = 1000, 48
+# Nodes that end nearer than so many sds to a person's mean miss more than is allowed for one.
+_LEAST_REACH = 3.0
 _BATCH_CELLS, _LARGEST_BATCH = 2**19, 128
 _LOGISTIC_SCALE = 0.62
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -71,7 +73,7 @@ def marginalized(
         # A rule of the model's own, and a fine one, since the draws interpolate between its nodes.
         start = replace(start, rule=first_rule(graph).finer(1.7)) if is_scoring else start
         if found := accurate(start, arrays, draws):
-            return _by_rule(found, arrays, together)
+            return _evaluator(found.graph, _ByRow(_breadth(found, is_scoring), 0, together), arrays)
     graph, query = by_banks(graph, arrays), _ByRow(200 * len(traits), together=together)
     if is_scoring:
         return _evaluator(graph, replace(query, points=64 * min(len(traits), 2)), arrays)
@@ -127,8 +129,11 @@ class _ByRow(Query):
             return _log_likelihood(run)
         if self.together is None:
             shift_key = random.split(random.key(0) if self.is_smooth else key)[0]
-            log_weights = self._weighted(run, shift_key)[1]
-            return logsumexp(log_weights, axis=0) - np.log(self.points)
+            _, log_weights, given = self._weighted(run, shift_key)
+            # A row that no trait bears on needs no integral, so it takes on no error.
+            is_constant = (given == given[0]).all(axis=0)
+            estimate = logsumexp(log_weights, axis=0) - np.log(self.points)
+            return jnp.where(is_constant, given[0], estimate)
         # A saved fit draws its scores again when it is opened, so this stream must never change.
         key = random.fold_in(random.wrap_key_data(run.data["key"]), 1)
         key = random.fold_in(random.fold_in(key, draw), 0)
@@ -140,16 +145,16 @@ class _ByRow(Query):
             # One for all, which covers (0, 1) evenly as the draws go by.
             uniform = (draw + 0.5) * _GOLDEN_RATIO % 1
         if not self.points:
-            return run()[last.name]["fn"].scores(uniform)[:, None]
-        scores, log_weights = self._weighted(run, shift_key)
+            return _integrated(run).scores(uniform)[:, None]
+        scores, log_weights, _ = self._weighted(run, shift_key)
         shares = jax.nn.softmax(log_weights, axis=0)[:, None]
         mean = (shares * scores).sum(axis=0)
         at = jnp.minimum((jnp.cumsum(shares, axis=0) < uniform).sum(axis=0), self.points - 1)
         drawn = jnp.take_along_axis(scores, at[None], axis=0)[0]
         return jnp.stack([drawn, mean, (shares * (scores - mean) ** 2).sum(axis=0)])
 
-    def _weighted(self, run: Run, key: Array) -> tuple[Array, Array]:
-        """Points by traits by persons, and their log weights."""
+    def _weighted(self, run: Run, key: Array) -> tuple[Array, Array, Array]:
+        """Points by traits by persons, their log weights, and the log likelihoods at them."""
         # This takes a quarter of a second to load, which a compiled program does without.
         from scipy.stats import qmc
 
@@ -172,12 +177,12 @@ class _ByRow(Query):
         near = conditional(as_if_normal, centre, separable(prior))
         shift = random.uniform(key, (len(traits), 1) if self.together else centre.shape)
 
-        def weighted(point: Array) -> tuple[Array, Array]:
+        def weighted(point: Array) -> tuple[Array, Array, Array]:
             u = jnp.clip((point[:, None] + shift) % 1, 1e-12, 1 - 1e-12)
             scores = near.colour(_LOGISTIC_SCALE * logit(u))
             proposal = jnp.log((u * (1 - u) / _LOGISTIC_SCALE).prod(axis=0)) + near.log_det
-            log_joint = log_likelihood(scores) + population.whole_log_prob(scores - centre)
-            return scores, log_joint - proposal
+            given = log_likelihood(scores)
+            return scores, given + population.whole_log_prob(scores - centre) - proposal, given
 
         return lax.map(weighted, jnp.asarray(qmc.Sobol(len(traits), rng=0).random(self.points)))
 
@@ -312,14 +317,26 @@ def accurate(integration: Integration, arrays: Arrays, draws: Arrays) -> Integra
     """This integration, or else one with a better rule, or None if no rule of fair size will do.
 
     A rule is accurate if, at the most extreme draws, a wider and a finer one agree with it.
+    Among those are the draws that put a person's mean furthest from the nodes. That is a ratio of
+    effects to the trait's sd, which can be extreme where no one parameter is.
     """
     items, rule = integration.source.beneath(items_of(integration.source)), integration.rule
-    probes = _probes(items, draws)
+    furthest = []
+    if integration.trait.mean and not integration.trait.delta:
+        graph = replace(integration, source=items).graph
+        low, high = _evaluator(graph, _Offsets(), arrays)(draws).T
+        furthest, ends = [low.argmin(), high.argmax()], (low.min(), high.max())
+        while len(rule) <= _MOST_NODES and any(
+            short := (ends[0] - _LEAST_REACH < rule.low, ends[1] + _LEAST_REACH > rule.high)
+        ):
+            rule = rule.wider(*short)
+    probes = _probes(items, draws, furthest)
 
     def under(rule: Rule, count: int) -> np.ndarray:
         """Rules padded to one size share one compiled program."""
         padded = replace(rule, padded_to=rounded_up(count + 1, bits=1))
-        return _by_rule(replace(integration, source=items, rule=padded), arrays, None)(probes)
+        tried = replace(integration, source=items, rule=padded)
+        return _evaluator(tried.graph, _Sums(_breadth(tried)), arrays)(probes)
 
     while len(rule) <= _MOST_NODES:
         wide = rule.wider(True, True)
@@ -337,10 +354,35 @@ def accurate(integration: Integration, arrays: Arrays, draws: Arrays) -> Integra
     return None
 
 
-def _by_rule(integration: Integration, arrays: Arrays, together: bool | None) -> Evaluator:
+@dataclass(frozen=True)
+class _Sums(Query):
+    """A rule's log integrals, even for those with no answers, whose scores need the nodes too."""
+
+    breadth: int = 1
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        return _integrated(run).log_sums
+
+
+@dataclass(frozen=True)
+class _Offsets(Query):
+    """The lowest and highest of the persons' means, in sds from the centre of their nodes."""
+
+    breadth: int = 1
+
+    def answer(self, run: Run, key: Array, draw: Array) -> Array:
+        offsets = _integrated(run).offsets
+        return jnp.stack([offsets.min(), offsets.max()])
+
+
+def _integrated(run: Run) -> Any:
+    return run()[run.graph.of_kind(Likelihood)[-1].name]["fn"]
+
+
+def _breadth(integration: Integration, is_scoring: bool = False) -> int:
     (tiles, seats, width), rows = integration.tiles.features.shape, len(integration.tiles.seat)
-    cells = max(tiles * (seats + width), 0 if together is None else rows) * len(integration.rule)
-    return _evaluator(integration.graph, _ByRow(1 + cells // rows, together=together), arrays)
+    cells = max(tiles * (seats + width), rows * is_scoring) * len(integration.rule)
+    return 1 + cells // rows
 
 
 def _differ(one: np.ndarray, other: np.ndarray) -> bool:
@@ -350,12 +392,13 @@ def _differ(one: np.ndarray, other: np.ndarray) -> bool:
     return not (np.abs(errors).max() < _FOR_ONE and np.abs(errors.sum(axis=1)).max() < allowed)
 
 
-def _probes(graph: Graph, draws: Arrays) -> dict[str, np.ndarray]:
-    """The draws in which some parameter is furthest out, and others spread evenly."""
+def _probes(graph: Graph, draws: Arrays, chosen: list[int]) -> dict[str, np.ndarray]:
+    """The `chosen` draws, those with some parameter furthest out, and others spread evenly."""
     nodes = [node for node in graph.unknowns if node not in graph.effects]
     values = np.hstack([draws[node.name].reshape(len(draws[node.name]), -1) for node in nodes])
     distance = np.abs(values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300)
     extremes = np.unique([values.argmax(axis=0), values.argmin(axis=0)])
     extremes = extremes[np.argsort(-distance[extremes].max(axis=1))][: _PROBES * 3 // 4]
+    extremes = np.array([*chosen, *extremes])
     evenly = np.linspace(0, len(values) - 1, _PROBES - len(extremes)).astype(int)
     return {name: each[np.append(extremes, evenly)] for name, each in draws.items()}

@@ -28,6 +28,7 @@ class Integrated(dist.Distribution):
     A normal trait has the same nodes for all. A skewed one is ξ + ωz, where z has density
     2φ(z)Φ(αz); the nodes are for z, so that they crowd round its edge at 0 whatever the mean.
     If `sd` is by row, a tile's persons share theirs, and its nodes are spread by that.
+    `offsets` says how many sds each person's mean lies from the centre of the shared nodes.
     """
 
     support = dist.constraints.real
@@ -43,13 +44,15 @@ class Integrated(dist.Distribution):
         delta: Array | None = None,
     ) -> None:
         self.banks, self.tiles, (z, widths) = banks, tiles, rule
+        self.offsets = jnp.zeros(())
         if jnp.ndim(sd):
             sd = sd[tiles.row[:, :1]]
             origin = origin if mean is None else mean[tiles.row].mean(axis=1, keepdims=True)
         if delta is None:
             self.nodes, self.widths = origin + sd * z[None], sd * widths[None]
-            away = z if mean is None else z - ((mean[tiles.row] - origin) / sd)[..., None]
-            log_density = -0.5 * away**2
+            if mean is not None:
+                self.offsets = (mean[tiles.row] - origin) / sd
+            log_density = -0.5 * (z - self.offsets[..., None]) ** 2
         else:
             omega = sd * population.stretch(delta)
             location = 0 if mean is None else mean[tiles.row[:, :1]]
@@ -72,8 +75,14 @@ class Integrated(dist.Distribution):
     def _by_row(self, by_seat: Array) -> Array:
         return by_seat.reshape(-1, *by_seat.shape[2:])[self.tiles.seat]
 
-    def log_prob(self, value: Array) -> Array:
+    @property
+    def log_sums(self) -> Array:
+        """What the rule makes of each row's integral."""
         return self._by_row(logsumexp(self._log_joint, axis=-1))
+
+    def log_prob(self, value: Array) -> Array:
+        """With no answers the integral is exactly 1, and the rule's error is not a likelihood."""
+        return jnp.where(self._by_row(self.tiles.features.any(axis=-1)), self.log_sums, 0)
 
     def scores(self, uniform: Array) -> Array:
         """A draw of each row's trait given its answers, then the trait's mean and variance.

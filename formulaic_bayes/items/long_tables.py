@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,11 +61,12 @@ class Long:
         frame.attrs = table.frame.attrs
         return replace(table, frame=frame, lines=None, title=f"{table.title}, by {self.person}")
 
-    def narrowed(self, wide: Table, table: Table) -> Table:
-        """The long table's rows for the persons in the wide one, with the latter's answers."""
+    def narrowed(self, wide: Table, table: Table, changed: Collection[str]) -> Table:
+        """The long rows of the wide table's persons, with its answers and `changed` columns."""
         _, item = self._places(table)
         row = wide.frame.index.get_indexer(table.column(self.person))
-        columns = {}
+        by_person = (name for name in changed if name not in self.answers)
+        columns = {name: wide.column_named(name).array[row] for name in by_person}
         for source in set(self.answers.values()):
             parts = [
                 wide.frame[label].iloc[row[rows]].set_axis(rows)

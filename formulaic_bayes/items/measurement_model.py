@@ -40,8 +40,8 @@ class ByPerson(Layout):
         is_long = self.long is not None and self.long.item.name in table
         return is_long or any(name in table for name in self.items)
 
-    def as_given(self, table: Table, given: Table) -> Table:
-        return self.long.narrowed(table, given) if self.long else table
+    def as_given(self, table: Table, given: Table, changed: Collection[str]) -> Table:
+        return self.long.narrowed(table, given, changed) if self.long else table
 
     def read(self, table: Table, needed: list[Name]) -> Table:
         """A new table with a row for each person, in which an absent item is unanswered."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.graph.expressions import Ref
@@ -47,7 +47,7 @@ class Layout:
     def read(self, table: Table, needed: list[Name]) -> Table:
         return table
 
-    def as_given(self, table: Table, given: Table) -> Table:
+    def as_given(self, table: Table, given: Table, changed: Collection[str]) -> Table:
         return table
 
     def has_answers(self, table: Table) -> bool:

@@ -56,6 +56,10 @@ class Response:
         """The element of this response's predictors that each row reads."""
         return np.arange(len(table))
 
+    def payoffs(self, table: Table) -> list[Name]:
+        """The columns, besides its own, that a draw of it decides."""
+        return []
+
     def as_columns(self, drawn: np.ndarray, table: Table) -> dict[str, Any]:
         """Values simulated for the fitted rows. Those that are not its own stay as they were."""
         if self.used.all():

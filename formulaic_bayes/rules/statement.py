@@ -82,6 +82,11 @@ class RuleResponse(Response):
     def cells(self, table: Table) -> np.ndarray:
         return self.trials.cells.index(table)
 
+    def payoffs(self, table: Table) -> list[Name]:
+        """The columns that a choice decides. Text, such as a condition, is part of the task."""
+        read = (x for name in self.outcomes for x in columns_of(self.family.arguments[name], table))
+        return list(dict.fromkeys(x for x in read if arithmetic.is_numeric(table.column(x))))
+
 
 class RuleBinder(Binder):
     rows: OwnRows

@@ -73,7 +73,8 @@ class Encoder:
     """A recipe for some of the graph's data, run alike on the fitted table and on new ones.
 
     It sees only the rows that have one of its `responses`, or every row if it names none. With
-    `cells`, it sees the smaller table that those give.
+    `cells`, it sees the smaller table that those give. Its data may have a row `for_each` level of
+    a grouping, which other responses may give new levels.
     """
 
     recipe: Callable[[Table], Mapping[str, np.ndarray]]
@@ -81,6 +82,7 @@ class Encoder:
     need: Need
     responses: tuple[str, ...] = ()
     cells: Callable[[Table], Table] = lambda table: table
+    for_each: Data | None = None
 
 
 def standing_in(table: Table, wanted: np.ndarray) -> Table:
@@ -221,11 +223,12 @@ class Builder:
         recipe: Callable[[Table], Mapping[str, np.ndarray]],
         by_row: Collection[str],
         need: Need,
+        for_each: Data | None = None,
     ) -> dict[str, Data]:
         """Several arrays from one recipe, of which those in `by_row` follow the table's rows."""
         data = {
             key: Data(self.fresh(f"{name}.{key}" if key else name), value, key in by_row)
             for key, value in recipe(self.table).items()
         }
-        self.encoders.append(Encoder(recipe, data, need, self._responses))
+        self.encoders.append(Encoder(recipe, data, need, self._responses, for_each=for_each))
         return data

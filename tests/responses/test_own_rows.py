@@ -61,9 +61,10 @@ def test_simulated_responses_keep_their_gaps(gappy):
     model = fb.Model("y ~ x + a + (1 | g); count ~ poisson() + b; won ~ bernoulli() + y", gappy)
     simulated = model.simulate({"*.Intercept": 0, "count.b": 0.1}, seed=1)
     for response in model.bound.responses:
-        others = simulated.index[~response.used]
-        assert simulated[response.name][response.used].notna().all()
-        assert simulated[response.name][others].equals(gappy[response.name][others])
+        is_given = response.name == "y" and gappy["y"].notna()[simulated.index]
+        assert np.array_equal(simulated[response.name].notna(), response.used | is_given)
+    # Where `x` is missing, `won` is drawn from the observed `y`.
+    assert simulated["y"][[0, 1, 40]].equals(gappy["y"][[0, 1, 40]])
     assert not np.isin(simulated["y"][model.bound.responses[0].used], gappy["y"]).any()
 
 

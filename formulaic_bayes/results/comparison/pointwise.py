@@ -100,12 +100,8 @@ def _of_persons(bound: Bound, responses: list[Response], table: Table, draws: Ar
 
     graph = bound.graph.beneath(bound.graph[each.node] for each in responses)
     shift = np.sum([each.log_jacobian(table) for each in responses], axis=0)
-    # With no answers the integral is exactly 1, and its rounding error is not a likelihood.
-    has_answers = np.any([each.observes(table) for each in responses], axis=0)
     for rows, arrays in persons.chunks(graph, bound.encode(table, set(Need)), draws):
-        block = marginalized(graph, arrays, draws)(draws) + shift[rows]
-        block[:, ~has_answers[rows]] = 0
-        yield rows, block
+        yield rows, marginalized(graph, arrays, draws)(draws) + shift[rows]
 
 
 def _summed(first: Blocks, *others: Blocks) -> Blocks:

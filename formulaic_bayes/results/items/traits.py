@@ -10,7 +10,7 @@ import pandas as pd
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
 from formulaic_bayes.graph.expressions import Arrays
-from formulaic_bayes.graph.measurement import Bank, Trait
+from formulaic_bayes.graph.measurement import Bank, Trait, items_of
 from formulaic_bayes.items.answers import Column, ItemResponse
 from formulaic_bayes.results.draws import persons
 from formulaic_bayes.results.draws.summary import describe
@@ -57,7 +57,8 @@ def _given_answers(fit: Fitted, table: Table, prob: float) -> np.ndarray:
 
     graph, draws, parts = fit.model.graph, fit.posterior.thinned(_SCORING_DRAWS), []
     moved = np.stack(list(persons.origin_shifts(fit.posterior, draws).values()), axis=1)
-    encoded = fit.model.bound.encode(table, (Need.ALWAYS, Need.GROUPS))
+    items = graph.beneath(items_of(graph))
+    encoded = fit.model.bound.encode(table, (Need.ALWAYS, Need.GROUPS), within=items)
     for _, arrays in persons.chunks(graph, encoded, draws):
         found = marginalized(graph, arrays, draws, together=True)(draws)
         drawn, means, variances = found.swapaxes(0, 1)

@@ -187,7 +187,8 @@ class Question:
         # Other responses bear on this one only through residuals or traits.
         rows, is_alone = self.response.rows, self.kind != "log_likelihood" and not self.has_traits
         present = {rows.response: rows(table, self.needs)} if is_alone else None
-        data = self.model.bound.encode(table, self.needs, present)
+        bound = self.model.bound
+        data = bound.encode(table, self.needs, present, bound.graph_for(self.response))
         return self.population.prepared(data) if self.population else data
 
     def rule(self, trial: Callable[[Rule, Arrays], Any], draws: Arrays) -> Rule | None:

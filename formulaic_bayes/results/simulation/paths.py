@@ -16,24 +16,31 @@ from formulaic_bayes.syntax.nodes import Name, Relation
 from formulaic_bayes.terms.builder import Need
 
 
-def rounds(model: CompiledModel, paid: Mapping[str, Collection[str]]) -> Iterator[list[Response]]:
-    """The responses in batches, each of which depends only on earlier ones.
-
-    `paid` has, by response, any further columns that a draw of it changes.
-    """
+def writers(model: CompiledModel) -> dict[str, list[str]]:
+    """For each column that a simulation changes, the responses whose draws do so."""
     responses, table = model.bound.responses, model.bound.table
-    owners: dict[str, list[str]] = {}
+    found: dict[str, list[str]] = {}
     for each in responses:
-        for column in (*each.outcome.columns(table), *paid.get(each.name, ())):
-            owners.setdefault(column, []).append(each.name)
-    order = TopologicalSorter[str]()
+        for column in each.outcome.columns(table) | {x.name for x in each.payoffs(table)}:
+            found.setdefault(column, []).append(each.name)
+    for paid in (x for each in responses for x in each.payoffs(table) if len(found[x.name]) > 1):
+        first, second, *_ = found[paid.name]
+        raise UsageError(
+            f"Simulating `{first}` and `{second}` would each write the column `{paid}`, since a "
+            "rule's outcome is what its own choice is paid.",
+            paid.span,
+            f"Copy `{paid}` under another name, and give the copy to this rule and the schedule.",
+        )
+    return found
+
+
+def rounds(model: CompiledModel, written: Mapping[str, list[str]]) -> Iterator[list[Response]]:
+    """The responses in batches, each of which depends only on earlier ones, given the `writers`."""
+    responses, order = model.bound.responses, TopologicalSorter[str]()
     for each in responses:
-        for column in _reads(model, each):
-            is_paid = column in paid.get(each.name, ())
-            order.add(
-                each.name, *(x for x in owners.get(column, ()) if not (is_paid and x == each.name))
-            )
-        order.add(each.name)
+        paid = {x.name for x in each.payoffs(model.bound.table)}
+        read = (column for column in _reads(model, each) if column not in paid)
+        order.add(each.name, *(x for column in read for x in written.get(column, ())))
     try:
         order.prepare()
     except CycleError as circle:
@@ -43,6 +50,22 @@ def rounds(model: CompiledModel, paid: Mapping[str, Collection[str]]) -> Iterato
     while ready := order.get_ready():
         yield [each for each in responses if each.name in ready]
         order.done(*ready)
+
+
+def without_leftovers(model: CompiledModel, table: Table, written: Collection[str]) -> Table:
+    """Empty the `written` columns outside their responses' own rows, where nothing was drawn.
+
+    A value stays if another response was drawn from it, since the model takes it as given there.
+    """
+    responses = model.bound.responses
+    if all(each.used.all() for each in responses):
+        return table
+    kept = dict.fromkeys(written, np.zeros(len(table), dtype=bool))
+    for each in responses:
+        needed = {x.name for x in each.rows.columns()} | each.outcome.columns(table)
+        for column in needed.union(_reads(model, each)) & kept.keys():
+            kept[column] = kept[column] | each.used
+    return table.with_columns({x: table.column_named(x).where(rows) for x, rows in kept.items()})
 
 
 def _reads(model: CompiledModel, response: Response) -> list[str]:

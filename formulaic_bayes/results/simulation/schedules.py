@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.data.arithmetic import Arithmetic, columns_of, is_numeric, numbers
+from formulaic_bayes.data.arithmetic import Arithmetic, numbers
 from formulaic_bayes.data.levels import Coded
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import DataError, UsageError, listing
@@ -24,14 +25,15 @@ class World:
     """For each of a rule's options, the `columns` of a table in which it is always chosen."""
 
     def __init__(
-        self, rule: RuleResponse, table: Table, schedule: Any, generator: np.random.Generator
+        self,
+        rule: RuleResponse,
+        table: Table,
+        schedule: Any,
+        simulated: Collection[str],
+        generator: np.random.Generator,
     ) -> None:
-        family, options = rule.family, rule.trials.options
-        read = (columns_of(family.arguments[name], table) for name in rule.outcomes)
-        # A column of text, such as a condition, is part of the task and stays as it is.
-        outcomes = list(
-            dict.fromkeys(x for each in read for x in each if is_numeric(table.column(x)))
-        )
+        """`simulated` are the columns that any of the model's responses will write."""
+        family, options, outcomes = rule.family, rule.trials.options, rule.payoffs(table)
         for name in family.translation.early:
             cause = f"The rule reads `{name}` before an agent has chosen, so it cannot be paid."
             raise UsageError(cause, remedy=f"Move the lines that read `{name}` below `choose`.")
@@ -46,7 +48,7 @@ class World:
                     "makes.",
                 )
             source = Table.read(schedule, title="the schedule")
-            rows = _schedule_rows(source, table, rule, outcomes)
+            rows = _schedule_rows(source, table, rule, simulated)
             drawn = {x.name: _payoffs(x, source, table, rows, generator) for x in outcomes}
         choices = _as_column(options.levels, options.numbers, table.column(options.node))
         self.rule = rule
@@ -93,9 +95,12 @@ def _as_column(levels: tuple[str, ...], codes: np.ndarray, original: pd.Series) 
 
 
 def _schedule_rows(
-    source: Table, table: Table, rule: RuleResponse, outcomes: list[Name]
+    source: Table, table: Table, rule: RuleResponse, simulated: Collection[str]
 ) -> np.ndarray:
-    """The schedule's row for each option and trial, matched on the columns that the two share."""
+    """The schedule's row for each option and trial, matched on the columns that the two share.
+
+    A `simulated` column says what happened, and so cannot say which trial a row is for.
+    """
     options, sequencing = rule.trials.options, rule.trials.sequencing
     names = [str(options.node).strip("`"), *_OPTION_COLUMNS]
     option = next((name for name in names if name in source), None)
@@ -105,7 +110,7 @@ def _schedule_rows(
         )
     if sequencing.trial is None and "trial" not in table:
         table = table.with_columns({"trial": sequencing(table).step + 1})
-    payoffs = {prefix + name.name for name in outcomes for prefix in ("", "p_", "unpaid_")}
+    payoffs = {prefix + name for name in simulated for prefix in ("", "p_", "unpaid_")}
     keys = [x for x in source.frame if x in table and x not in (*payoffs, *names)]
 
     def labels(of: Table, columns: list[str]) -> list[np.ndarray]:

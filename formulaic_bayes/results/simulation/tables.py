@@ -22,7 +22,12 @@ from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.additions import Weights
 from formulaic_bayes.results.draws.posterior import Posterior, find
 from formulaic_bayes.results.prediction.predictions import Question
-from formulaic_bayes.results.simulation.paths import predictors_in, rounds
+from formulaic_bayes.results.simulation.paths import (
+    predictors_in,
+    rounds,
+    without_leftovers,
+    writers,
+)
 from formulaic_bayes.results.simulation.schedules import World
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
@@ -85,11 +90,12 @@ def simulated(
     query = Values((*(response.node for response in bound.responses), *graph.stored))
     draws = {name: each[None] for name, each in given.items()}
     table, payoffs = _expanded(bound), np.random.default_rng([seed, 1])
-    worlds = {x.name: World(x, table, schedule, payoffs) for x in bound.responses_of(RuleResponse)}
+    written, rules = writers(model), bound.responses_of(RuleResponse)
+    worlds = {each.name: World(each, table, schedule, written, payoffs) for each in rules}
     if schedule is not None and not worlds:
         raise UsageError("Only a learning rule takes a schedule.", remedy="Leave it out.")
     # One seed gives every round the same unknowns, and the same noise for linked residuals.
-    for responses in rounds(model, {name: each.columns[0] for name, each in worlds.items()}):
+    for responses in rounds(model, written):
         data = predictors_in(model, table)
         for each in worlds.values():
             data |= each.data(model, table)
@@ -105,7 +111,7 @@ def simulated(
             table = table.with_columns(
                 world.as_columns(drawn) if world else response.as_columns(drawn, table)
             )
-    table = bound.as_given(table)
+    table = bound.as_given(without_leftovers(model, table, written), written)
     table.frame.attrs = {"parameters": truth}
     if pooled := {each.node for each in bound.pools} | {x.name for x in graph.of_kind(Trait)}:
         table.frame.attrs["values"] = {

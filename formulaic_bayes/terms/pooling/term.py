@@ -202,7 +202,8 @@ class Pool(PredictorTerm):
             values[levels["index"]] = design(table) * is_constant
             return {"": values}
 
-        between = builder.arrays(f"{part.name}.between", by_unit, (), Need.GROUPS)[""]
+        each_unit = units.levels["fitted"]
+        between = builder.arrays(f"{part.name}.between", by_unit, (), Need.GROUPS, each_unit)[""]
         return builder.add(Derived, f"{part.name}.shift", Operation("@", (between, slopes)))
 
 
