@@ -107,9 +107,9 @@ def _stationary(block: Block, order: int) -> Ref:
     """Marginal sds and correlations, and a free matrix for each lag's partial autocorrelation."""
     marginal = _scale(block, _off_zero, eta=2)
     plates = _lag_plates(block, order)
-    priors = [
-        default("normal", 0, 1 / (lag + 1)) for lag in range(order) for _ in range(block.size**2)
-    ]
+    # A term's dependence on the past is shared among the terms, so more of them add no persistence.
+    sds = np.repeat(1 / np.arange(1, order + 1), block.size**2) / np.sqrt(block.size)
+    priors = [default("normal", 0, sd) for sd in sds]
     persistence = block.shared("persistence", plates, priors, near=0, spread=0.25, reported=False)
     value = call("terms.groups.markov.stationary", marginal.factor, persistence)
     chain = block.builder.add(Derived, f"{block.name}.var", value)
