@@ -15,7 +15,7 @@ import numpy as np
 
 import formulaic_bayes as fb
 from formulaic_bayes.codegen.compiling import precision
-from formulaic_bayes.inference.chains import STATISTICS, Chain, Run
+from formulaic_bayes.inference.chains import Chain, Run
 from formulaic_bayes.inference.programs import Programs
 
 FORMULA = (
@@ -39,7 +39,7 @@ def microseconds_a_gradient(built):
         for _ in range(7):
             began = time.perf_counter()
             _, (trace,) = advance(data, tuning, chain, Run(4, 1e-6, 0.0, 6))
-            steps = trace.statistics[:, STATISTICS.index("n_steps")].sum()
+            steps = trace.statistics[:, tuning.statistics.index("n_steps")].sum()
             timings.append(1e6 * (time.perf_counter() - began) / steps)
     return min(timings)
 

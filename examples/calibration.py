@@ -1,4 +1,4 @@
-"""Simulation-based calibration of four kinds of model, each with the planner on.
+"""Simulation-based calibration of five kinds of model, each with the planner on.
 
 Run it again to resume, or with more replications to add to it. The priors are tighter than the
 defaults, whose heavy tails draw tables that no one would see, such as one in which nobody drinks.
@@ -30,6 +30,15 @@ def bandit():
     return fb.Model(formula, fb.blank_trials({"case": 10, "control": 10}, trials=50))
 
 
+def pool():
+    formula = """
+    choice ~ perseveration(reward, trial=trial, options=4) + pool(subject)
+    prior alpha.median ~ beta(4, 6); prior tau.median ~ lognormal(-1.2, 0.4)
+    prior stickiness.median ~ normal(0, 0.5); prior *.spread ~ normal(0, 0.8)
+    """
+    return fb.Model(formula, fb.blank_trials({"all": 15}, trials=50))
+
+
 def trait():
     formula = """
     health =~ pcm(mobility, pain, anxiety) + rasch(healthy) + continuous(vas, slope=1)
@@ -57,8 +66,8 @@ def slopes():
     return fb.Blueprint(formula, design)
 
 
-MODELS = {build.__name__: build for build in (hurdle, bandit, slopes, trait)}
-SCHEDULES = {"bandit": fb.drifting_schedule(trials=50, options=4, seed=1)}
+MODELS = {build.__name__: build for build in (hurdle, bandit, pool, slopes, trait)}
+SCHEDULES = dict.fromkeys(["bandit", "pool"], fb.drifting_schedule(trials=50, options=4, seed=1))
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("replications", type=int, nargs="?", default=200)

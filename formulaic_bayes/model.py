@@ -108,7 +108,7 @@ class Model(CompiledModel):
         quiet: bool = False,
         **unknown: Never,
     ) -> Fit:
-        """Sample the posterior with NUTS, or take a fast, approximate look with "laplace".
+        """Sample the posterior, or take a fast, approximate look with "laplace".
 
         The progress bar shows in a terminal or notebook unless `progress` says otherwise. `quiet`
         silences it and a healthy verdict; an unhealthy verdict is always a `FitWarning`.

@@ -120,8 +120,8 @@ class CompiledModel:
         if settings.method == "laplace":
             from formulaic_bayes.inference.laplace import approximate
 
-            # In a model's own coordinates, the mode has every group sd at zero.
-            planned = self.planned if self.plan else planner.plan(self.target)
+            # In a model's own or in centred coordinates, the mode has every group sd at zero.
+            planned = planner.plan(self.target, planner.PASSES_FOR_GRADIENTS)
             sampled = approximate(planned, settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, progress)

@@ -58,22 +58,22 @@ class Density:
     def __init__(self, emitted: Emitted) -> None:
         self._model = emitted.load()
         self.sizes: dict[str, int] = {}
-        self.jumping: list[str] = []
 
         def survey(data: Arrays) -> None:
-            place = self._run(data, None)
-            self.sizes.update(place.sizes)
-            self.jumping += [x for x in self.sizes if hasattr(place.sites[x]["fn"], "runs")]
+            self.sizes.update(self._run(data, None).sizes)
 
         jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())
 
-    def places(self, name: str) -> slice:
-        start = sum(list(self.sizes.values())[: list(self.sizes).index(name)])
-        return slice(start, start + self.sizes[name])
+    def places(self, *names: str) -> np.ndarray:
+        """Where these sites' coordinates lie in a position."""
+        site = np.repeat(list(self.sizes), list(self.sizes.values()))
+        return np.flatnonzero(np.isin(site, names)).astype(np.int32)
 
-    def sites(self, data: Arrays, position: Array) -> dict[str, dict[str, Any]]:
-        return self._run(data, position).sites
+    def sites(self, data: Arrays, position: Array) -> tuple[Arrays, dict[str, Array]]:
+        """Each site, and each one's share of the log density."""
+        place = self._run(data, position)
+        return place.sites, place.log_densities
 
     def _run(self, data: Arrays, position: Array | None, nudges: Arrays | None = None) -> _Place:
         place = _Place(data, position, nudges or {})

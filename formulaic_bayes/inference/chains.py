@@ -9,7 +9,6 @@ import numpy as np
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
 
-STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging")
 _BUFFER_CELLS = 2**18
 _LONGEST_RUN = 50
 # Any finite point is an improvement on this, so a step of length zero from it is accepted.
@@ -21,6 +20,18 @@ class Tuning(NamedTuple):
 
     mass: MassMatrix
     proposal: Proposal
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The columns of a trace's statistics, of which the last is always `diverging`."""
+        return "lp", "energy", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging"
+
+    @property
+    def dimension(self) -> int:
+        return len(self.mass.scale)
+
+    def coordinates(self, positions: np.ndarray) -> np.ndarray:
+        return self.mass.coordinates(positions)
 
     def adapted(self, trace: Trace) -> Tuning:
         mass = self.mass.adapted(trace.positions, trace.gradients)

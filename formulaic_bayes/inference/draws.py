@@ -76,7 +76,7 @@ class Weighing(NamedTuple):
 class Draws:
     """`values` by node and `statistics` by name, each with axes chain and draw in front.
 
-    NUTS makes `attempts`; an approximation has a `weighing` instead.
+    A sampler makes `attempts`; an approximation has a `weighing` instead.
     """
 
     values: Mapping[str, np.ndarray]
@@ -85,3 +85,7 @@ class Draws:
     attempts: tuple[Attempt, ...]
     weighing: Weighing | None = None
     versions: Mapping[str, str] = field(default_factory=installed_versions)
+
+    @property
+    def is_by_blocks(self) -> bool:
+        return "n_sweeps" in self.statistics

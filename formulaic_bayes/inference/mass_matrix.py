@@ -25,15 +25,10 @@ class MassMatrix(NamedTuple):
     dense: Any
 
     @classmethod
-    def identity(
-        cls, sizes: Mapping[str, int], latent: Collection[str], apart: Collection[str] = ()
-    ) -> MassMatrix:
-        """The dense part takes the parameters and then small blocks of effects, while they fit.
-
-        It takes none of those `apart`.
-        """
-        small = {x: n for x, n in sizes.items() if x not in latent or n <= _LARGEST_DENSE_LATENT}
-        at = dense_places(sizes, [x for x in small if x not in apart], latent, _MOST_DENSE)
+    def identity(cls, sizes: Mapping[str, int], latent: Collection[str]) -> MassMatrix:
+        """The dense part takes the parameters and then small blocks of effects, while they fit."""
+        small = (x for x, n in sizes.items() if x not in latent or n <= _LARGEST_DENSE_LATENT)
+        at = dense_places(sizes, small, latent, _MOST_DENSE)
         return cls(np.ones(sum(sizes.values())), at, np.eye(len(at)))
 
     def position(self, x: Any) -> Any:

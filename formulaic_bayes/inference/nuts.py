@@ -13,7 +13,6 @@ from numpyro.infer import hmc_util
 from formulaic_bayes.codegen.density import Arrays, Density
 from formulaic_bayes.codegen.hoisting import specialise
 from formulaic_bayes.inference.chains import (
-    STATISTICS,
     UNEVALUATED,
     Chain,
     Run,
@@ -22,7 +21,6 @@ from formulaic_bayes.inference.chains import (
     longest_run,
 )
 from formulaic_bayes.inference.draws import DEEPEST_TREE
-from formulaic_bayes.inference.metropolis_levels import level_updates
 
 
 def advance(
@@ -37,10 +35,6 @@ def advance(
     def moved(chain: Chain, key: Array) -> Array:
         """The chain's x after its Metropolis steps."""
         position = mass.position(chain.x)
-        if density.jumping:
-            places = density.places(*density.jumping)
-            jumped = level_updates(density, data)(key, position)
-            return chain.x.at[places].set(jumped[places] / mass.scale[places])
         offering = proposal._replace(is_fitted=proposal.is_fitted & (run.step_size != 0))
         return chain.x + offering.step(key, potential, position, chain.potential)
 
@@ -71,7 +65,7 @@ def advance(
         step_size = jnp.where(adapting, jnp.exp(chain.averaging[0]), run.step_size)
         momentum = random.normal(momentum_key, (size,))
         start = hmc_util.IntegratorState(chain.x, momentum, chain.potential, chain.gradient)
-        if density.jumping or len(proposal.at):
+        if len(proposal.at):
             start = start._replace(z=moved(chain, move_key))
             tree = evaluated_and_grown(start, tree_key, step_size)
         else:
@@ -92,6 +86,6 @@ def advance(
 
     rows = longest_run(size)
     empty = Trace(
-        jnp.zeros((rows, size)), jnp.zeros((rows, size)), jnp.zeros((rows, len(STATISTICS)))
+        jnp.zeros((rows, size)), jnp.zeros((rows, size)), jnp.zeros((rows, len(tuning.statistics)))
     )
     return lax.fori_loop(0, run.transitions, transition, (chain, empty))

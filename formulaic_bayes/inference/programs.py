@@ -22,9 +22,11 @@ from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.latent import Latent
 from formulaic_bayes.graph.likelihoods import Likelihood
 from formulaic_bayes.graph.nodes import Parameter
+from formulaic_bayes.inference.block_tuning import BlockTuning
 from formulaic_bayes.inference.chains import Chain, Run, Trace, Tuning, longest_run
 from formulaic_bayes.inference.mass_matrix import MassMatrix
 from formulaic_bayes.inference.metropolis_parameters import Proposal
+from formulaic_bayes.plan.blocks import Centred
 from formulaic_bayes.plan.conditional import Conditional, Derivatives
 
 if TYPE_CHECKING:
@@ -70,17 +72,9 @@ class Programs:
         """The sampler's program for a `team` of so many chains, and the tuning to start from."""
 
         def build() -> Any:
-            from formulaic_bayes.inference import nuts
-
             self.is_tracing.set()
-            mass = MassMatrix.identity(
-                self._density.sizes, self._latent_sites(), self._density.jumping
-            )
-            places = (self._density.places(name) for name in self._graph.metropolis)
-            at = np.array([x for each in places for x in range(each.start, each.stop)], np.int32)
-            tuning = Tuning(mass, Proposal.unfitted(at, self._density.dimension))
+            function, tuning = self._kernel()
             chain = Chain.at(np.zeros(self._density.dimension), 1.0, np.zeros(2, np.uint32), 0)
-            function = partial(nuts.advance, self._density)
             if team > 1:
                 function, chain = jax.vmap(function, (None, None, 0, None)), _stack([chain] * team)
             return function, (self._data, tuning, chain, Run.evaluate()), tuning
@@ -94,6 +88,21 @@ class Programs:
 
         program, first_tuning = self._compile(("advance", team, self._graph.metropolis), build)
         return advance, first_tuning
+
+    def _kernel(self) -> tuple[Callable[..., Any], Any]:
+        from formulaic_bayes.inference import blocks, nuts
+
+        density = self._density
+        for block in self._graph.of_kind(Latent):
+            if isinstance(plan := block.coordinates, Centred):
+                levels = density.places(f"{block.name}.z").reshape(block.shape[::-1])
+                first = BlockTuning.first(
+                    levels, density.places(*plan.hyperparameters), density.dimension
+                )
+                return partial(blocks.advance, density, block.name), first
+        mass = MassMatrix.identity(density.sizes, self._latent_sites())
+        proposal = Proposal.unfitted(density.places(*self._graph.metropolis), density.dimension)
+        return partial(nuts.advance, density), Tuning(mass, proposal)
 
     def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:
         """From a trace's positions to every value that results need, without padding."""

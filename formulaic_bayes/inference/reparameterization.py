@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
@@ -23,26 +24,25 @@ from formulaic_bayes.linalg.precision import Curvature
 from formulaic_bayes.terms.groups.effects import Effects, Loading, to_rows
 
 
-class LevelProposal(dist.ImproperUniform):
-    """Coordinates that carry what `inference.metropolis_levels` needs to update each level."""
+class Centred(dist.ImproperUniform):
+    """Effects plus their `mean`, terms by levels, with what `inference.blocks` needs of them."""
 
-    def __init__(
-        self, prior: Effects, curvature: Curvature, linear: Array, runs: tuple[str, Array]
-    ) -> None:
-        self.prior, self.curvature, self.linear, self.runs = prior, curvature, linear, runs
-        super().__init__(dist.constraints.real, (), prior.event_shape[::-1])
+    def __init__(self, prior: Effects, mean: Array, levels: Sequence[tuple[str, Array]]) -> None:
+        self.prior, self.centre, self.levels = prior, mean, levels
+        super().__init__(dist.constraints.real, (), mean.shape)
 
 
-def conditional(
-    name: str,
-    prior: Effects,
-    curvature: Curvature,
-    linear: Array,
-    runs: tuple[str, Array] | None = None,
+def centred(
+    name: str, prior: Effects, means: Sequence[Array | None], levels: Sequence[tuple[str, Array]]
 ) -> Array:
-    """H is the `curvature` and b is `linear`. `runs` names a likelihood, and each run's level."""
-    flat = LevelProposal(prior, curvature, linear, runs) if runs else _flat(prior)
-    z = numpyro.sample(f"{name}.z", flat)
+    mean = jnp.stack([jnp.zeros(prior.event_shape[0]) if x is None else x for x in means])
+    effects = (numpyro.sample(f"{name}.z", Centred(prior, mean, levels)) - mean).T
+    return _record(name, effects, prior.log_prob(effects))
+
+
+def conditional(name: str, prior: Effects, curvature: Curvature, linear: Array) -> Array:
+    """H is the `curvature` and b is `linear`."""
+    z = numpyro.sample(f"{name}.z", _flat(prior))
     return _record(name, *prior.conditional_draw(curvature, linear, z))
 
 

@@ -23,7 +23,7 @@ from formulaic_bayes.errors import SamplingError
 from formulaic_bayes.graph.expressions import Arrays
 from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.latent import Latent
-from formulaic_bayes.inference.chains import STATISTICS, Chain, Run, Trace, longest_run
+from formulaic_bayes.inference.chains import Chain, Run, Trace, longest_run
 from formulaic_bayes.inference.draws import DEEPEST_TREE, Attempt, Draws, Settings
 from formulaic_bayes.inference.programs import Programs, mean_probe
 from formulaic_bayes.inference.quadrature_check import reviewed
@@ -35,10 +35,17 @@ type Judge = Callable[[Draws], int]
 """From a fit's draws, how many transitions each draw should have; 1 accepts them."""
 
 _ADAPT = -1.0
+_USUAL_TARGET, _TRIAL_TRANSITIONS = 0.8, 6
 _CAREFUL_TARGETS = (0.96, 0.99)
 _SECONDS_A_CALL = 0.2
 _DRAWS_A_ROUND = 100
 _PROBES_A_CHAIN = 5
+_OVER_SKIPPED: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "tree_depth": np.max,
+    "n_steps": np.sum,
+    "n_sweeps": np.sum,
+    "diverging": np.any,
+}
 _MOST_STARTS = 30
 # Chains that need more thinning than this may be badly tuned, so they warm up again.
 _MOST_TO_CARRY_ON = 4
@@ -94,7 +101,9 @@ class _Sampler:
         self.graph = self.revised = graph
         self.settings, self.thinning_wanted, self.workers = settings, thinning_wanted, workers
         # A process's posterior narrows sharply towards a unit root, which wants smaller steps.
-        first_target = 0.9 if any(block.memory for block in graph.of_kind(Latent)) else 0.8
+        first_target = (
+            0.9 if any(block.memory for block in graph.of_kind(Latent)) else _USUAL_TARGET
+        )
         self.target, self.thin = settings.target_accept or first_target, 1
         self.attempts: list[Attempt] = []
         self.so_far: _Drawn | None = None
@@ -109,7 +118,7 @@ class _Sampler:
         self.report = workers.in_background(programs.report)
         self.data = jax.device_put(dict(emitted.data))
         self.advance, self.tuning = workers.result(advance)
-        self.dimension = len(self.tuning.mass.scale)
+        self.dimension = self.tuning.dimension
         self.step_size = min(1.0, self.dimension**-0.25)
         self.call_length = 1
         self.chains = self._start()
@@ -123,7 +132,7 @@ class _Sampler:
         self.chains, drawn = self._draw(self.chains, thin, bool(higher), self.so_far)
         if self.revised is not self.graph:
             return self.revised
-        statistics, self.so_far = _by_name(drawn.statistics, thin), None
+        statistics, self.so_far = _by_name(drawn.statistics, self.tuning.statistics, thin), None
         diverging = statistics["diverging"]
         self.attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
         sampled = Draws(drawn.values, statistics, self.settings, tuple(self.attempts))
@@ -144,7 +153,28 @@ class _Sampler:
         for window, length in zip(windows, lengths, strict=True):
             run = Run(length, _ADAPT, target, window.depth)
             chains = self._adapt(chains, window, run)
-        return self._warm(chains, Run(last, _ADAPT, target, DEEPEST_TREE))[0]
+        chains = self._warm(chains, Run(last, _ADAPT, target, DEEPEST_TREE))[0]
+        if "n_steps" in self.tuning.statistics:
+            self.step_size = self._off_resonance(chains, target)
+        return chains
+
+    def _off_resonance(self, chains: list[Chain], target: float) -> float:
+        """The adapted step size, or one near it whose trajectories are far shorter.
+
+        A standard normal's orbits have period 2π. If one doubling takes a trajectory from under
+        half a period to over a whole one, NUTS misses the U-turn, and goes round many times.
+        """
+        adapted, column = self.step_size, self.tuning.statistics.index("n_steps")
+
+        def steps(size: float) -> float:
+            trace = self._warm(chains, Run(_TRIAL_TRANSITIONS, size, 0.0, DEEPEST_TREE))[1]
+            return float(trace.statistics[..., column].mean())
+
+        if (usual := steps(adapted)) * adapted < 1.1 * 2 * np.pi:
+            return adapted
+        # A higher target was set to prevent divergences, so it allows only shorter steps.
+        factors = (0.9, 1.08) if target <= _USUAL_TARGET else (0.9,)
+        return min((0.8 * usual, adapted), *((steps(x * adapted), x * adapted) for x in factors))[1]
 
     def _length(self, share: float) -> int:
         return max(_SHORTEST_WINDOW, round(share * self.settings.warmup))
@@ -218,7 +248,7 @@ class _Sampler:
         restarts = [
             Chain.at(x, self.step_size, chain.key, chain.iteration)
             for x, chain in zip(
-                self.tuning.mass.coordinates(trace.positions[:, -1]), chains, strict=True
+                self.tuning.coordinates(trace.positions[:, -1]), chains, strict=True
             )
         ]
         if window.refits and self.programs.conditionals:
@@ -247,7 +277,7 @@ class _Sampler:
         values = {
             name: np.empty((len(chains), total, *each.shape[1:])) for name, each in shapes.items()
         }
-        statistics = np.empty((len(chains), total * thin, len(STATISTICS)))
+        statistics = np.empty((len(chains), total * thin, len(self.tuning.statistics)))
         if earlier:
             self.workers.begin("going on", len(chains) * total * (thin - 1))
             statistics[:, :total] = earlier.statistics
@@ -280,12 +310,10 @@ class _Sampler:
         return chains, _Drawn(values, statistics[:, :stop])
 
 
-def _by_name(statistics: np.ndarray, thin: int) -> dict[str, np.ndarray]:
+def _by_name(statistics: np.ndarray, names: tuple[str, ...], thin: int) -> dict[str, np.ndarray]:
     """A kept draw answers for the work, and the divergences, of those skipped before it."""
-    grouped = statistics.reshape(len(statistics), -1, thin, len(STATISTICS))
-    every = dict(zip(STATISTICS, np.moveaxis(grouped, -1, 0), strict=True))
-    return {name: each[..., -1] for name, each in every.items()} | {
-        "tree_depth": every["tree_depth"].max(axis=-1).astype(int),
-        "n_steps": every["n_steps"].sum(axis=-1).astype(int),
-        "diverging": every["diverging"].any(axis=-1),
+    grouped = np.moveaxis(statistics.reshape(len(statistics), -1, thin, len(names)), -1, 0)
+    return {
+        name: _OVER_SKIPPED[name](each.astype(int), -1) if name in _OVER_SKIPPED else each[..., -1]
+        for name, each in zip(names, grouped, strict=True)
     }

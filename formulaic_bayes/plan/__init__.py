@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from formulaic_bayes.graph.graph import Graph
+from formulaic_bayes.plan.blocks import update_by_level
 from formulaic_bayes.plan.centre_intercepts import centre_intercepts
 from formulaic_bayes.plan.duplicate_rows import merge_duplicate_rows
 from formulaic_bayes.plan.forward_mode import sum_within_runs
@@ -15,7 +16,7 @@ from formulaic_bayes.plan.reparameterize import reparameterize
 from formulaic_bayes.plan.sufficient_statistics import reduce_to_sufficient_statistics
 
 LATER_PASSES = (reparameterize, decorrelate_coefficients, sum_within_runs)
-PASSES = (
+PASSES_FOR_GRADIENTS = (
     marginalize_traits,
     *LATER_PASSES,
     merge_duplicate_rows,
@@ -24,6 +25,8 @@ PASSES = (
     centre_intercepts,
     plan_padding,
 )
+"""Those that leave a posterior which is near normal in the sampler's coordinates."""
+PASSES = (update_by_level, *PASSES_FOR_GRADIENTS)
 
 
 def plan(graph: Graph, passes: Iterable[Callable[[Graph], Graph]] = PASSES) -> Graph:

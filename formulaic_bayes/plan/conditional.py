@@ -72,13 +72,10 @@ class Quadratic(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Conditional(Structured):
-    """`runs` names a likelihood and each of its runs' level, if levels take Metropolis steps."""
-
     block: Latent
     splits: tuple[Split, ...]
     approximate: Callable[[Latent, tuple[Split, ...], Derivatives], Quadratic]
     guess: Quadratic | None = None
-    runs: tuple[str, Data] | None = None
 
     @property
     def expression(self) -> Expression:
@@ -94,7 +91,7 @@ class Conditional(Structured):
             linear = call(f"{_KERNELS}.linear_term", anchor, weights, before, loadings)
         curvature = call(f"linalg.precision.{self.guess.structure}", *arrays)
         prior = self.block.distribution
-        return call(f"{_KERNELS}.conditional", name, prior, curvature, linear, runs=self.runs)
+        return call(f"{_KERNELS}.conditional", name, prior, curvature, linear)
 
     def refit(self, at: Derivatives) -> dict[str, np.ndarray]:
         """The data that centre the approximation on the draws that gave these derivatives."""

@@ -34,6 +34,8 @@ def reparameterize(graph: Graph) -> Graph:
     pending = []
     for block in sorted(graph.of_kind(Latent), key=lambda x: (not x.is_weights, x.shape[0])):
         terms = [term for each in graph.of_kind(Predictor) for term in _terms_of(each, block)]
+        if block.coordinates:
+            continue
         if terms and _is_weakly_informed(block, terms[0]):
             remark = f"{block.name} is non-centred, as each level has little data."
             drawn = call("inference.reparameterization.noncentred", block.name, block.distribution)

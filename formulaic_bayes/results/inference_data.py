@@ -68,7 +68,8 @@ def inference_data(fit: Fitted) -> xr.DataTree:
         "posterior_predictive": deferred(replicated),
         "log_likelihood": deferred({scored: partial(_log_likelihood, fit)}),
     }
-    method = "laplace (approximate)" if fit.approximate else "nuts"
+    exact = "blocks" if fit.sampled.is_by_blocks else "nuts"
+    method = "laplace (approximate)" if fit.approximate else exact
     groups["posterior"].attrs = {"inference_library": "formulaic_bayes", "method": method}
     return xr.DataTree.from_dict(groups)
 

@@ -38,6 +38,23 @@ class Runs(dist.Distribution):
             learner.by_step["its weight"] = weights
         super().__init__()
 
+    def log_prob_in(self, dtype: Any) -> Array:
+        """Without a gradient. Each trial is computed in this precision, and summed in double."""
+        learner = self.learner
+
+        def cast(values: Any) -> Any:
+            return jax.tree.map(lambda x: x if x.dtype == bool else x.astype(dtype), values)
+
+        steady, by_step = cast(({**learner.constants, **learner.by_run}, learner.by_step))
+        opening = {name: values[0] for name, values in by_step.items()}
+
+        def step(carried: tuple[Arrays, Array], now: Arrays) -> Any:
+            trial = Trial(learner.rule, {**steady, **now}, carried[0])
+            return (cast(trial.kept), carried[1] + trial.log_chance()), None
+
+        first = Trial(learner.rule, steady | opening, None).first
+        return lax.scan(step, (first, jnp.zeros(len(opening["choice"]))), by_step)[0][1]
+
     def log_prob(self, value: Array) -> Array:
         learner, runs = self.learner, self.learner.trials.choice.shape[-1]
         if len(learner.by_run) < len(learner.parameters):

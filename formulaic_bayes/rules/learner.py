@@ -141,7 +141,7 @@ class Trial:
 
     def state(self, name: str, first: Array, *levels: Array) -> Array:
         shape = (*map(len, levels), len(self.values["choice"]))
-        self.first[name] = jnp.broadcast_to(first, shape).astype(float)
+        self.first[name] = jnp.broadcast_to(first, shape).astype(self.values["choice"].dtype)
         return (self.first if self.states is None else self.states)[name]
 
     def let(self, name: str, value: Array) -> Array:

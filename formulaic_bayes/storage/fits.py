@@ -85,7 +85,7 @@ def encoded(fit: Fitted, columns: Names) -> bytes:
         "statistics": {name: stored(each) for name, each in sampled.statistics.items()},
         "witness": pairing.witness(model, sampled.values),
     }
-    title = "Approximate draws, by Laplace's method" if fit.approximate else "Draws by NUTS"
+    title = "Approximate draws, by Laplace's method" if fit.approximate else "Draws by MCMC"
     return netcdf.encode(Contents(manifest, arrays | writer.arrays(), title))
 
 

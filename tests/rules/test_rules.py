@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import rule_loops
-from helpers import on_density
 from rule_tasks import TASKS, call_of, fit_at, log_likelihood_at, played
 
 import formulaic_bayes as fb
@@ -17,7 +16,6 @@ from formulaic_bayes.codegen.compiling import tracing
 from formulaic_bayes.codegen.density import Density
 from formulaic_bayes.codegen.emit import emit
 from formulaic_bayes.graph.nodes import Parameter
-from formulaic_bayes.inference.metropolis_levels import level_updates
 from formulaic_bayes.plan.forward_mode import sum_within_runs
 from formulaic_bayes.rules.library import BUILT_IN
 
@@ -367,44 +365,3 @@ def test_rewards_of_plus_and_minus_one_are_simulated_so(trials):
     model = fb.Model(FORMULA, trials.assign(reward=2 * trials["reward"] - 1))
     drawn = model.simulate({"alpha": 0.1, "tau": 2}, schedule=schedule, seed=1)
     assert (drawn["reward"] == np.where(drawn["choice"] == 1, 1, -1)).all()
-
-
-def test_jumps_alone_sample_a_subjects_posterior():
-    """Against importance sampling from the population, with the plain loop's likelihood."""
-    table = played("perseveration", 1, 20)
-    formula = f"""{call_of("perseveration")} + pool(subject, cor=false)
-    prior alpha.median = 0.5; prior tau.median = 1; prior stickiness.median = 0
-    prior *.spread = 1"""
-    model = fb.Model(formula, table)
-
-    def chain(density, data):
-        def step(position, key):
-            position = level_updates(density, data)(key, position)
-            return position, density.values(data, position, ["subject.effect"])["subject.effect"][0]
-
-        return jax.lax.scan(step, np.zeros(3), jax.random.split(jax.random.key(0), 3000))[1]
-
-    jumped = on_density(model.emitted, lambda density, data: chain(density, jax.device_put(data)))
-    effects = np.random.default_rng(0).normal(size=(4000, 3))
-    rows = list(table.assign(choice=table["choice"].astype(int) - 1).itertuples())
-    weights = [
-        math.prod(
-            p[row.choice]
-            for p, row in zip(
-                rule_loops.perseveration(
-                    rows,
-                    TASKS["perseveration"].options,
-                    alpha=1 / (1 + np.exp(-a)),
-                    tau=np.exp(b),
-                    stickiness=c,
-                ),
-                rows,
-                strict=False,
-            )
-        )
-        for a, b, c in effects
-    ]
-    mean = np.average(effects, axis=0, weights=weights)
-    sd = np.sqrt(np.average((effects - mean) ** 2, axis=0, weights=weights))
-    assert jumped.mean(axis=0) == pytest.approx(mean, abs=0.12)
-    assert jumped.std(axis=0) == pytest.approx(sd, rel=0.12)

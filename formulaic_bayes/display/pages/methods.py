@@ -12,6 +12,8 @@ from formulaic_bayes.syntax.nodes import PriorStatement, Relation
 _MOST_LISTED = 6
 _LIBRARIES = ("NumPyro", "JAX", "ArviZ", "Python")
 
+_BY_BLOCKS = "Metropolis steps for each subject and Hamiltonian steps for the population"
+
 
 def methods(fit: Fitted) -> str:
     sentences = [
@@ -64,8 +66,9 @@ def _sampling(fit: Fitted) -> str:
     settings, last, verdict = fit.sampled.settings, fit.sampled.attempts[-1], fit.verdict
     thinned = f", keeping one iteration in {last.thin}" * (last.thin > 1)
     chains, diverged = counted(settings.chains, "chain"), counted(verdict.divergences, "transition")
+    sampler = _BY_BLOCKS if fit.sampled.is_by_blocks else "the No-U-Turn sampler"
     return (
-        f"We sampled the posterior with the No-U-Turn sampler, in {chains} of {settings.draws:,} "
+        f"We sampled the posterior with {sampler}, in {chains} of {settings.draws:,} "
         f"draws after {settings.warmup:,} warm-up iterations{thinned} (target acceptance "
         f"{last.target_accept:g}, seed {fit.seed}). Among population-level quantities, the highest "
         f"rank-normalised R-hat was {verdict.r_hat:.3f} and the lowest effective sample size was "
