@@ -53,8 +53,9 @@ class Centred(Structured):
 
 def update_by_level(graph: Graph) -> Graph:
     """The graph must have one block, of exchangeable levels, with each run in one of them."""
-    block, *others = graph.of_kind(Latent) or [None]
-    if graph.units != {Unit.RUN} or not block or others or block.is_weights or block.memory:
+    if graph.units != {Unit.RUN} or len(blocks := graph.of_kind(Latent)) != 1:
+        return graph
+    if (block := blocks[0]).is_weights or block.memory:
         return graph
     own = {x: [t for t in x.terms if isinstance(t, Varying)] for x in graph.of_kind(Predictor)}
     first, *rest = (term for terms in own.values() for term in terms)
