@@ -12,6 +12,8 @@ _ARCHIVE = 256
 _FIRST_SWEEPS, _MOST_SWEEPS = 4, 64
 # Sweeps are added until this many draws are worth an independent one.
 _DRAWS_TO_FORGET, _LAG = 5.0, 3
+# A tenth of what the draws may have, so that one seldom does.
+_SAFE_ROUNDING = 1e-3
 # Smaller correlations between parameters are mostly noise.
 _LEAST_CORRELATION = 0.15
 
@@ -36,6 +38,7 @@ class BlockTuning(NamedTuple):
     chance: Any
     sweeps: Any
     is_single: Any
+    may_be_single: Any = np.True_
 
     @classmethod
     def first(cls, levels: np.ndarray, hyper: np.ndarray, dimension: int) -> BlockTuning:
@@ -56,7 +59,14 @@ class BlockTuning(NamedTuple):
 
     @property
     def statistics(self) -> tuple[str, ...]:
-        return "lp", "acceptance_rate", "step_size", "n_sweeps", "diverging"
+        return (
+            "lp",
+            "acceptance_rate",
+            "step_size",
+            "n_sweeps",
+            "single_precision_error",
+            "diverging",
+        )
 
     @property
     def dimension(self) -> int:
@@ -64,6 +74,9 @@ class BlockTuning(NamedTuple):
 
     def coordinates(self, positions: np.ndarray) -> np.ndarray:
         return positions
+
+    def after_divergence(self) -> BlockTuning:
+        return self._replace(is_single=np.False_, may_be_single=np.False_)
 
     def adapted(self, trace: Trace) -> BlockTuning:
         """The trace's gradients are those of the priors alone."""
@@ -82,7 +95,7 @@ class BlockTuning(NamedTuple):
             directions=_regressions(draws[:, self.parameters]),
             chance=need / need.sum() + 0.1 / max(len(need), 1),
             sweeps=np.int64(min(sweeps, 2 * self.sweeps, _MOST_SWEEPS)),
-            is_single=~trace.statistics[..., -1].any(),
+            is_single=self.may_be_single & (trace.statistics[..., -2].max() < _SAFE_ROUNDING),
         )
 
 

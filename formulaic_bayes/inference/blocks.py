@@ -82,11 +82,12 @@ class Moves:
             by_run = ((sites[name]["fn"].log_prob_in(dtype), level) for name, level in readers)
             return sum((jax.ops.segment_sum(*each, count) for each in by_run), jnp.zeros(count))
 
-        single, self.in_double = (
+        self.in_single, self.in_double = (
             jax.jit(specialise(partial(by_level, each), data, jnp.zeros(density.dimension)))
             for each in (jnp.float32, jnp.float64)
         )
-        self.log_likelihood = jax.jit(partial(lax.cond, tuning.is_single, single, self.in_double))
+        either = partial(lax.cond, tuning.is_single, self.in_single, self.in_double)
+        self.log_likelihood = jax.jit(either)
 
     def log_prior(self, position: Array) -> Array:
         """Of the parameters and the levels."""
@@ -233,8 +234,9 @@ def advance(
         averaging = jax.tree.map(partial(jnp.where, adapting), averaged, chain.averaging)
         exact = moves.in_double(state.position)
         lp = exact.sum() + moves.log_prior(state.position)
-        is_wrong = jnp.abs(exact - state.log_likelihood).max() > _ROUNDING
-        statistics = jnp.array([lp, acceptance, step_size, sweeps, is_wrong])
+        error = jnp.nan_to_num(jnp.abs(exact - moves.in_single(state.position)).max(), nan=jnp.inf)
+        is_wrong = tuning.is_single & (error > _ROUNDING)
+        statistics = jnp.array([lp, acceptance, step_size, sweeps, error, is_wrong])
         latest = Trace(state.position, gradient, statistics)
         chain = Chain(state.position, -lp, gradient, averaging, chain.key, chain.iteration + 1)
         return chain, state, jax.tree.map(lambda rows, x: rows.at[row].set(x), trace, latest)

@@ -33,6 +33,9 @@ class Tuning(NamedTuple):
     def coordinates(self, positions: np.ndarray) -> np.ndarray:
         return self.mass.coordinates(positions)
 
+    def after_divergence(self) -> Tuning:
+        return self
+
     def adapted(self, trace: Trace) -> Tuning:
         mass = self.mass.adapted(trace.positions, trace.gradients)
         return Tuning(mass, self.proposal.fitted(trace.positions, mass))

@@ -137,7 +137,7 @@ class _Sampler:
         self.attempts.append(Attempt(target, thin, int(diverging.sum()), diverging.size))
         sampled = Draws(drawn.values, statistics, self.settings, tuple(self.attempts))
         if diverging.any() and higher:
-            self.target = higher
+            self.target, self.tuning = higher, self.tuning.after_divergence()
         elif thin == 1 and (thin := self.thinning_wanted(sampled)) > 1:
             self.thin, self.so_far = thin, drawn if thin <= _MOST_TO_CARRY_ON else None
         else:

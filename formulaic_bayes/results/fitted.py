@@ -13,6 +13,7 @@ import pandas as pd
 
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.graph.labels import Entry
+from formulaic_bayes.graph.nodes import Parameter
 from formulaic_bayes.inference.draws import Draws, Settings, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
@@ -68,7 +69,10 @@ class Fitted:
 
     @cached_property
     def _mixing(self) -> Mixing:
-        return Mixing(self.posterior, self.sampled, self._summary)
+        """Where the whole population is fixed, the units' values are what was sampled."""
+        is_fixed = not any(len(node.free) for node in self.model.graph.of_kind(Parameter))
+        summary = self.summary(units=True) if is_fixed else self._summary
+        return Mixing(self.posterior, self.sampled, summary)
 
     def summary(
         self, labels: Names = None, *, prob: float = 0.95, units: bool = False, extra: Extra = False

@@ -116,6 +116,29 @@ def test_centred_coordinates_keep_the_density(trials):
     assert_planning_keeps_the_posterior(formula, trials)
 
 
+def test_new_subjects_are_scored_in_double_where_single_precision_loses_them(trials):
+    """The base cancels, and the population is known, so each subject's posterior is on a grid."""
+    formula = """rule mine(r, base) {
+      param alpha in (0, 1)
+      state V[option] = 0
+      choose softmax((V + base) * 3)
+      V[choice] += alpha * (r - V[choice])
+    }
+    choice ~ mine(reward, base, trial=trial, options=4) + pool(subject)
+    prior alpha.median = 0.5; prior alpha.spread = 1"""
+    fit = fb.fit(formula, trials.assign(base=1e6), seed=1, quiet=True)
+    assert fit.verdict.healthy and len(fit.sampled.attempts) == 1
+    assert fit.sampled.statistics["single_precision_error"].max() > 0.01
+    for subject, own in trials.groupby("subject"):
+        alpha = special.expit(stats.norm.ppf((np.arange(400) + 0.5) / 400))
+        values, log_likelihood = np.zeros((4, 400)), 0
+        for choice, reward in zip(own["choice"].astype(int) - 1, own["reward"], strict=True):
+            log_likelihood += special.log_softmax(3 * values, axis=0)[choice]
+            values[choice] += alpha * (reward - values[choice])
+        mean = special.softmax(log_likelihood) @ alpha
+        assert fit.draws(f"alpha.value[{subject}]").mean() == pytest.approx(mean, abs=0.015)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "terms",

@@ -124,7 +124,9 @@ class Mixing:
 
     def retries(self) -> Iterator[str]:
         first, last = self.sampled.attempts[0], self.sampled.attempts[-1]
-        if last.target_accept > first.target_accept:
+        if last.target_accept > first.target_accept and self.sampled.is_by_blocks:
+            yield "Single precision proved too coarse, so sampling was redone in double."
+        elif last.target_accept > first.target_accept:
             yield (
                 "Sampling diverged at first, so it was redone with smaller steps "
                 f"(target acceptance {last.target_accept:g})."
