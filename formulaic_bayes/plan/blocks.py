@@ -59,7 +59,7 @@ def update_by_level(graph: Graph) -> Graph:
         return graph
     own = {x: [t for t in x.terms if isinstance(t, Varying)] for x in graph.of_kind(Predictor)}
     first, *rest = (term for terms in own.values() for term in terms)
-    if first.weights or any(term.index is not first.index for term in rest):
+    if first.weights or any(term.index.name != first.index.name for term in rest):
         return graph
     index, levels = first.index.value, []
     for node in graph.of_kind(Likelihood):
