@@ -29,6 +29,8 @@ from formulaic_bayes.graph.recurrences import Recurrence
 
 # The parameters that a likelihood reads directly take random walks, which serve only for a few.
 _MOST_READ_DIRECTLY = 12
+# With fewer terms a level seldom has two modes, and with fewer trials too, NUTS is the faster.
+_FEWEST_TERMS, _FEWEST_TRIALS = 4, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,9 @@ def update_by_level(graph: Graph) -> Graph:
     if graph.units != {Unit.RUN} or len(blocks := graph.of_kind(Latent)) != 1:
         return graph
     if (block := blocks[0]).is_weights or block.memory:
+        return graph
+    trials = sum(len(node.observed.value) for node in graph.of_kind(Likelihood))
+    if block.shape[1] < _FEWEST_TERMS and trials < _FEWEST_TRIALS:
         return graph
     own = {x: [t for t in x.terms if isinstance(t, Varying)] for x in graph.of_kind(Predictor)}
     first, *rest = (term for terms in own.values() for term in terms)

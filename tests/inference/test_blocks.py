@@ -28,6 +28,11 @@ MOVES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def by_blocks_however_small(monkeypatch):
+    monkeypatch.setattr("formulaic_bayes.plan.blocks._FEWEST_TRIALS", 0)
+
+
 def weighted_before_and_after(formula, count=20_000):
     """Importance samples of the posterior, and where three moves of each kind take them."""
     model, rng = fb.Model(formula, played("perseveration", 2, 5)), np.random.default_rng(0)
