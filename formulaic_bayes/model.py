@@ -23,7 +23,7 @@ from formulaic_bayes.errors import FileError, UsageError, counted, suggest
 from formulaic_bayes.graph import text
 from formulaic_bayes.graph.likelihoods import Unit
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.inference.draws import Settings, check_whole, chosen_seed
+from formulaic_bayes.inference.draws import Settings
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.comparison import criteria, pointwise
@@ -45,7 +45,7 @@ from formulaic_bayes.storage.writing import as_path
 from formulaic_bayes.syntax import dialects
 from formulaic_bayes.syntax.parser import parse
 from formulaic_bayes.syntax.revising import built, revise
-from formulaic_bayes.validation import Names, listed, one_or_several
+from formulaic_bayes.validation import Names, check_whole, chosen_seed, listed, one_or_several
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

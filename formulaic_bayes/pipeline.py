@@ -24,6 +24,7 @@ from formulaic_bayes.graph.nodes import Parameter
 # In a notebook, this must load tqdm before NumPyro does.
 from formulaic_bayes.inference import progress as _  # noqa: F401
 from formulaic_bayes.inference.draws import Draws, Settings
+from formulaic_bayes.plan.blocks import update_by_level
 from formulaic_bayes.syntax.parser import parse
 
 
@@ -121,7 +122,9 @@ class CompiledModel:
             from formulaic_bayes.inference.laplace import approximate
 
             # In a model's own or in centred coordinates, the mode has every group sd at zero.
-            planned = planner.plan(self.target, planner.PASSES_FOR_GRADIENTS)
+            is_suitable = self.plan and update_by_level(self.target) is self.target
+            passes = planner.PASSES_FOR_GRADIENTS
+            planned = self.planned if is_suitable else planner.plan(self.target, passes)
             sampled = approximate(planned, settings)
         else:
             sampled = sample(self.planned, settings, judge, cores, progress)

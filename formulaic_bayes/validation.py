@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from formulaic_bayes.errors import UsageError, listing, suggest
 
@@ -45,3 +47,18 @@ def listed(names: str | Iterable[str]) -> list[str]:
     if not found:
         raise UsageError("This list is empty.", remedy="Name at least one.")
     return found
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(
+            f"`{name}` cannot be {value!r}.", remedy=f"Give a whole number, {least} or more."
+        )
+
+
+def chosen_seed(seed: int | None) -> int:
+    """The user's seed, or else a fresh one that can be reported."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**31))
+    check_whole("seed", seed, 0)
+    return int(seed)

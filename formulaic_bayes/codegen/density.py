@@ -65,11 +65,6 @@ class Density:
         jax.eval_shape(survey, dict(emitted.data))
         self.dimension = sum(self.sizes.values())
 
-    def places(self, *names: str) -> np.ndarray:
-        """Where these sites' coordinates lie in a position."""
-        site = np.repeat(list(self.sizes), list(self.sizes.values()))
-        return np.flatnonzero(np.isin(site, names)).astype(np.int32)
-
     def sites(self, data: Arrays, position: Array) -> tuple[Arrays, dict[str, Array]]:
         """Each site, and each one's share of the log density."""
         place = self._run(data, position)

@@ -64,11 +64,6 @@ class Emitted:
     source: str
     data: Mapping[str, np.ndarray]
 
-    def data_for(self, graph: Graph, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The graph's and this source's data, with any of them replaced by the `arrays`."""
-        own = graph.arrays | dict(self.data)
-        return {name: arrays.get(name, value) for name, value in own.items()}
-
     def load(self) -> Callable[[Mapping[str, Any]], None]:
         namespace: dict[str, Any] = {}
         exec(compile(self.source, "<formulaic_bayes model>", "exec"), namespace)

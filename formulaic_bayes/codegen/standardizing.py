@@ -6,6 +6,7 @@ u = origin + spread x for a vector or a matrix `spread`, so that x starts near s
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ def unstandardized(data: Arrays, name: str, x: Any) -> Any:
     return data[f"origin of {name}"] + (
         (spread * x).sum(axis=1) if spread.ndim == 2 else spread * x
     )
+
+
+def places(sizes: Mapping[str, int], names: Sequence[str]) -> np.ndarray:
+    """Where some sites' coordinates lie in a position that has all these sites, in order."""
+    site = np.repeat(list(sizes), list(sizes.values()))
+    return np.flatnonzero(np.isin(site, names)).astype(np.int32)
 
 
 def _unconstrained(near: float, step: float, lower: float, upper: float) -> float:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from formulaic_bayes.errors import UsageError, suggest
+from formulaic_bayes.validation import check_whole
 from formulaic_bayes.versions import installed_versions
 
 METHODS = ("nuts", "laplace")
@@ -17,24 +18,9 @@ DEEPEST_TREE = 10
 HIGHEST_PARETO_K = 0.7
 
 
-def check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(
-            f"`{name}` cannot be {value!r}.", remedy=f"Give a whole number, {least} or more."
-        )
-
-
 def pooled(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Each node's draws, with the chains end to end."""
     return {name: each.reshape(-1, *each.shape[2:]) for name, each in values.items()}
-
-
-def chosen_seed(seed: int | None) -> int:
-    """The user's seed, or else a fresh one that can be reported."""
-    if seed is None:
-        return int(np.random.default_rng().integers(2**31))
-    check_whole("seed", seed, 0)
-    return int(seed)
 
 
 @dataclass(frozen=True)

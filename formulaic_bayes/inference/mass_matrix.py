@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulaic_bayes.codegen.standardizing import places
+
 _MOST_DENSE = 160
 _LARGEST_DENSE_LATENT = 60
 
@@ -69,8 +71,7 @@ def dense_places(
     for name in sorted(sites, key=lambda name: (name in latent, sizes[name])):
         if sum(sizes[each] for each in (*taken, name)) <= room:
             taken.append(name)
-    site = np.repeat(list(sizes), list(sizes.values()))
-    return np.flatnonzero(np.isin(site, taken)).astype(np.int32)
+    return places(sizes, taken)
 
 
 def _square_root_of_covariance(x: np.ndarray, g: np.ndarray) -> np.ndarray:

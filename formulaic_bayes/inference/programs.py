@@ -1,4 +1,4 @@
-"""The compiled programs of a fit: a run of NUTS transitions, the reported values, and the probe.
+"""The compiled programs of a fit: a run of transitions, the reported values, and the probe.
 
 NumPyro is imported only to build one, so a fit from the cache does without it.
 """
@@ -17,6 +17,7 @@ from jax import Array, lax
 
 from formulaic_bayes.codegen.compiling import Traced, compiled, lower
 from formulaic_bayes.codegen.emit import Emitted
+from formulaic_bayes.codegen.standardizing import places
 from formulaic_bayes.families.base import foreign_families
 from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.latent import Latent
@@ -95,13 +96,15 @@ class Programs:
         density = self._density
         for block in self._graph.of_kind(Latent):
             if isinstance(plan := block.coordinates, Centred):
-                levels = density.places(f"{block.name}.z").reshape(block.shape[::-1])
+                levels = places(density.sizes, [f"{block.name}.z"]).reshape(block.shape[::-1])
                 first = BlockTuning.first(
-                    levels, density.places(*plan.hyperparameters), density.dimension
+                    levels, places(density.sizes, plan.hyperparameters), density.dimension
                 )
                 return partial(blocks.advance, density, block.name), first
         mass = MassMatrix.identity(density.sizes, self._latent_sites())
-        proposal = Proposal.unfitted(density.places(*self._graph.metropolis), density.dimension)
+        proposal = Proposal.unfitted(
+            places(density.sizes, self._graph.metropolis), density.dimension
+        )
         return partial(nuts.advance, density), Tuning(mass, proposal)
 
     def report(self) -> Callable[[Arrays, np.ndarray], dict[str, np.ndarray]]:

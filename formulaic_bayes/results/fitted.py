@@ -14,7 +14,7 @@ import pandas as pd
 from formulaic_bayes.errors import FitWarning, UsageError, warn
 from formulaic_bayes.graph.labels import Entry
 from formulaic_bayes.graph.nodes import Parameter
-from formulaic_bayes.inference.draws import Draws, Settings, chosen_seed
+from formulaic_bayes.inference.draws import Draws, Settings
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.diagnostics.verdict import Mixing, Verdict
@@ -23,7 +23,7 @@ from formulaic_bayes.results.draws.persons import WithScores
 from formulaic_bayes.results.draws.posterior import Posterior, find_all
 from formulaic_bayes.results.draws.summary import Extra, summarise
 from formulaic_bayes.results.own_families import guarded
-from formulaic_bayes.validation import Names, listed
+from formulaic_bayes.validation import Names, chosen_seed, listed
 
 
 class Fitted:

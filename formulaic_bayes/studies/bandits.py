@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
-from formulaic_bayes.validation import one_or_several
+from formulaic_bayes.validation import check_whole, chosen_seed, one_or_several
 
 
 def drifting_schedule(

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from formulaic_bayes.errors import UsageError, listing
-from formulaic_bayes.inference.draws import chosen_seed, installed_versions
+from formulaic_bayes.inference.draws import installed_versions
+from formulaic_bayes.validation import chosen_seed
 
 _FORMAT = "formulaic_bayes replications 1"
 

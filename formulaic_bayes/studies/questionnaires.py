@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
+from formulaic_bayes.validation import check_whole, chosen_seed
 
 THRESHOLDS = {
     "mobility": (-2.8, -1.2),

@@ -11,11 +11,10 @@ import pandas as pd
 
 from formulaic_bayes.display.plots.canvas import Figure
 from formulaic_bayes.errors import UsageError, counted, listing, suggest
-from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.studies.journal import Record, Task
 from formulaic_bayes.studies.performance import MEASURES, performance
 from formulaic_bayes.studies.replicating import FAILED, FIT_COLUMNS, HEALTHY, UNHEALTHY, Work, tally
-from formulaic_bayes.validation import choose, one_or_several
+from formulaic_bayes.validation import check_whole, choose, one_or_several
 
 ESTIMATES = ["truth", "mean", "sd", "lower", "upper"]
 _KEYS = ["setting", "replication", "model"]

@@ -21,13 +21,13 @@ from tqdm import tqdm
 from formulaic_bayes import limits
 from formulaic_bayes.errors import SamplingError, UsageError, collecting_warnings, counted
 from formulaic_bayes.families.base import foreign_families
-from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.inference.progress import progress_bar
 from formulaic_bayes.inference.workers import usable_cores
 from formulaic_bayes.studies.fingerprint import fingerprint, table_digest
 from formulaic_bayes.studies.journal import Journal, Record, Task
 from formulaic_bayes.studies.replicating import FAILED, Work
 from formulaic_bayes.studies.serialization import received, sending
+from formulaic_bayes.validation import check_whole
 
 type Job = Callable[[Task], list[Record]]
 type Finished = Generator[tuple[Task, list[Record]]]

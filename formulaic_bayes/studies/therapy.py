@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
+from formulaic_bayes.validation import check_whole, chosen_seed
 
 
 def rolling_groups(

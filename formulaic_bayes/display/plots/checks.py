@@ -10,12 +10,12 @@ import numpy as np
 
 from formulaic_bayes.display.plots import canvas
 from formulaic_bayes.display.plots.canvas import BANDS, MODEL, Axes, Figure, ink, plain
-from formulaic_bayes.inference.draws import chosen_seed
 from formulaic_bayes.lazy import mpl
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.prediction.replicates import Replicates, responses_to_show
 from formulaic_bayes.results.simulation.tables import prior
+from formulaic_bayes.validation import chosen_seed
 
 type Panel = Callable[[Axes, _View], None]
 

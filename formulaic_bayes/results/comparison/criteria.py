@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.errors import FitWarning, UsageError, counted, warn
-from formulaic_bayes.inference.draws import HIGHEST_PARETO_K, check_whole
+from formulaic_bayes.inference.draws import HIGHEST_PARETO_K
 from formulaic_bayes.inference.pareto import smoothed_tail, tail_length
 from formulaic_bayes.results.comparison.pointwise import Units
 from formulaic_bayes.results.draws.rendering import render
 from formulaic_bayes.results.prediction.predictions import in_strips
+from formulaic_bayes.validation import check_whole
 
 _HIGHEST_WAIC_PENALTY = 0.4
 # A tail that adds less than this share to the ratios' sum does no harm, whatever its shape.

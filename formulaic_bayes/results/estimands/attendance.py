@@ -15,10 +15,10 @@ from formulaic_bayes.data.memberships import Members
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError, listing
 from formulaic_bayes.graph.likelihoods import Unit
-from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.prediction.predictions import Question
 from formulaic_bayes.syntax.nodes import Name
 from formulaic_bayes.terms.grid import Grid
+from formulaic_bayes.validation import check_whole
 
 # Enough to give every row every start in a trial of ordinary size.
 _MOST_SCENARIO_ROWS = 20_000

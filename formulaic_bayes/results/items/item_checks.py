@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from formulaic_bayes.graph.measurement import Trait
-from formulaic_bayes.inference.draws import check_whole
 from formulaic_bayes.results.draws import persons
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.items.traits import columns_of
+from formulaic_bayes.validation import check_whole
 
 _REST_GROUPS = 5
 _FEWEST_PAIRS = 10

@@ -10,12 +10,11 @@ import pandas as pd
 
 from formulaic_bayes.data.table import Table
 from formulaic_bayes.errors import UsageError
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.results.fitted import Fitted
 from formulaic_bayes.results.prediction.predictions import Question
 from formulaic_bayes.results.simulation.tables import simulated
 from formulaic_bayes.rules.statement import RuleResponse
-from formulaic_bayes.validation import choose, one_of
+from formulaic_bayes.validation import check_whole, choose, chosen_seed, one_of
 
 
 def states(

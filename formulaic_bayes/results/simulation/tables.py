@@ -16,7 +16,6 @@ from formulaic_bayes.errors import PriorError, UsageError, listing
 from formulaic_bayes.graph.graph import Graph
 from formulaic_bayes.graph.measurement import Trait
 from formulaic_bayes.graph.nodes import Derived, Parameter
-from formulaic_bayes.inference.draws import check_whole, chosen_seed
 from formulaic_bayes.lazy import xr
 from formulaic_bayes.pipeline import CompiledModel
 from formulaic_bayes.responses.additions import Weights
@@ -31,6 +30,7 @@ from formulaic_bayes.results.simulation.paths import (
 from formulaic_bayes.results.simulation.schedules import World
 from formulaic_bayes.rules.statement import RuleResponse
 from formulaic_bayes.syntax.nodes import Name
+from formulaic_bayes.validation import check_whole, chosen_seed
 
 
 def simulate(
